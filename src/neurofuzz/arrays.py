@@ -54,6 +54,13 @@ def cast(array: Array, dtype: Any) -> Array:
     return array.to(getattr(torch, np.dtype(dtype).name), copy=True, memory_format=torch.contiguous_format)
 
 
+def laid_out(array: Array, dtype: Any) -> Array:
+    """As `cast`, but the array itself where that will do."""
+    if on_host(array):
+        return np.ascontiguousarray(array, dtype)
+    return array.to(getattr(library(array), np.dtype(dtype).name)).contiguous()
+
+
 def permuted(array: Array, axes: Sequence[int]) -> Array:
     return array.transpose(axes) if on_host(array) else array.permute(*axes)
 

@@ -34,7 +34,7 @@ class Coverage(Stateful):
     def add(self, cells: Array) -> np.ndarray:
         """(tests,): which touch a cell that no earlier test did, those in this batch included."""
         xp, flat = library(self._touched), beside(cells, self._touched).reshape(-1)
-        fresh = xp.where(~self._touched[flat])[0]
+        fresh = xp.where(~self._touched.take(flat))[0]
         fresh = fresh[xp.argsort(flat[fresh], stable=True)]
         is_first = xp.ones_like(fresh, dtype=xp.bool)
         is_first[1:] = flat[fresh[1:]] != flat[fresh[:-1]]

@@ -38,9 +38,10 @@ def bin_of(values: Array, low: np.ndarray | float, high: np.ndarray | float, bin
     with np.errstate(all="ignore"):
         # In a range of one point, the point itself takes the first bin and all above it the last.
         density = np.minimum(np.divide(bins, np.subtract(high, low, dtype=np.float64)), 1e300)
-        position = (values - beside(np.asarray(low), values)) * beside(np.asarray(density), values)
-    last = beside(np.array(bins - 1.0), values)
-    return cast(xp.fmin(xp.clip(position, 0, None, out=position), last, out=position), np.int64)
+        shifted = values - beside(np.asarray(low), values) if np.any(low) else values
+        position = shifted * beside(np.asarray(density), values)
+    xp.clip(position, 0, bins - 1, out=position)
+    return cast(xp.nan_to_num(position, nan=bins - 1) if xp.isnan(position).any() else position, np.int64)
 
 
 def _widened(span: Range) -> Range:

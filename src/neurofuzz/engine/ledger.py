@@ -57,7 +57,9 @@ class Entries(dict[int, Entry], Stateful):
             self[test] = Entry(**columns, outputs={name: array[row].copy() for name, array in outputs.items()})
 
     def keep_only(self, *tests: np.ndarray) -> None:
-        for test in self.keys() - set(np.concatenate([each.ravel() for each in tests]).tolist()):
+        held, wanted = np.fromiter(self, np.int64, len(self)), np.concatenate([each.ravel() for each in tests])
+        wanted = np.sort(np.append(wanted[wanted != NOBODY], np.iinfo(np.int64).max))
+        for test in held[wanted[wanted.searchsorted(held)] != held].tolist():
             del self[test]
 
 

@@ -20,7 +20,7 @@ from neurofuzz.errors import ModelError, is_out_of_device_memory
 from neurofuzz.limits.limit import FINITE
 from neurofuzz.models.base import Arrays
 from neurofuzz.mutators.faults import extremes_and_faults
-from neurofuzz.space.batch import Batch
+from neurofuzz.space.batch import Batch, Brood
 from neurofuzz.state import Stateful
 from neurofuzz.store.baseline import Baseline
 from neurofuzz.store.database import Kind
@@ -79,13 +79,13 @@ class Search(Stateful):
         while True:
             rng = np.random.default_rng([self.settings.seed, self.step])
             try:
-                proposal, results, extra_calls = self._screened(done, replaying, rng)
+                batch, proposal, results, extra_calls = self._screened(done, replaying, rng)
                 break
             except Exception as error:
                 if self.batch == 1 or not is_out_of_device_memory(error):
                     raise
                 self.batch = min(self.batch, self._most_after(done)) // 2 or 1
-        batch, self.running = proposal.batch, None
+        self.running = None
         with self._recording():
             if replaying:
                 replaying.add(done, batch, results)
@@ -163,18 +163,23 @@ class Search(Stateful):
 
     def _screened(
         self, done: int, replaying: Regression | None, rng: np.random.Generator
-    ) -> tuple[Proposal, Results, int]:
+    ) -> tuple[Batch, Proposal, Results, int]:
         """The next proposal as it was run, its results, and any model calls beyond its tests."""
         proposal = self._propose(done, self._most_after(done), rng)
-        self.running = batch = self.target.space.project(proposal.batch)
         look = proposal.look or (self._screen.outputs if self._screen and done >= self.opening else None)
-        if replaying:
-            results, extra_calls = replaying.run_alone(batch, look)
+        extra_calls, space = 0, self.target.space
+        if isinstance(proposal.batch, Brood) and not look:
+            self.running = batch = Batch.of(np.empty((len(proposal.batch), space.size), np.float32))
+            results = self.target.evaluate_as_bred(proposal.batch, batch)
         else:
-            results, extra_calls = self.target.evaluate(batch.x, look, batch.seed), 0
+            self.running = batch = space.project(proposal.batch[:])
+            if replaying:
+                results, extra_calls = replaying.run_alone(batch, look)
+            else:
+                results = self.target.evaluate(batch.x, look, batch.seed)
         # Scored here, where running out of memory can still be undone.
         _ = results.limit_scores
-        return Proposal(batch, look, proposal.memo), results, extra_calls
+        return batch, Proposal(batch, look, proposal.memo), results, extra_calls
 
     def _notes(self) -> Iterator[str]:
         yield from self.strategy.notes

@@ -107,7 +107,7 @@ class Estimating(Search):
         """A checkpoint holds the findings and the counts but not the chains, which the seed brings back."""
         while (done := self.opening + self.sampler.told) < self.tally.tests:
             proposal = self.sampler.ask(min(self._most_after(done), self.tally.tests - done), None)
-            batch = self.target.space.project(proposal.batch)
+            batch = self.target.space.project(proposal.batch[:])
             self.sampler.tell(batch, self.target.evaluate(batch.x, None, batch.seed), proposal.memo, None)
 
     @property

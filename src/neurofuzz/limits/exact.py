@@ -87,7 +87,7 @@ class Reading:
             return self._spoilt_by(operands[0] ** operands[1], *operands)
         if op == "abs" and xp is not np:
             # torch gives abs no slope at zero, which is where a silent electrode sits.
-            return xp.where(operands[0] < 0, -operands[0], operands[0])
+            return operands[0] * self.floats(1.0).copysign(operands[0].detach() + 0.0)
         return (_OPERATORS.get(op) or getattr(xp, _LIBRARY_NAMES.get(op, op)))(*operands)
 
     def _rearrange(self, node: Node, array: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from neurofuzz.arrays import Array, beside, cast
+from neurofuzz.arrays import Array, beside, cast, library
 from neurofuzz.errors import InputError
 from neurofuzz.limits import slope, units
 from neurofuzz.limits.device import Device
@@ -76,6 +76,11 @@ class Limit:
         assert self.tree is not None
         return array.reshape(len(array), -1, 1 if self.seeds else self.sites)
 
+    def worst_by_site(self, scores: Array) -> Array:
+        """(tests, *tree.shape) -> (tests, sites)"""
+        rivals = self.by_site(scores)
+        return library(rivals).amax(rivals, 1) if rivals.shape[1] > 1 else rivals.reshape(len(rivals), -1)
+
 
 class Limits:
     """A target's limits, with their sites laid side by side as columns. The built-in two come last."""
@@ -121,8 +126,7 @@ class Limits:
         scores = xp.empty((tests, self.sites), dtype=xp.float64, device=reading.device)
         for limit in self.stated:
             assert limit.tree is not None
-            rivals = limit.by_site(_decided(reading, limit.tree))
-            self._fill(scores, limit, xp.amax(rivals, 1) if rivals.shape[1] > 1 else rivals[:, 0], reading, -np.inf)
+            self._fill(scores, limit, limit.worst_by_site(_decided(reading, limit.tree)), reading, -np.inf)
         finite = [xp.isfinite(reading.arrays[name]).reshape(tests, -1).all(1) for name in self.outputs]
         scores[:, -2] = xp.where(xp.stack(finite).all(0), 0.0, np.nan)
         lowest = xp.nan_to_num(self._lowest_timing(reading), nan=1.0)
@@ -188,7 +192,7 @@ class Limits:
 
     def _slope(self, reading: Reading, limit: Limit) -> Any:
         assert limit.tree is not None
-        return reading.xp.amax(limit.by_site(slope.score(reading, limit.tree, smooth=True)), 1)
+        return limit.worst_by_site(slope.score(reading, limit.tree, smooth=True))
 
     def _fill(self, matrix: Array, limit: Limit, values: Array, reading: Reading, elsewhere: float) -> None:
         block = matrix[:, self.columns[limit.name]]
@@ -219,10 +223,15 @@ def _decided(reading: Reading, tree: Node) -> Array:
     """Truth decides. The score only says by how much, so it is moved to the right side of 1."""
     xp, score = reading.xp, slope.score(reading, tree)
     # A plain ratio that is a number, and nowhere near 1, says the same as the truth would.
-    if slope.is_plain_ratio(reading, tree):
-        gap = abs(score - 1)
-        if gap.min() > 2 * ON_THE_BOUND and gap.max() < np.inf:
-            return score
+    if slope.is_plain_ratio(reading, tree) and _is_clear_of_one(score, tree.args[0].never_negative):
+        return score
     truth = reading.value(tree)
     decided = xp.where(truth == 1, xp.fmin(score, reading.floats(1.0)), score.clip(JUST_OVER))
     return xp.where(xp.isnan(truth) | (decided == np.inf), np.nan, decided)
+
+
+def _is_clear_of_one(score: Array, never_negative: bool) -> bool:
+    below, above, highest = 1 - 2 * ON_THE_BOUND, 1 + 2 * ON_THE_BOUND, score.max()
+    if not (highest < np.inf and (never_negative or score.min() > -np.inf)):
+        return False
+    return bool(highest < below or not ((score >= below) & (score <= above)).any())

@@ -112,21 +112,43 @@ def _unfinished_counts(reading: Reading, node: Node, bound: Any) -> Any:
     gap = _gap_to_true(reading, count.args[0]) * (1 if rising else -1)
     gap = gap.reshape(len(gap), -1) if count.detail is None else xp.moveaxis(gap, count.detail + 1, -1)
     gap = np.sort(gap, -1) if xp is np else gap.sort(-1).values
-    done = reading.floats((gap < 0).sum(-1))
     direct = count is node.args[0]
-    # Only the nearest few matter: all that are needed to pass the bound, and some beyond.
-    wanted = xp.maximum(done * 1.1 + 2, bound + 1) if rising and direct else done * 1.1 + 2
-    next_up = (gap >= 0) & (reading.floats(np.arange(gap.shape[-1])) < wanted[..., None])
+    next_up = _next_up(reading, gap, bound if rising and direct else None)
     remaining = xp.where(next_up, gap, 0.0).sum(-1) / reading.floats(next_up.sum(-1)).clip(1)
     step = 1.0 if direct else abs(bound) / count.args[0].size
     return step / (1 + remaining) * (1 if rising else -1)
 
 
+def _next_up(reading: Reading, gap: Any, bound: Any) -> Any:
+    """Of sorted gaps, the nearest few, which alone matter: all that are needed to pass a bound, and some beyond."""
+    wanted = reading.floats((gap < 0).sum(-1)) * 1.1 + 2
+    wanted = wanted if bound is None else reading.xp.maximum(wanted, bound + 1)
+    return (gap >= 0) & (reading.floats(np.arange(gap.shape[-1])) < wanted[..., None])
+
+
+def count_weights(reading: Reading, node: Node) -> np.ndarray:
+    """For one `count(x > threshold) <= bound`: its smooth score's slope in x, up to a positive factor."""
+    truth = node.args[0].args[0]
+    gap = _gap_to_true(reading, truth).reshape(-1, truth.size)
+    order, is_next = gap.argsort(1, kind="stable"), np.empty(gap.shape, bool)
+    rows = np.arange(len(gap))[:, None]
+    is_next[rows, order] = _next_up(reading, gap[rows, order], reading.value(node.args[1]))
+    value, threshold = reading.operands(truth)
+    side = -1 if truth.op in ("<=", "<") else 1
+    return np.asarray(is_next.reshape(-1, *truth.shape) * side / (value + _TINY * threshold))
+
+
+def is_threshold(reading: Reading, truth: Node) -> bool:
+    """Whether it compares a magnitude with a fixed, positive value."""
+    if truth.op not in ("<=", "<", ">=", ">") or not truth.args[0].never_negative or truth.args[1].varies:
+        return False
+    return bool((reading.value(truth.args[1]) > 0).all())
+
+
 def _gap_to_true(reading: Reading, truth: Node) -> Any:
     """Positive while `truth` is false. In logs for magnitudes, which can be many orders too small."""
-    if truth.op in ("<=", "<", ">=", ">") and truth.args[0].never_negative and not truth.args[1].varies:
+    if is_threshold(reading, truth):
         value, bound = reading.operands(truth)
-        if (bound > 0).all():
-            gap = reading.xp.log(value / bound + _TINY)
-            return gap if truth.op in ("<=", "<") else -gap
+        gap = reading.xp.log(value / bound + _TINY)
+        return gap if truth.op in ("<=", "<") else -gap
     return _score(reading, truth, smooth=True).clip(-1e30, 1e30) - 1

@@ -33,7 +33,7 @@ _FATAL_ONLY = 4
 
 class OnnxModel(Model):
     kind = "ONNX model"
-    follows_device = is_thread_safe = True
+    follows_device = is_pure = is_thread_safe = True
 
     def __init__(self, path: Path, exposed: Sequence[str] = (), free_batch: bool = False) -> None:
         require_file(path, MOST_MODEL_BYTES)

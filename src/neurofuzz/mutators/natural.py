@@ -3,6 +3,8 @@
 Pictures are (n, height, width, channels) in [0, 1]. A strength of 0 changes nothing.
 """
 
+import math
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -10,6 +12,7 @@ import cv2
 import numpy as np
 
 from neurofuzz.arrays import HOST, Array, beside, cast, device_of, normal, on_host
+from neurofuzz.mutators.sparse import Sparse
 
 STRENGTHS = ("right", "down", "scale", "shear", "rotate", "contrast", "brightness", "blur", "noise")
 TRANSFORMATIONS = {
@@ -23,43 +26,58 @@ _STORED_NOISE = 2**20
 
 def transform(pictures: Array, strengths: np.ndarray, rng: np.random.Generator, frames: int = 1) -> Array:
     """`strengths` is (n, len(STRENGTHS)). Blur and noise use only its size. A video's frames move alike."""
-    if frames > 1:
-        singly = pictures.reshape(len(pictures) * frames, -1, *pictures.shape[2:])
-        return transform(singly, np.repeat(strengths, frames, 0), rng).reshape(pictures.shape)
     result = cast(pictures, np.float32)
-    contrast, brightness, blur, noise = strengths[:, 5:].T.astype(np.float32)
-    moved, blurred = np.flatnonzero(strengths[:, :5].any(1)), np.flatnonzero(blur)
-    matrices = _affine(strengths[moved, :5], *pictures.shape[1:3])
-    sizes = 1 + np.ceil(abs(blur[blurred]) * (_WIDEST_BLUR - 1)).astype(int)
-    if on_host(result):
+    Transformations(strengths, result.shape[1:], frames, device_of(result), rng).apply(result, slice(0, len(result)))
+    return result
+
+
+class Transformations:
+    """One for each of some pictures. All chance is drawn here, so they can be applied a few at a time."""
+
+    def __init__(
+        self, strengths: np.ndarray, shape: Sequence[int], frames: int, device: Any, rng: np.random.Generator
+    ) -> None:
+        self._frames, self._shape = frames, (shape[0] // frames, *shape[1:])
+        strengths = np.repeat(strengths, frames, 0)
+        contrast, brightness, blur, noise = strengths[:, 5:].T.astype(np.float32)
+        moved, blurred = np.flatnonzero(strengths[:, :5].any(1)), np.flatnonzero(blur)
+        lit, noisy = np.flatnonzero((contrast != 0) | (brightness != 0)), np.flatnonzero(noise)
+        grain = _grain(len(noisy), math.prod(self._shape), device, rng)
+        grain *= beside(_NOISE * noise[noisy, None], grain)
+        self._moves = Sparse(moved, _affine(strengths[moved, :5], *self._shape[:2]))
+        self._blurs = Sparse(blurred, 1 + np.ceil(abs(blur[blurred]) * (_WIDEST_BLUR - 1)).astype(int))
+        self._lights = Sparse(lit, 1 + _CONTRAST * contrast[lit, None], _BRIGHTNESS * brightness[lit, None])
+        self._grains = Sparse(noisy, grain)
+
+    def apply(self, pictures: Array, rows: slice) -> None:
+        """In place. `pictures` are those that `rows` picks, laid out row by row."""
+        rows = slice(rows.start * self._frames, rows.stop * self._frames)
+        frames = pictures.reshape(rows.stop - rows.start, *self._shape)
+        _warp_and_blur(frames, *self._moves[rows], *self._blurs[rows])
+        flat = frames.reshape(len(frames), math.prod(self._shape))
+        lit, gain, lift = self._lights[rows]
+        flat[lit] = flat[lit] * beside(gain, flat) + beside(lift, flat)
+        noisy, grain = self._grains[rows]
+        flat[noisy] += grain
+
+
+def _warp_and_blur(
+    pictures: Array, moved: np.ndarray, matrices: np.ndarray, blurred: np.ndarray, sizes: np.ndarray
+) -> None:
+    if on_host(pictures):
         # One OpenCV call a picture is several times faster than any batched warp on a CPU.
-        extent, shape = result.shape[2:0:-1], result.shape[1:]
+        extent, shape = pictures.shape[2:0:-1], pictures.shape[1:]
         for row, matrix in zip(moved.tolist(), matrices, strict=True):
-            result[row] = cv2.warpAffine(result[row], matrix, extent).reshape(shape)
+            pictures[row] = cv2.warpAffine(pictures[row], matrix, extent).reshape(shape)
         for row, size in zip(blurred.tolist(), sizes.tolist(), strict=True):
-            result[row] = cv2.blur(result[row], (size, size)).reshape(shape)
-    else:
-        from neurofuzz.mutators import batched
+            pictures[row] = cv2.blur(pictures[row], (size, size)).reshape(shape)
+        return
+    from neurofuzz.mutators import batched
 
-        if len(moved):
-            result[moved] = batched.warp(result[moved], matrices)
-        for size in np.unique(sizes).tolist():
-            result[blurred[sizes == size]] = batched.blur(result[blurred[sizes == size]], size)
-    return adjust(result, contrast, brightness, noise, rng)
-
-
-def adjust(
-    rows: Array, contrast: np.ndarray, brightness: np.ndarray, noise: np.ndarray, rng: np.random.Generator
-) -> Array:
-    """The transformations that need no geometry, in place."""
-    flat = rows.reshape(len(rows), -1)
-    lit, noisy = np.flatnonzero((contrast != 0) | (brightness != 0)), np.flatnonzero(noise)
-    gain, lift = (beside(each[lit, None], flat) for each in (1 + _CONTRAST * contrast, _BRIGHTNESS * brightness))
-    flat[lit] = flat[lit] * gain + lift
-    grain = _grain(len(noisy), flat.shape[1], device_of(flat), rng)
-    grain *= beside(_NOISE * noise[noisy, None], flat)
-    flat[noisy] += grain
-    return rows
+    if len(moved):
+        pictures[moved] = batched.warp(pictures[moved], matrices)
+    for size in np.unique(sizes).tolist():
+        pictures[blurred[sizes == size]] = batched.blur(pictures[blurred[sizes == size]], size)
 
 
 def _grain(count: int, size: int, device: Any, rng: np.random.Generator) -> Array:

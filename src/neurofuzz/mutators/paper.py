@@ -1,13 +1,15 @@
 """The eleven mutations of "Fuzzing the brain". Their strengths are our reading."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from neurofuzz.arrays import Array, beside, cast, device_of, library, uniform
+from neurofuzz.arrays import Array, beside, device_of, laid_out, library, uniform
 from neurofuzz.errors import InputError
 from neurofuzz.mutators import natural
-from neurofuzz.space.batch import Batch, Origin
+from neurofuzz.mutators.sparse import Sparse
+from neurofuzz.space.batch import Batch, Brood, Origin
 from neurofuzz.space.inputs import Input
 from neurofuzz.space.space import Space
 
@@ -19,6 +21,8 @@ _PIXELS_CHANGED = 9
 _DRAWS = np.array([[s in natural.TRANSFORMATIONS.get(m, ()) for s in natural.STRENGTHS] for m in MUTATIONS])
 _BITS = 1 << np.arange(len(MUTATIONS))
 UNNATURAL = int(_BITS[:3].sum())
+# Takes one input's values in some rows of a batch, which it may overwrite, and gives their new values.
+Change = Callable[[Array, slice], Array]
 
 
 def usable(names: Sequence[str], space: Space) -> np.ndarray:
@@ -31,9 +35,9 @@ def usable(names: Sequence[str], space: Space) -> np.ndarray:
 
 
 def mutate(
-    parents: Batch, history: np.ndarray, allowed: np.ndarray, space: Space, rng: np.random.Generator
-) -> tuple[Batch, np.ndarray]:
-    """One child of each parent, by one mutation, and the children's history.
+    pool: Batch, parents: np.ndarray, history: np.ndarray, allowed: np.ndarray, space: Space, rng: np.random.Generator
+) -> tuple[Brood, np.ndarray]:
+    """One child of each parent, which is a row of `pool`, by one mutation; and the children's history.
 
     A history has one bit for each mutation applied since the seed. A picture stays natural
     while each natural transformation has been applied at most once.
@@ -41,17 +45,24 @@ def mutate(
     chance = rng.random((len(parents), len(allowed)))
     if space.natural_only:
         chance -= (history[:, None] & _BITS[allowed]) > 0
-    chosen = allowed[chance.argmax(1)]
-    parts = []
-    for each in space.searched:
-        rows = parents.x[:, space.columns[each.name]]
-        is_beside_picture = space.pictures and not each.is_picture
-        parts.append(redraw(rows, each, rng) if is_beside_picture else _apply(rows, chosen, each, rng))
-    x = parts[0] if len(parts) == 1 else library(parents.x).concatenate(parts, 1)
+    chosen, device = allowed[chance.argmax(1)], device_of(pool.x)
+    changes = {
+        each.name: _redrawing(len(parents), each, rng)
+        if space.pictures and not each.is_picture
+        else _mutating(chosen, each, device, rng)
+        for each in space.searched
+    }
+
+    def children(rows: slice) -> Array:
+        x = pool.x[parents[rows]]
+        parts = [change(x[:, space.columns[name]], rows) for name, change in changes.items()]
+        return parts[0] if len(parts) == 1 else library(x).concatenate(parts, 1)
+
     repeated = (history & _BITS[chosen]) > 0
-    history = history | _BITS[chosen] | np.where(repeated | (parents.origin == Origin.FREE), UNNATURAL, 0)
+    history = history | _BITS[chosen] | np.where(repeated | (pool.origin[parents] == Origin.FREE), UNNATURAL, 0)
     is_natural = ((history & UNNATURAL) == 0) & bool(space.pictures)
-    return Batch.of(x, np.where(is_natural, Origin.NATURAL, Origin.FREE), parents.seed), history
+    origin = np.where(is_natural, Origin.NATURAL, Origin.FREE).astype(np.int8)
+    return Brood(children, origin, pool.seed[parents]), history
 
 
 def exhausted(history: np.ndarray, allowed: np.ndarray) -> np.ndarray:
@@ -61,32 +72,44 @@ def exhausted(history: np.ndarray, allowed: np.ndarray) -> np.ndarray:
 
 def redraw(rows: Array, each: Input, rng: np.random.Generator) -> Array:
     """For the numbers that go with a picture: new values, often extreme, for a few elements of half the rows."""
-    changed = rng.random((len(rows), 1)) < 0.5
+    return _redrawing(len(rows), each, rng)(rows, slice(0, len(rows)))
+
+
+def _redrawing(count: int, each: Input, rng: np.random.Generator) -> Change:
+    changed = rng.random((count, 1)) < 0.5
     if each.only_seeds and each.seeds is not None:
-        fresh = rng.choice(each.seeds, len(rows))
+        fresh = rng.choice(each.seeds, count)
     else:
-        fresh = each.from_unit(rng.uniform(-0.25, 1.25, rows.shape).clip(0, 1)).astype(np.float32)
-        changed = changed & (rng.random(rows.shape) < max(0.3, 1 / each.size))
-    return library(rows).where(beside(changed, rows), beside(fresh, rows), rows)
+        fresh = each.from_unit(rng.uniform(-0.25, 1.25, (count, each.size)).clip(0, 1)).astype(np.float32)
+        changed = changed & (rng.random((count, each.size)) < max(0.3, 1 / each.size))
+    return lambda old, rows: library(old).where(beside(changed[rows], old), beside(fresh[rows], old), old)
 
 
-def _apply(rows: Array, chosen: np.ndarray, each: Input, rng: np.random.Generator) -> Array:
-    strengths = rng.uniform(-1, 1, (len(rows), len(natural.STRENGTHS))).astype(np.float32)
+def _mutating(chosen: np.ndarray, each: Input, device: Any, rng: np.random.Generator) -> Change:
+    strengths = rng.uniform(-1, 1, (len(chosen), len(natural.STRENGTHS))).astype(np.float32)
     strengths[:, -1] = 1
     strengths *= _DRAWS[chosen]
-    if each.is_picture:
-        unit = natural.transform(each.to_pictures(rows), strengths, rng, each.frames)
-    else:
-        unit = natural.adjust(
-            cast(each.to_unit(rows), np.float32), strengths[:, 5], strengths[:, 6], strengths[:, 8], rng
-        )
-    flat = unit.reshape(len(rows), -1)
+    shape, frames = (each.picture_shape, each.frames) if each.is_picture else ((1, each.size, 1), 1)
+    transformations = natural.Transformations(strengths, shape, frames, device, rng)
     redrawn, inverted, poked = (np.flatnonzero(chosen == kind) for kind in (_UNIFORM, _INVERT, _PIXEL))
-    flat[redrawn] = uniform(rng, (len(redrawn), each.size), device_of(flat))
-    flat[inverted] = 1 - flat[inverted]
-    pokes = (len(poked), min(_PIXELS_CHANGED, max(1, each.size // 4)))
-    places = rng.integers(each.size, size=pokes)
+    draws, inversions = Sparse(redrawn, uniform(rng, (len(redrawn), each.size), device)), Sparse(inverted)
+    pokes = Sparse(poked, *_pokes(len(poked), each.size, rng))
+
+    def change(old: Array, rows: slice) -> Array:
+        unit = laid_out(each.to_pictures(old) if each.is_picture else each.to_unit(old), np.float32)
+        transformations.apply(unit, rows)
+        flat = unit.reshape(len(old), each.size)
+        (redrawn, drawn), (inverted,), (poked, places, values) = draws[rows], inversions[rows], pokes[rows]
+        flat[redrawn] = drawn
+        flat[inverted] = 1 - flat[inverted]
+        flat[poked[:, None], places] = beside(values, flat)
+        return each.from_pictures(unit) if each.is_picture else each.from_unit(unit)
+
+    return change
+
+
+def _pokes(count: int, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    places = rng.integers(size, size=(count, min(_PIXELS_CHANGED, max(1, size // 4))))
     # A pixel that is drawn twice gets one value, since a GPU writes in no set order.
-    values = np.take_along_axis(rng.random(pokes, np.float32), (places[..., None] == places[:, None]).argmax(2), 1)
-    flat[poked[:, None], places] = beside(values, flat)
-    return each.from_pictures(unit) if each.is_picture else each.from_unit(unit)
+    firsts = (places[..., None] == places[:, None]).argmax(2)
+    return places, np.take_along_axis(rng.random(places.shape, np.float32), firsts, 1)

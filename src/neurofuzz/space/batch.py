@@ -1,6 +1,6 @@
 """Inputs in bulk, each with a record of where it came from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
@@ -57,3 +57,21 @@ class Batch:
 
     def __getitem__(self, rows: slice | np.ndarray | list[int]) -> "Batch":
         return Batch(self.x[rows], self.origin[rows], self.seed[rows])
+
+
+@dataclass(frozen=True)
+class Brood:
+    """A batch whose rows are made on demand, so that a model can start on the first while the rest are bred.
+
+    How it is sliced changes no row.
+    """
+
+    make: Callable[[slice], Array]
+    origin: np.ndarray
+    seed: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.origin)
+
+    def __getitem__(self, rows: slice) -> Batch:
+        return Batch(self.make(slice(*rows.indices(len(self)))), self.origin[rows], self.seed[rows])

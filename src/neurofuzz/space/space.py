@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from neurofuzz.arrays import HOST, Array, beside, cast, device_of, host, library, placed
+from neurofuzz.arrays import HOST, Array, beside, cast, device_of, host, laid_out, library, placed
 from neurofuzz.errors import InputError
 from neurofuzz.space.batch import NO_SEED, Batch, Origin
 from neurofuzz.space.inputs import Input
@@ -105,15 +105,15 @@ class Space:
             x[:, self.columns[each.name]] = each.snap(x[:, self.columns[each.name]])
         return x
 
-    def split(self, x: Array) -> dict[str, Array]:
-        """Rows as the model takes them. The arrays are copies, which a model may overwrite."""
+    def split(self, x: Array, copy: bool = True) -> dict[str, Array]:
+        """Rows as the model takes them. With `copy`, a model may overwrite the arrays."""
         arrays = {}
         for name, each in self.inputs.items():
             if each.value is None:
                 flat = x[:, self.columns[name]]
             else:
                 flat = library(x).broadcast_to(beside(each.value, x), (len(x), each.size))
-            arrays[name] = cast(flat, each.dtype).reshape(len(x), *each.shape)
+            arrays[name] = (cast if copy or each.value is not None else laid_out)(flat, each.dtype).reshape(len(x), *each.shape)
         return arrays
 
     def flatten(self, arrays: Mapping[str, np.ndarray]) -> np.ndarray:

@@ -13,7 +13,10 @@ import numpy as np
 from neurofuzz.models.base import Arrays
 from neurofuzz.space.batch import Origin
 
+# Large pages, and freed ones left unwiped, halve the time that a checkpoint takes.
 _SCHEMA = """
+PRAGMA page_size = 32768;
+PRAGMA secure_delete = OFF;
 PRAGMA auto_vacuum = FULL;
 BEGIN;
 CREATE TABLE IF NOT EXISTS summary (json TEXT NOT NULL);

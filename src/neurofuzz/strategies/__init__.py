@@ -13,8 +13,7 @@ NAMES = ("auto", *PUBLISHED)
 
 
 def batch_size(target: Target, search: SearchSpec, device: str) -> int:
-    """A published strategy learns little from each test, so it can spread the cost of a step over more of them."""
-    return search.batch or default_batch(target, device) * (2 if search.strategy in PUBLISHED else 1)
+    return search.batch or default_batch(target, device, learns_little=search.strategy in PUBLISHED)
 
 
 def create(setting: Setting) -> Strategy:

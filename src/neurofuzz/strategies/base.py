@@ -9,7 +9,7 @@ import numpy as np
 
 from neurofuzz.arrays import HOST
 from neurofuzz.models.base import NoNetwork
-from neurofuzz.space.batch import Batch
+from neurofuzz.space.batch import Batch, Brood
 from neurofuzz.state import Stateful
 from neurofuzz.target.search_spec import SearchSpec
 from neurofuzz.target.sizes import default_batch
@@ -42,7 +42,7 @@ class Setting:
 
 @dataclass(frozen=True)
 class Proposal:
-    batch: Batch
+    batch: Batch | Brood
     look: Look | None = None
     memo: Any = None  # whatever `tell` needs to know of how the batch was made; None if not by `ask`
 

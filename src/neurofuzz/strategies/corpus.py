@@ -4,7 +4,9 @@ import numpy as np
 
 from neurofuzz.arrays import HOST, beside, host, placed
 from neurofuzz.files import MEGABYTE
-from neurofuzz.space.batch import Batch
+from neurofuzz.mutators import paper
+from neurofuzz.space.batch import Batch, Brood
+from neurofuzz.space.space import Space
 from neurofuzz.state import State, Stateful
 
 FRESH, USED = 0.8, 0.3
@@ -36,9 +38,11 @@ class Corpus(Stateful):
         self._put(entries[last], batch[last])
         self._history[entries], self.weight[entries] = history, FRESH
 
-    def get(self, entries: np.ndarray) -> tuple[Batch, np.ndarray]:
-        """The entries, and the history of each."""
-        return Batch(self._x, self._origin, self._seed)[entries], self._history[entries]
+    def breed(
+        self, entries: np.ndarray, allowed: np.ndarray, space: Space, rng: np.random.Generator
+    ) -> tuple[Brood, np.ndarray]:
+        """A child of each entry, and its history. The children must be made before anything is added."""
+        return paper.mutate(Batch(self._x, self._origin, self._seed), entries, self._history[entries], allowed, space, rng)
 
     def snapshot(self) -> State:
         return super().snapshot() | {"x": host(self._x[len(self.seeds) : len(self)])}

@@ -21,10 +21,10 @@ def from_seeds(space: Space, size: int) -> Batch:
         return space.project(space.uniform(size, rng))
     if len(space.seeds) >= size:
         return space.project(space.seeds[_spread(len(space.seeds), size)])
-    parents = space.seeds[np.arange(size - len(space.seeds)) % len(space.seeds)]
+    parents = np.arange(size - len(space.seeds)) % len(space.seeds)
     allowed = paper.usable(list(natural.TRANSFORMATIONS), space)
-    children, _ = paper.mutate(parents, np.zeros(len(parents), np.int64), allowed, space, rng)
-    return space.project(Batch.join([space.seeds, children]))
+    children, _ = paper.mutate(space.seeds, parents, np.zeros(len(parents), np.int64), allowed, space, rng)
+    return space.project(Batch.join([space.seeds, children[:]]))
 
 
 def from_files(pattern: str, folder: Path, space: Space, size: int) -> Batch:

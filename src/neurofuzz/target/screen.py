@@ -4,7 +4,6 @@ It only screens: whatever it finds is confirmed on the model's own runtime.
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -12,13 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neurofuzz.arrays import HOST, Array, beside, host, library, on_host
+from neurofuzz.arrays import HOST, Array, beside, host, laid_out, library, on_host
 from neurofuzz.errors import brief, is_out_of_device_memory
-from neurofuzz.limits.exact import Reading
 from neurofuzz.models.base import Network, NoNetwork, to_array
 from neurofuzz.models.precision import full_precision
 from neurofuzz.models.runner import Temper, agree
 from neurofuzz.models.steering import Steering
+from neurofuzz.target.pulls import finite, pulls_on
 from neurofuzz.target.spread import Seen, joined
 
 if TYPE_CHECKING:
@@ -27,8 +26,6 @@ if TYPE_CHECKING:
 MOST_HAZARDS = 32
 # A quantiser may round a few elements the other way in another runtime.
 _DISAGREEING_SHARE = 0.02
-
-_FLAT_IN_PLACES = {"floor", "ceil", "where", "minimum", "maximum", "indicator", "sqrt", "log", "log10"}
 
 Tensors = dict[str, Tensor]
 
@@ -42,7 +39,6 @@ class Screen:
         self.runner, self.space, self.limits = target.runner, target.space, target.limits
         self._probes = self.space.flatten(self.runner.probes)
         self._read = sorted({name for node in self.limits.signals.values() for name in node.sources})
-        self._needs_steering = [bool(limit.tree and limit.tree.ops & _FLAT_IN_PLACES) for limit in self.limits.all]
         try:
             outputs, _ = self.run_piece(partial(Screen._watch, layers=(), digest=None), self._probes)
         except Exception as error:
@@ -109,7 +105,8 @@ class Screen:
         return outputs, {name: digest(values) for name, values in inner.items()} if digest else inner
 
     def _inputs(self, x: Array) -> Tensors:
-        return {name: torch.as_tensor(array).to(self.device) for name, array in self.space.split(x).items()}
+        arrays = self.space.split(x, copy=not self.runner.model.is_pure)
+        return {name: torch.as_tensor(array).to(self.device) for name, array in arrays.items()}
 
     def _forward(self, inputs: Tensors, layers: Sequence[str] = ()) -> tuple[Tensors, Tensors]:
         tests = len(next(iter(inputs.values())))
@@ -124,14 +121,17 @@ class Screen:
             for leaf in leaves.values():
                 leaf.requires_grad_()
             # Copies, since a model may work on its input in place.
-            copies = inputs if self.runner.model.is_thread_safe else {n: t.clone() for n, t in inputs.items()}
-            with Steering() as steering:
+            is_pure = self.runner.model.is_pure
+            copies = inputs if is_pure else {name: tensor.clone() for name, tensor in inputs.items()}
+            with Steering(is_pure) as steering:
                 outputs, _ = self._forward(copies)
             ends = {name: tensor for name, tensor in (inputs | outputs).items() if tensor.requires_grad}
             if not ends.keys() & outputs.keys():
                 raise NoNetwork("no gradient reaches the model's outputs")
-            pulls = self._pulls(inputs | outputs, aim, seed)
-            roots = [(tensor, pulls[name]) for name, tensor in ends.items() if name in pulls]
+            given = _as_given(outputs, x)
+            values = _as_given({name: inputs[name] for name in self._read if name in inputs}, x) | given
+            pulls = pulls_on({name: values[name] for name in self._read if name in values}, self.limits, aim, seed)
+            roots = [(tensor, torch.as_tensor(pulls[name]).to(tensor)) for name, tensor in ends.items() if name in pulls]
             hazards = self._hazard_distances(steering, len(x))
             if len(rows := np.flatnonzero(aim >= self.limits.sites)) and hazards.requires_grad:
                 pull = torch.zeros_like(hazards)
@@ -141,39 +141,13 @@ class Screen:
             if roots:
                 tensors, weights = zip(*roots, strict=True)
                 slopes = torch.autograd.grad(tensors, list(leaves.values()), weights, allow_unused=True)
-        gradient = library(x).empty_like(x)
-        by_input = dict(zip(leaves, slopes, strict=True))
-        for name, columns in self.space.columns.items():
-            slope = by_input.get(name)
-            gradient[:, columns] = 0 if slope is None else beside(slope.nan_to_num(0, 0, 0).reshape(len(x), -1), x)
-        return _as_given(outputs, x), {"gradient": gradient} | _as_given({"hazards": hazards}, x)
-
-    def _pulls(self, values: Tensors, aim: np.ndarray, seed: np.ndarray) -> Tensors:
-        """Each row's gradient with respect to the outputs, cleaned so that one log(0) can't spoil the rest."""
-        limits = self.limits
-        cut = {name: values[name].detach() for name in self._read if name in values}
-        limit_of_row = np.where(aim < limits.sites, limits.limit_of_site[aim % limits.sites], -1)
-        parts, aimed = [], []
-        for limit in np.unique(limit_of_row[limit_of_row >= 0]):
-            rows = np.flatnonzero(limit_of_row == limit)
-            own = {name: tensor[rows].double().requires_grad_() for name, tensor in cut.items()}
-            with Steering() if self._needs_steering[limit] else nullcontext():
-                height = limits.slopes(Reading(own | limits.of_seeds(seed[rows]), torch, self.device), aim[rows]).sum()
-            if height.requires_grad:
-                parts.append(height)
-                aimed += [(name, rows, tensor) for name, tensor in own.items()]
-        if not parts:
-            return {}
-        found = torch.autograd.grad(parts, [tensor for _, _, tensor in aimed], allow_unused=True)
-        pulls = {
-            name: torch.zeros_like(tensor, dtype=torch.float64).reshape(len(aim), -1) for name, tensor in cut.items()
-        }
-        for (name, rows, _), pull in zip(aimed, found, strict=True):
-            if pull is not None:
-                pulls[name][rows] = pull.nan_to_num(0, 0, 0).reshape(len(rows), -1)
-        # A saturated output can have a slope too small for float32.
-        largest = torch.cat(list(pulls.values()), 1).abs().amax(1, keepdim=True).clamp(min=1e-300)
-        return {n: (pull / largest).reshape(values[n].shape).to(values[n].dtype) for n, pull in pulls.items()}
+        by_input = {n: slope.reshape(len(x), -1) for n, slope in zip(leaves, slopes, strict=True) if slope is not None}
+        parts = [
+            beside(by_input[name].float(), x) if name in by_input else library(x).zeros_like(x[:, columns])
+            for name, columns in self.space.columns.items()
+        ]
+        gradient = laid_out(parts[0], np.float32) if len(parts) == 1 else library(x).concatenate(parts, 1)
+        return given, {"gradient": finite(gradient)} | _as_given({"hazards": hazards}, x)
 
     def _hazard_distances(self, steering: Steering, tests: int) -> Tensor:
         """(tests, MOST_HAZARDS), NaN past the last hazard."""

@@ -12,16 +12,25 @@ if TYPE_CHECKING:
     from neurofuzz.target.target import Target
 
 _BATCH_ELEMENTS, _LARGEST_BATCH, _LARGER_ON_A_GPU = 2**20, 256, 32
+# Inputs are bred and run a piece at a time, but a batch's scores must stay in the cache together.
+_STREAMED_ELEMENTS, _CACHED_SCORES = 7 * 2**20, 2**19
 # Small enough that a convolution's activations stay in the cache.
 _PIECE_ELEMENTS, _LARGEST_PIECE, _WHOLE_BATCH = 400_000, 128, 65536
 _HEAVY_BYTES, _HEAVY_PIECE = 16 * MEGABYTE, 16
 
 
-def default_batch(target: "Target", device: str = HOST) -> int:
-    """The tests that a strategy chooses before it learns of any of them."""
-    largest_row = max(target.space.size, target.limits.sites)
-    batch = int(np.clip(_BATCH_ELEMENTS // largest_row, 4, _LARGEST_BATCH))
-    return batch * (1 if device.startswith(HOST) else _LARGER_ON_A_GPU)
+def default_batch(target: "Target", device: str = HOST, learns_little: bool = False) -> int:
+    """The tests that a strategy chooses before it learns of any of them.
+
+    One that learns little from each test can spread the cost of a step over more of them.
+    """
+    size, sites, more = target.space.size, target.limits.sites, 2 if learns_little else 1
+    batch = int(np.clip(_BATCH_ELEMENTS // max(size, sites), 4, _LARGEST_BATCH)) * more
+    if not device.startswith(HOST):
+        return batch * _LARGER_ON_A_GPU
+    if learns_little:
+        return int(np.clip(min(_STREAMED_ELEMENTS // size, _CACHED_SCORES // sites), 8, more * _LARGEST_BATCH))
+    return batch
 
 
 def default_piece(target: "Target", has_workers: bool = False) -> int:

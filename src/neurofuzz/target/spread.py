@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from neurofuzz.arrays import Array
 from neurofuzz.models.base import Arrays
@@ -23,6 +23,8 @@ Seen = tuple[Arrays, Arrays]
 # Called with the target and one piece of each column. It must be picklable, to reach a worker.
 Job = Callable[..., Seen]
 Piece = Sequence[Array]
+A = TypeVar("A")
+B = TypeVar("B")
 
 
 class Workers(Protocol):
@@ -44,17 +46,26 @@ class Spread:
             self._piece, self._workers = before
 
     def map(self, target: "Target", job: Job, *columns: Array) -> Seen:
+        return self.stream(target, job, len(columns[0]), lambda rows: [each[rows] for each in columns])
+
+    def stream(self, target: "Target", job: Job, tests: int, piece_of: Callable[[slice], Piece]) -> Seen:
+        """Threads start on each piece as soon as it is made. All are made, on this thread, even if one fails."""
         size = self._piece = self._piece or default_piece(target)
-        pieces = [[each[at : at + size] for each in columns] for at in range(0, len(columns[0]), size)]
+        pieces = (piece_of(slice(at, at + size)) for at in range(0, tests, size))
         if self._workers:
-            return joined(self._workers.run(job, pieces))
-        is_threaded = target.runner.model.is_thread_safe and target.runner.temper is not Temper.UNREPEATABLE
-        return joined((_threads(os.getpid()).map if is_threaded else map)(lambda piece: job(target, *piece), pieces))
+            return joined(self._workers.run(job, list(pieces)))
+        if target.runner.model.is_thread_safe and target.runner.temper is not Temper.UNREPEATABLE:
+            return joined(on_threads(lambda piece: job(target, *piece), pieces))
+        return joined(job(target, *piece) for piece in list(pieces))
 
 
 def joined(parts: Iterable[Seen]) -> Seen:
     outputs, extras = zip(*parts, strict=True)
     return join(outputs), join(extras)
+
+
+def on_threads(function: Callable[[A], B], items: Iterable[A]) -> list[B]:
+    return list(_threads(os.getpid()).map(function, items))
 
 
 @cache

@@ -13,6 +13,7 @@ from neurofuzz.arrays import HOST, Array, beside, host
 from neurofuzz.limits.limit import Limits
 from neurofuzz.models.base import Arrays
 from neurofuzz.models.runner import Runner, Temper
+from neurofuzz.space.batch import Batch, Brood
 from neurofuzz.space.space import Space
 from neurofuzz.target.results import Results
 from neurofuzz.target.schema import TargetSpec
@@ -51,6 +52,17 @@ class Target:
         """The one judge: every verdict comes from here. `x` must have been projected into the space."""
         outputs, extras = look(x) if look else self.spread.map(self, _on_own_runtime, x)
         return self.results_of(x, outputs | self._of_seeds(x, seed), extras)
+
+    def evaluate_as_bred(self, brood: Brood, batch: Batch) -> Results:
+        """`evaluate`, on the model's own runtime. The rows are projected into `batch` as they are made."""
+
+        def piece_of(rows: slice) -> list[np.ndarray]:
+            part = self.space.project(brood[rows])
+            batch.x[rows], batch.origin[rows], batch.seed[rows] = part.x, part.origin, part.seed
+            return [part.x]
+
+        outputs, _ = self.spread.stream(self, _on_own_runtime, len(brood), piece_of)
+        return self.results_of(batch.x, outputs | self._of_seeds(batch.x, batch.seed))
 
     def evaluate_alone(self, row: np.ndarray, seed: int | None = None) -> Results:
         """One input by itself, on the user's own model."""
@@ -99,4 +111,4 @@ class Target:
 
 
 def _on_own_runtime(target: Target, x: np.ndarray) -> tuple[Arrays, Arrays]:
-    return target.runner(target.space.split(x)), {}
+    return target.runner(target.space.split(x, copy=not target.runner.model.is_pure)), {}
