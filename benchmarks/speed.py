@@ -3,7 +3,7 @@
 usage: python benchmarks/speed.py BENCH [rates] [first] [busy] [size] [long]
 
 BENCH holds targets/, models/ and baseline.py. A run is timed from its first test to its verdict, with its
-checkpoints and confirmations.
+checkpoints and confirmations. Rivals are timed in turns, and a ratio is the median of five rounds, with its range.
 """
 
 import json
@@ -12,8 +12,10 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from collections import Counter
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -32,14 +34,15 @@ from neurofuzz.engine.checkpoints import Checkpoints
 from neurofuzz.engine.ledger import Ledger
 from neurofuzz.limits.limit import Limits
 from neurofuzz.models.graph import Graph
+from neurofuzz.space.batch import Brood
 from neurofuzz.space.space import Space
 from neurofuzz.strategies import Auto, Published
 
 TARGETS = {"retina_hardened": 100_000, "cortex_hardened": 30_000}
-BATCHES = (8, 16, 32, 64, 128, 256, 512)
+BATCHES, ROUNDS, SIZED_TESTS = (8, 16, 32, 64, 128, 256, 512), 5, 50_000
 STAGES = {
-    "model": [(nf.Target, "evaluate")],
-    "choosing": [(Published, "ask"), (Auto, "ask"), (Space, "project")],
+    "model": [(nf.Target, "evaluate"), (nf.Target, "evaluate_as_bred")],
+    "choosing": [(Published, "ask"), (Auto, "ask"), (Brood, "__getitem__"), (Space, "project")],
     "limits": [(Limits, "scores"), (Limits, "guides")],
     "learning": [(Published, "tell"), (Auto, "tell")],
     "findings": [(Ledger, "offer"), (Ledger, "confirm")],
@@ -47,8 +50,8 @@ STAGES = {
 }
 
 
-def best_rate(target, call):
-    """Of the bare model. Its best batch is timed again, or the luckiest moment would count."""
+def timer(target, call):
+    """A function that times the bare model at its best batch. That is timed afresh, or a lucky moment would count."""
 
     def rate(batch, seconds):
         inputs = target.space.split(target.space.uniform(batch, np.random.default_rng(0)).x)
@@ -59,25 +62,35 @@ def best_rate(target, call):
             calls += 1
         return calls * batch / spent
 
-    return rate(max(BATCHES, key=lambda batch: rate(batch, 0.3)), 2)
+    passes = [[rate(batch, 0.15) for batch in BATCHES] for _ in range(3)]
+    return partial(rate, BATCHES[np.median(passes, 0).argmax()], 1.5)
 
 
-def bare_rate(target):
+def bare_timer(target):
     session = onnxruntime.InferenceSession(target.runner.model.path)
-    return best_rate(target, lambda inputs: session.run(None, inputs))
+    return timer(target, lambda inputs: session.run(None, inputs))
 
 
-def bare_gradient_rate(target):
-    graph, cores, rates = Graph(target.runner.model.proto()), len(os.sched_getaffinity(0)), []
+def gradient_timer(target):
+    graph = Graph(target.runner.model.proto())
 
-    def forward_and_backward(inputs):
+    def forward_and_backward(threads, inputs):
+        if torch.get_num_threads() != threads:
+            torch.set_num_threads(threads)
         tensors = {name: torch.from_numpy(a).requires_grad_(name in target.space.columns) for name, a in inputs.items()}
         sum(output.sum() for output in graph(tensors).values()).backward()
 
-    for threads in (1, cores):
-        torch.set_num_threads(threads)
-        rates.append(best_rate(target, forward_and_backward))
-    return max(rates)
+    timers = [timer(target, partial(forward_and_backward, threads)) for threads in (1, len(os.sched_getaffinity(0)))]
+    return max(timers, key=lambda each: each())
+
+
+def in_turns(*timers):
+    """(timers, rounds) of rates. A shared machine's speed drifts, so only rates of one round are compared."""
+    return np.array([[each() for each in timers] for _ in range(ROUNDS)]).T
+
+
+def spread(values, form):
+    return f"{np.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
 
 
 def run_rate(target, tests, listener=None, **settings):
@@ -94,8 +107,8 @@ def run_rate(target, tests, listener=None, **settings):
     return tests / (clock[events.Ended] - clock[events.Started]), run.summary, size
 
 
-def staged_rate(target, tests, **settings):
-    """The rate, and each stage's share of the time, not counting the stages inside it."""
+def staged_rate(target, tests, shares, **settings):
+    """The rate. Adds to `shares` each stage's share of the main thread's time, not counting the stages inside it."""
     seconds, inside = Counter(), [0.0]
 
     def timed(stage, function):
@@ -115,24 +128,32 @@ def staged_rate(target, tests, **settings):
             for owner, name in methods:
                 stack.enter_context(patch.object(owner, name, timed(stage, getattr(owner, name))))
         rate = run_rate(target, tests, lambda e: isinstance(e, events.Started) and seconds.clear(), **settings)[0]
-    return rate, ", ".join(f"{stage} {seconds[stage] * rate / tests:.0%}" for stage in STAGES)
+    shares.update({stage: seconds[stage] * rate / tests / ROUNDS for stage in STAGES})
+    return rate
 
 
 def load(bench, name):
     return nf.load(bench / "targets" / f"{name}.toml")
 
 
+def baseline_rate(bench, target):
+    command = [sys.executable, bench / "baseline.py", target.runner.model.path, "10000"]
+    return json.loads(subprocess.check_output(command))["tests_per_second"]
+
+
 def rates(bench):
     for name, tests in TARGETS.items():
         target = load(bench, name)
-        command = [sys.executable, bench / "baseline.py", target.runner.model.path, "10000"]
-        baseline = json.loads(subprocess.check_output(command))["tests_per_second"]
-        bare, (ours, shares) = bare_rate(target), staged_rate(target, tests, strategy="vo-kmvp")
-        print(
-            f"{name}, vo-kmvp: {ours:,.0f}/s, {ours / baseline:.1f}x baseline.py, {ours / bare:.0%} of bare ({shares})"
-        )
-        bare, (ours, shares) = bare_gradient_rate(target), staged_rate(target, tests)
-        print(f"{name}, auto: {ours:,.0f}/s, {ours / bare:.0%} of bare forward and backward ({shares})", flush=True)
+        for strategy, rivals in {
+            "vo-kmvp": {"baseline.py": partial(baseline_rate, bench, target), "bare": bare_timer(target)},
+            "auto": {"bare forward and backward": gradient_timer(target)},
+        }.items():
+            shares = Counter()
+            ours, *others = in_turns(partial(staged_rate, target, tests, shares, strategy=strategy), *rivals.values())
+            print(f"{name}, {strategy}: {spread(ours, ',.0f')} tests a second")
+            for rival, theirs in zip(rivals, others, strict=True):
+                print(f"  {spread(ours / theirs, '.2f')} times {rival}")
+            print("  " + ", ".join(f"{stage} {share:.0%}" for stage, share in shares.items()), flush=True)
 
 
 def first(bench):
@@ -160,24 +181,32 @@ def busy(bench):
 
 
 def size(_):
-    def microseconds(side, electrodes):
+    def timers(side, electrodes, folder):
         layers = [torch.nn.Flatten(), torch.nn.Linear(side**2, 160), torch.nn.ReLU(), torch.nn.Linear(160, electrodes)]
         keys = {
             "inputs": {"x": {"shape": [side, side], "layout": "HW", "range": [0, 1]}},
             "signals": {"amplitude": {"from": "y", "unit": "uA"}},
             "limits": {"each": "amplitude <= 1 uA", "all": "sum(amplitude) <= 1 mA"},
         }
-        with tempfile.TemporaryDirectory() as folder:
+        with warnings.catch_warnings(action="ignore"):
             names = {"input_names": ["x"], "output_names": ["y"], "dynamic_axes": {"x": {0: "n"}, "y": {0: "n"}}}
             example = torch.zeros(1, side, side)
-            torch.onnx.export(torch.nn.Sequential(*layers), (example,), f"{folder}/m.onnx", dynamo=False, **names)
-            target = nf.load(keys | {"model": {"path": f"{folder}/m.onnx"}})
-            return 1e6 / np.array([bare_rate(target), run_rate(target, 20_000, strategy="vo-kmvp")[0]])
+            path = f"{folder}/{side}-{electrodes}.onnx"
+            torch.onnx.export(torch.nn.Sequential(*layers), (example,), path, dynamo=False, **names)
+        target = nf.load(keys | {"model": {"path": path}})
+        return bare_timer(target), lambda: run_rate(target, SIZED_TESTS, strategy="vo-kmvp")[0]
 
-    small = microseconds(49, 225)
-    for words, shape in {"pixels": (155, 225), "electrodes": (49, 2250), "both": (155, 2250)}.items():
-        model, ours = microseconds(*shape) / small
-        print(f"10 times the {words}: a test takes {ours:.1f}x as long, and the bare model {model:.1f}x", flush=True)
+    torch.manual_seed(0)
+    with tempfile.TemporaryDirectory() as folder:
+        small = timers(49, 225, folder)
+        larger = {"both": (155, 2250), "the pixels": (155, 225), "the electrodes": (49, 2250)}
+        for words, shape in larger.items():
+            model, ours = np.divide(*np.split(in_turns(*small, *timers(*shape, folder)), 2))
+            print(
+                f"10 times {words}: a test takes {spread(ours, '.1f')} times as long, "
+                f"and the bare model {spread(model, '.1f')}",
+                flush=True,
+            )
 
 
 def long(bench, millions=10):

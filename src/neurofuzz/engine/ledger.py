@@ -126,7 +126,7 @@ class Ledger(Stateful):
             self.witness = first_test + int(results.limit_scores[:, :-2].max(1, initial=0).argmax())
             self._witnessed_batch = len(batch)
         wanted = np.concatenate([self.candidate, self.sample, [self.witness]])
-        rows = np.unique(wanted[wanted >= first_test]) - first_test
+        rows = np.flatnonzero(np.bincount(wanted[wanted >= first_test] - first_test))
         for row, x in zip(rows.tolist(), host(batch.x[rows]), strict=True):
             screened = results.limit_scores[row].copy()
             self.waiting[first_test + row] = Entry(x.copy(), batch.origin[row], batch.seed[row], screened, exact)
@@ -209,6 +209,6 @@ class Ledger(Stateful):
         yield 0, results.site_highest, results.highest_rows
         if results.has_undefined:
             yield self.sites, np.where(results.site_undefined, _BROKEN, -np.inf), results.undefined_rows
-        for each in np.unique(origin).tolist():
+        for each in np.flatnonzero(np.bincount(origin)).tolist():
             scores = np.where((origin == each)[:, None], results.limit_scores, -np.inf)
             yield 2 * self.sites + each * self.limit_count, scores.max(0), scores.argmax(0).__getitem__

@@ -70,7 +70,9 @@ def _passed(reading: Reading, node: Node, position: int, own: np.ndarray) -> np.
             return np.asarray(own @ node.detail.T)
         case "sum" | "mean":
             axes = tuple(range(1, len(shape))) if node.detail is None else node.detail + 1
-            return np.broadcast_to(np.expand_dims(own * (node.size / arg.size if node.op == "mean" else 1), axes), shape)
+            return np.broadcast_to(
+                np.expand_dims(own * (node.size / arg.size if node.op == "mean" else 1), axes), shape
+            )
         case "abs":
             # Adding zero turns -0 into 0: a silent electrode has the slope of a positive one.
             return np.asarray(own * np.copysign(1, reading.value(arg) + 0.0))

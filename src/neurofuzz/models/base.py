@@ -55,6 +55,7 @@ class Model(ABC):
     files: Sequence[Path] = ()
     fixed_batch: int | None = None
     follows_device = False  # its network computes on the device that it is asked for
+    is_dense = False  # known to have no convolution, recurrence or attention
     is_pure = False  # neither it nor its network changes any array in place
     is_thread_safe = False  # and it, and its network, use one thread to a call
 

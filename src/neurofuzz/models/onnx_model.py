@@ -1,5 +1,6 @@
 """ONNX files, run by onnxruntime."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 _FATAL_ONLY = 4
+_REUSES_WEIGHTS = re.compile("Conv|RNN|GRU|LSTM|Attention|Loop|Scan")
 
 
 class OnnxModel(Model):
@@ -51,6 +53,7 @@ class OnnxModel(Model):
             self._session = open_session(proto.SerializeToString() if free_batch or exposed else str(path))
         self.inputs = _input_ports(proto.graph)
         self.fixed_batch = declared_batch(self.inputs)
+        self.is_dense = not any(_REUSES_WEIGHTS.search(node.op_type) for node in proto.graph.node)
         self.outputs = {value.name: _port(value) for value in proto.graph.output}
 
     def run(self, inputs: Arrays) -> Arrays:

@@ -42,7 +42,9 @@ _DISTANCES: dict[str, Callable[[Tensor], Tensor]] = {
 }
 _GATES, _FLOORED = {"mul", "rmul", "where"}, {"floordiv", "floor_divide"}
 _EXTREMES = {"minimum", "maximum", "min", "max"}
-_STEERED = {"pow"}.union(_ROUNDING, _SATURATING, _COMPARISONS, _CASTS, _DIVISORS, _DISTANCES, _GATES, _FLOORED, _EXTREMES)
+_STEERED = {"pow"}.union(
+    _ROUNDING, _SATURATING, _COMPARISONS, _CASTS, _DIVISORS, _DISTANCES, _GATES, _FLOORED, _EXTREMES
+)
 
 # Tensors that a result's gradient also reaches, each times its slope.
 Sources = list[tuple[Tensor, Any]]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from neurofuzz.arrays import HOST, Array, beside, cast, device_of, host, laid_out, library, placed
+from neurofuzz.arrays import HOST, Array, beside, cast, device_of, host, laid_out, library, on_host, placed
 from neurofuzz.errors import InputError
 from neurofuzz.space.batch import NO_SEED, Batch, Origin
 from neurofuzz.space.inputs import Input
@@ -23,6 +23,8 @@ class Space:
         self.low = np.concatenate([each.low for each in self.searched])
         self.high = np.concatenate([each.high for each in self.searched])
         self.span = self.high - self.low
+        is_even = (self.low == self.low[0]).all() and (self.high == self.high[0]).all()
+        self._one_range = (self.low[0], self.high[0]) if is_even else None
         self.reach = np.concatenate([each.reach for each in self.searched])
         self.pictures = [each for each in self.searched if each.is_picture]
         self.numbers = [each for each in self.searched if not each.is_picture]
@@ -84,10 +86,7 @@ class Space:
         if self.natural_only and not np.isin(batch.origin, (Origin.SEED, Origin.NATURAL)).all():
             raise AssertionError("a search left the natural transformations")
         xp, device = library(batch.x), device_of(batch.x)
-        low, high = self._bounds(device)[:2]
-        # fmax and fmin also replace NaN.
-        x = xp.fmax(batch.x, low)
-        xp.fmin(x, high, out=x)
+        x = self._within_range(batch.x)
         origin, seed = batch.origin, batch.seed
         if self.near_seeds:
             seed = np.where(seed == NO_SEED, np.arange(len(x)) % len(self.seeds), seed).astype(np.int32)
@@ -99,6 +98,15 @@ class Space:
         for columns in (self.columns[each.name] for each in self.searched if each.non_finite):
             x[:, columns] = xp.where(xp.isfinite(batch.x[:, columns]), x[:, columns], batch.x[:, columns])
         return Batch(x, origin, seed)
+
+    def _within_range(self, x: Array) -> Array:
+        """A copy, with the lowest value in place of NaN."""
+        # Clipping to two numbers is twice as fast as to two rows.
+        if self._one_range and on_host(x) and not np.isnan((held := x.clip(*self._one_range)).max(initial=0)):
+            return held
+        xp, (low, high) = library(x), self._bounds(device_of(x))[:2]
+        held = xp.fmax(x, low)
+        return xp.fmin(held, high, out=held)
 
     def _snap(self, x: Array) -> Array:
         for each in self._snapped:
@@ -113,7 +121,9 @@ class Space:
                 flat = x[:, self.columns[name]]
             else:
                 flat = library(x).broadcast_to(beside(each.value, x), (len(x), each.size))
-            arrays[name] = (cast if copy or each.value is not None else laid_out)(flat, each.dtype).reshape(len(x), *each.shape)
+            arrays[name] = (cast if copy or each.value is not None else laid_out)(flat, each.dtype).reshape(
+                len(x), *each.shape
+            )
         return arrays
 
     def flatten(self, arrays: Mapping[str, np.ndarray]) -> np.ndarray:

@@ -42,7 +42,9 @@ class Corpus(Stateful):
         self, entries: np.ndarray, allowed: np.ndarray, space: Space, rng: np.random.Generator
     ) -> tuple[Brood, np.ndarray]:
         """A child of each entry, and its history. The children must be made before anything is added."""
-        return paper.mutate(Batch(self._x, self._origin, self._seed), entries, self._history[entries], allowed, space, rng)
+        return paper.mutate(
+            Batch(self._x, self._origin, self._seed), entries, self._history[entries], allowed, space, rng
+        )
 
     def snapshot(self) -> State:
         return super().snapshot() | {"x": host(self._x[len(self.seeds) : len(self)])}

@@ -131,7 +131,9 @@ class Screen:
             given = _as_given(outputs, x)
             values = _as_given({name: inputs[name] for name in self._read if name in inputs}, x) | given
             pulls = pulls_on({name: values[name] for name in self._read if name in values}, self.limits, aim, seed)
-            roots = [(tensor, torch.as_tensor(pulls[name]).to(tensor)) for name, tensor in ends.items() if name in pulls]
+            roots = [
+                (tensor, torch.as_tensor(pulls[name]).to(tensor)) for name, tensor in ends.items() if name in pulls
+            ]
             hazards = self._hazard_distances(steering, len(x))
             if len(rows := np.flatnonzero(aim >= self.limits.sites)) and hazards.requires_grad:
                 pull = torch.zeros_like(hazards)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from neurofuzz.target.target import Target
 
 _BATCH_ELEMENTS, _LARGEST_BATCH, _LARGER_ON_A_GPU = 2**20, 256, 32
-# Inputs are bred and run a piece at a time, but a batch's scores must stay in the cache together.
+# A published strategy's inputs are bred and run a piece at a time, but its scores must stay in the cache together.
 _STREAMED_ELEMENTS, _CACHED_SCORES = 7 * 2**20, 2**19
 # Small enough that a convolution's activations stay in the cache.
 _PIECE_ELEMENTS, _LARGEST_PIECE, _WHOLE_BATCH = 400_000, 128, 65536
@@ -24,24 +24,32 @@ def default_batch(target: "Target", device: str = HOST, learns_little: bool = Fa
 
     One that learns little from each test can spread the cost of a step over more of them.
     """
-    size, sites, more = target.space.size, target.limits.sites, 2 if learns_little else 1
-    batch = int(np.clip(_BATCH_ELEMENTS // max(size, sites), 4, _LARGEST_BATCH)) * more
+    size, sites = target.space.size, target.limits.sites
+    batch = int(np.clip(_BATCH_ELEMENTS // max(size, sites), 4, _LARGEST_BATCH))
     if not device.startswith(HOST):
-        return batch * _LARGER_ON_A_GPU
+        return batch * _LARGER_ON_A_GPU * (2 if learns_little else 1)
     if learns_little:
-        return int(np.clip(min(_STREAMED_ELEMENTS // size, _CACHED_SCORES // sites), 8, more * _LARGEST_BATCH))
-    return batch
+        fitting = min(_STREAMED_ELEMENTS // size, _CACHED_SCORES // sites)
+        return int(np.clip(fitting, 8, 2 * _LARGEST_BATCH * _lightness(target)))
+    return batch * _lightness(target)
 
 
 def default_piece(target: "Target", has_workers: bool = False) -> int:
     """The tests that the model is given in one call on a CPU."""
-    model = target.runner.model
     if not has_network(target):
         # Nothing is known of a black box's cost: a call may be dear, or each test in it.
         return 1 if has_workers else _WHOLE_BATCH
-    is_heavy = sum(file.stat().st_size for file in model.files) > _HEAVY_BYTES
-    fitting = max(1, min(_PIECE_ELEMENTS // target.space.size, _HEAVY_PIECE if is_heavy else _LARGEST_PIECE))
-    return 1 << (fitting.bit_length() - 1)
+    fitting = max(1, min(_PIECE_ELEMENTS // target.space.size, _HEAVY_PIECE if _is_heavy(target) else _LARGEST_PIECE))
+    return (1 << (fitting.bit_length() - 1)) * _lightness(target)
+
+
+def _lightness(target: "Target") -> int:
+    """A small dense model is so cheap that the fixed cost of a step shows, unless it gets twice the tests."""
+    return 2 if target.runner.model.is_dense and not _is_heavy(target) else 1
+
+
+def _is_heavy(target: "Target") -> bool:
+    return sum(file.stat().st_size for file in target.runner.model.files) > _HEAVY_BYTES
 
 
 def has_network(target: "Target") -> bool:

@@ -4,12 +4,13 @@ A model's rounding depends on how many inputs it is given at once. So the size o
 run's identity, while the number of threads or workers changes nothing.
 """
 
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol
 
 from neurofuzz.arrays import Array
 from neurofuzz.models.base import Arrays
@@ -23,8 +24,6 @@ Seen = tuple[Arrays, Arrays]
 # Called with the target and one piece of each column. It must be picklable, to reach a worker.
 Job = Callable[..., Seen]
 Piece = Sequence[Array]
-A = TypeVar("A")
-B = TypeVar("B")
 
 
 class Workers(Protocol):
@@ -50,22 +49,20 @@ class Spread:
 
     def stream(self, target: "Target", job: Job, tests: int, piece_of: Callable[[slice], Piece]) -> Seen:
         """Threads start on each piece as soon as it is made. All are made, on this thread, even if one fails."""
-        size = self._piece = self._piece or default_piece(target)
-        pieces = (piece_of(slice(at, at + size)) for at in range(0, tests, size))
+        self._piece = self._piece or default_piece(target)
+        # Even pieces, so that no thread is left with a sliver.
+        count = math.ceil(tests / self._piece)
+        pieces = (piece_of(slice(tests * at // count, tests * (at + 1) // count)) for at in range(count))
         if self._workers:
             return joined(self._workers.run(job, list(pieces)))
         if target.runner.model.is_thread_safe and target.runner.temper is not Temper.UNREPEATABLE:
-            return joined(on_threads(lambda piece: job(target, *piece), pieces))
+            return joined(_threads(os.getpid()).map(lambda piece: job(target, *piece), pieces))
         return joined(job(target, *piece) for piece in list(pieces))
 
 
 def joined(parts: Iterable[Seen]) -> Seen:
     outputs, extras = zip(*parts, strict=True)
     return join(outputs), join(extras)
-
-
-def on_threads(function: Callable[[A], B], items: Iterable[A]) -> list[B]:
-    return list(_threads(os.getpid()).map(function, items))
 
 
 @cache

@@ -88,7 +88,8 @@ class Climber(Method):
         elites, aim, rows, xp = self.elites, self.aim[lanes], self._rows(lanes), library(self.x)
         low, high = self.space.box(self.seed[lanes], self.device)
         x, momentum, gradient = self.x[rows], self.momentum[rows], results.extras["gradient"]
-        gradient *= high - low
+        if is_stretched := bool(((span := high - low) != 1).any()):
+            gradient *= span
         scratch = xp.abs(gradient)
         total = host(scratch.sum(1))
         self.sighted += 0.1 * (float((total > 0).mean()) - self.sighted)
@@ -111,7 +112,8 @@ class Climber(Method):
 
         xp.sign(momentum, out=scratch)
         scratch *= beside(step[:, None].astype(np.float32), x)
-        scratch *= high - low
+        if is_stretched:
+            scratch *= span
         x += scratch
         xp.minimum(xp.maximum(x, low, out=x), high, out=x)
         if rows is lanes:

@@ -21,7 +21,9 @@ class Elites(Stateful):
         limits, self.space, self.device = target.limits, target.space, device
         # With nothing to climb, `finite` stands in, so that there is always one input to vary.
         self.sites = np.flatnonzero(limits.movable) if limits.movable.any() else np.array([limits.sites - 2])
-        self.limit = np.unique(limits.limit_of_site[self.sites], return_inverse=True)[1]
+        _, self._firsts, self.limit = np.unique(
+            limits.limit_of_site[self.sites], return_index=True, return_inverse=True
+        )
         self.is_stated = limits.limit_of_site[self.sites] < len(limits.stated)
         self.seed_of_site = limits.seed_of_site[self.sites]
         self._may_be_nan = any(each.non_finite for each in self.space.searched)
@@ -83,13 +85,14 @@ class Elites(Stateful):
         taken = np.flatnonzero((best >= self.score) & (best > -np.inf))
         holder = self.slot.copy()
         holder[taken] = capacity + host(score[:, taken].argmax(0))
-        kept = np.unique(holder)
+        kept = np.flatnonzero(np.bincount(holder))
         if is_crowded := len(kept) > capacity:
             claim = np.where(self.violated, 1e-3, self.closeness() + 1e-6)
             claim[self.leaders()] = len(claim)
             kept = np.argsort(-np.bincount(holder, claim), kind="stable")[:capacity]
         arriving = kept[kept >= capacity]
-        free, rows = np.setdiff1d(np.arange(capacity), kept)[: len(arriving)], arriving - capacity
+        free = np.flatnonzero(np.bincount(kept, minlength=capacity)[:capacity] == 0)[: len(arriving)]
+        rows = arriving - capacity
         self.x[free], self.seed[free] = beside(batch.x[rows], self.x), batch.seed[rows]
         self.row_scores[free] = beside(score[rows], self.x)
         slot_of = np.arange(capacity + len(batch))
@@ -113,11 +116,13 @@ class Elites(Stateful):
 
     def leaders(self) -> np.ndarray:
         """The site with the top score of each limit."""
-        return np.asarray(np.lexsort((self.record, self.limit))[np.cumsum(np.bincount(self.limit)) - 1])
+        tops = np.maximum.reduceat(self.record, self._firsts)[self.limit]
+        return np.asarray(np.maximum.reduceat(np.arange(len(self)) * (self.record == tops), self._firsts))
 
     def worth(self) -> float:
         """What the search has achieved, in violated sites, with part marks for getting close."""
-        top = np.log(np.maximum(self.record[self.leaders()], 1)) * self.top_matters()[self.leaders()]
+        leaders = self.leaders()
+        top = np.log(np.maximum(self.record[leaders], 1)) * self.top_matters()[leaders]
         # Scores below zero have far to go, and progress there still counts.
         shortfall = np.log1p(-np.clip(self.record, -1e6, 0)).sum() / 4
         return float(self.violated.sum() + 2 * (self.closeness() ** 2).sum() + 10 * top.sum() - shortfall)
