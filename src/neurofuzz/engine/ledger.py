@@ -24,6 +24,7 @@ _BROKEN = 2.0  # the merit of a NaN: over 1, like any violation
 _MOST_PER_SITE, _MOST_SAMPLED, _MOST_BORDERLINE = 3, 200, 50
 _SITE_BYTES, _SAMPLE_BYTES = 16 * MEGABYTE, 8 * MEGABYTE
 _DISAGREEMENT = 0.05
+_FAR, _MOST_FAR_MISSES = 0.9, 200
 Finder = Callable[[np.ndarray], np.ndarray]
 
 
@@ -114,6 +115,7 @@ class Ledger(Stateful):
         for start, top, rows_of in self._merits(results, batch.origin):
             if len(beaten := np.flatnonzero(top > self.bar[start : start + len(top)])):
                 self.bar[start + beaten], self.candidate[start + beaten] = top[beaten], first_test + rows_of(beaten)
+        self._forget_far_misses()
         # The violations with the lowest random keys are a uniform sample of them all.
         violating = np.flatnonzero(results.violating)
         keys = np.concatenate([self._sample_keys, rng.random(len(violating))])
@@ -187,6 +189,12 @@ class Ledger(Stateful):
         settled = (self.candidate == test) | (self.bar <= self.best[0])
         self.bar[settled], self.candidate[settled] = self.best[0, settled], NOBODY
         del self.waiting[test]
+
+    def _forget_far_misses(self) -> None:
+        """With thousands of sites, keeping and confirming each one's worst would cost more than the search."""
+        far = np.flatnonzero((self.candidate[: self.sites] != NOBODY) & (self.bar[: self.sites] <= _FAR))
+        if (surplus := len(far) - _MOST_FAR_MISSES) > 0:
+            self.candidate[far[self.bar[far].argsort(kind="stable")[:surplus]]] = NOBODY
 
     def _rank(self, test: int, merits: np.ndarray, is_finding: bool) -> None:
         # Runners-up are kept only where they violate.

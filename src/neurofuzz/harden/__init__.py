@@ -85,7 +85,7 @@ def harden(
         if before.summary.status != "finished":
             raise NeurofuzzError(f"{before.summary.doubts[0]} Nothing was written.")
         budget = Budget(rounds or MOST_ROUNDS, deadline - 1.3 * before.seconds - _CLOSING_SECONDS, threading.Event())
-        with polite_interrupts(budget.stop), student.in_even_pieces():
+        with polite_interrupts(budget.stop):
             done = train(trainer, budget, rng, listener)
         if not trainer.steps:
             _refuse_unfinished(budget)

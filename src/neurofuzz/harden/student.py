@@ -1,8 +1,7 @@
 """A copy of the user's model that can be trained, and searched as it stands."""
 
-import math
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -21,7 +20,6 @@ from neurofuzz.models.onnx_model import OnnxModel
 from neurofuzz.models.runner import Runner, Temper
 from neurofuzz.models.steering import Steering
 from neurofuzz.target.seed_values import seed_tables
-from neurofuzz.target.sizes import default_piece
 from neurofuzz.target.spread import Spread
 from neurofuzz.target.target import Target
 from neurofuzz.target.wiring import wired
@@ -68,11 +66,6 @@ class Student:
         outputs, layers = self.screen.activations(x, self.screen.network.layers())
         values = x.size + sum(each.size for each in (outputs | layers).values())
         return int(np.clip(_VALUES_IN_A_BATCH // values, _SMALLEST_BATCH, _LARGEST_BATCH))
-
-    def in_even_pieces(self) -> AbstractContextManager[None]:
-        """So that no thread waits for another that has most of a batch."""
-        pieces = math.ceil(self.batch / default_piece(self.teacher))
-        return self.teacher.spread.using(math.ceil(self.batch / pieces), None)
 
     def __call__(self, x: np.ndarray) -> dict[str, Tensor]:
         """The inputs and the outputs. Gradients pass straight through rounding."""

@@ -3,16 +3,39 @@
 Autograd gives the same for any limit, but on a CPU it takes longer over one than over a small model.
 """
 
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 
 from neurofuzz.limits import slope
 from neurofuzz.limits.exact import Reading
 from neurofuzz.limits.limit import Limit
+from neurofuzz.limits.local import Local, NotLocal
 from neurofuzz.limits.tree import Node
 
 _FOLLOWED = {"source", "+", "-", "*", "/", "negate", "abs", "sum", "mean", "index", "reshape", "transpose", "mix"}
+
+
+def sparse_gradient(
+    arrays: dict[str, np.ndarray], rows: np.ndarray, limit: Limit, sites: np.ndarray
+) -> list[tuple[str, np.ndarray, np.ndarray]] | None:
+    """As `gradient`, where a site reads few elements: each one's source, and its place and slope in each row."""
+    if not (local := _local(limit)):
+        return None
+    with np.errstate(all="ignore"):
+        slopes = _back(local.reading(arrays, rows, sites), _path(local.value), np.ones(len(rows)))
+    return [(name, places[sites], slopes[key]) for key, (name, places) in local.places.items()]
+
+
+@lru_cache
+def _local(limit: Limit) -> Local | None:
+    tree = limit.tree
+    if not tree or tree.frame or tree.op not in ("<=", "<") or limit.seeds or tree.args[1].sources:
+        return None
+    try:
+        return Local(tree.args[0], tree.shape) if tree.varies and slope.is_plain_ratio(Reading({}), tree) else None
+    except NotLocal:
+        return None
 
 
 def gradient(reading: Reading, limit: Limit, sites: np.ndarray) -> dict[str, np.ndarray] | None:
@@ -33,7 +56,7 @@ def gradient(reading: Reading, limit: Limit, sites: np.ndarray) -> dict[str, np.
         return _back(reading, path, _summed_to(weights, value))
 
 
-@cache
+@lru_cache
 def _path(top: Node) -> list[Node]:
     """The nodes that vary, each before its arguments; none, if there is one that can't be followed."""
     nodes = sorted((node for node in top.walk() if node.varies), key=lambda node: -node.depth)

@@ -162,7 +162,7 @@ class _GraphNetwork:
         from neurofuzz.models.graph import Graph, UnsupportedGraph
 
         try:
-            self.graph = Graph(proto).to(device)
+            self.graph = Graph(proto, is_quickened=True).to(device)
         except UnsupportedGraph as error:
             raise NoNetwork(f"our ONNX interpreter can't read the model ({error})") from error
 

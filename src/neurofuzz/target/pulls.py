@@ -2,11 +2,12 @@
 
 from contextlib import nullcontext
 from functools import reduce
+from typing import Any
 
 import numpy as np
 import torch
 
-from neurofuzz.arrays import Array, beside, laid_out, library, on_host
+from neurofuzz.arrays import Array, beside, device_of, laid_out, library, on_host
 from neurofuzz.limits import ascent
 from neurofuzz.limits.exact import Reading
 from neurofuzz.limits.limit import Limits
@@ -17,18 +18,21 @@ _FLAT_IN_PLACES = {"floor", "ceil", "where", "minimum", "maximum", "indicator", 
 
 
 def pulls_on(values: Arrays, limits: Limits, aim: np.ndarray, seed: np.ndarray) -> Arrays:
-    """Each row's gradient with respect to `values`, scaled to a largest element of 1. No row affects another."""
+    """Each row's gradient with respect to `values`, scaled to a size of about 1. No row affects another."""
     limit_of_row = np.where(aim < limits.sites, limits.limit_of_site[aim % limits.sites], -1)
-    pulls: Arrays = {}
+    pulls = {name: _zeros(each) for name, each in values.items()}
+    is_on_host = all(map(on_host, values.values()))
     for index in sorted(set(limit_of_row.tolist()) - {-1}):
-        rows = np.flatnonzero(limit_of_row == index)
+        rows, limit = np.flatnonzero(limit_of_row == index), limits.all[index]
+        sites = aim[rows] - limits.starts[index]
+        if is_on_host and (elements := ascent.sparse_gradient(values, rows, limit, sites)):
+            scaled = _scaled({position: slope for position, (_, _, slope) in enumerate(elements)})
+            for (name, places, _), slope in zip(elements, scaled.values(), strict=True):
+                pulls[name].reshape(len(aim), -1)[rows, places] += slope
+            continue
         own, tables = {name: array[rows] for name, array in values.items()}, limits.of_seeds(seed[rows])
-        slopes = None
-        if all(map(on_host, own.values())):
-            slopes = ascent.gradient(Reading(own | tables), limits.all[index], aim[rows] - limits.starts[index])
+        slopes = ascent.gradient(Reading(own | tables), limit, sites) if is_on_host else None
         for name, slope in _scaled(slopes or by_autograd(own, tables, limits, aim[rows])).items():
-            if name not in pulls:
-                pulls[name] = library(slope).zeros_like(values[name], dtype=library(slope).float32)
             pulls[name][rows] = laid_out(slope, np.float32)
     return pulls
 
@@ -45,7 +49,12 @@ def by_autograd(values: Arrays, tables: Arrays, limits: Limits, aim: np.ndarray)
     return {name: beside(slope, values[name]) for name, slope in found if slope is not None}
 
 
-def _scaled(slopes: Arrays) -> Arrays:
+def _zeros(like: Array) -> Array:
+    xp = library(like)
+    return xp.zeros(like.shape, dtype=xp.float32, device=device_of(like))
+
+
+def _scaled(slopes: dict[Any, Array]) -> dict[Any, Array]:
     """A saturated output can have a slope too small for float32."""
     slopes = {name: finite(slope) for name, slope in slopes.items()}
     sizes = [library(slope).amax(abs(slope).reshape(len(slope), -1), 1) for slope in slopes.values()]

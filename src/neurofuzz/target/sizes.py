@@ -39,7 +39,8 @@ def default_piece(target: "Target", has_workers: bool = False) -> int:
     if not has_network(target):
         # Nothing is known of a black box's cost: a call may be dear, or each test in it.
         return 1 if has_workers else _WHOLE_BATCH
-    fitting = max(1, min(_PIECE_ELEMENTS // target.space.size, _HEAVY_PIECE if _is_heavy(target) else _LARGEST_PIECE))
+    largest_row = max(target.space.size, 2 * target.limits.sites)
+    fitting = max(1, min(_PIECE_ELEMENTS // largest_row, _HEAVY_PIECE if _is_heavy(target) else _LARGEST_PIECE))
     return (1 << (fitting.bit_length() - 1)) * _lightness(target)
 
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from neurofuzz.models.graph import reading, steps
 from neurofuzz.models.graph.layers import find_layers
 from neurofuzz.models.graph.node import Node, UnsupportedGraph
+from neurofuzz.models.graph.products import quickened
 from neurofuzz.models.graph.tensors import Placement, read_tensor
 
 
@@ -16,10 +17,11 @@ class Graph(nn.Module):
     """Runs an ONNX model with plain, out-of-place torch calls, so its gradients are the true ones.
 
     Whatever depends on no input is computed once, here, and is a constant in place of a node. Floating-point
-    constants are parameters with `requires_grad` off; the rest are buffers.
+    constants are parameters with `requires_grad` off; the rest are buffers. `is_quickened` lends dense layers
+    a faster kernel than PyTorch's.
     """
 
-    def __init__(self, model: onnx.ModelProto) -> None:
+    def __init__(self, model: onnx.ModelProto, is_quickened: bool = False) -> None:
         super().__init__()
         model = reading.inline_functions(model)
         reading.check_supported(model.graph)
@@ -38,7 +40,7 @@ class Graph(nn.Module):
             step = steps.bind(node, constants, self._placement, self._compile_bodies(node))
             if not _fold(node, step, constants):
                 self.nodes.append(node)
-                bound.append(step)
+                bound.append(step._replace(kernel=quickened(node, step.kernel, constants)) if is_quickened else step)
         self._require_defined(self.output_names)
         self._steps = steps.with_last_uses(bound, self.output_names)
         self._slots = self._register(constants)

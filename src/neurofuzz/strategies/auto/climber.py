@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _FIRST_STEP, _LAST_STEP, _FINEST_POLISH, _MOMENTUM = 0.6, 0.025, 0.003, 0.7
 _FIRST_LENGTH, _LONGEST, _LENGTHENING = 50, 150, 1.5
 _CARRY_ON_SHARE, _TOP_SHARE, _RIVALRY = 0.3, 0.3, 0.12
-_FIRST_LANES, _TESTS_PER_NEW_LANE = 16, 32
+_FIRST_LANES, _TESTS_PER_NEW_LANE, _TESTS_TO_OPEN_ALL = 16, 32, 8192
 _HAZARD_SHARE, _HAZARD_STEPS = 0.15, 25
 
 
@@ -76,7 +76,8 @@ class Climber(Method):
         ended = lanes[(self.age[lanes] >= self.length[lanes]) | is_settled]
         self._review(ended)
         # Few lanes at first, so that the first climbs finish early.
-        wanted = int(np.clip(self.spent // _TESTS_PER_NEW_LANE, min(_FIRST_LANES, len(self.x)), len(self.x)))
+        pace = int(np.clip(_TESTS_TO_OPEN_ALL // len(self.x), _TESTS_PER_NEW_LANE // 2, _TESTS_PER_NEW_LANE))
+        wanted = int(np.clip(self.spent // pace, min(_FIRST_LANES, len(self.x)), len(self.x)))
         opened, self.lanes = np.arange(self.lanes, wanted), wanted
         self._restart(np.concatenate([ended, opened]), rng)
 
