@@ -57,7 +57,7 @@ def cast(array: Array, dtype: Any) -> Array:
 def laid_out(array: Array, dtype: Any) -> Array:
     """As `cast`, but the array itself where that will do."""
     if on_host(array):
-        return np.ascontiguousarray(array, dtype)
+        return np.require(array, dtype, ["C_CONTIGUOUS", "WRITEABLE"])
     return array.to(getattr(library(array), np.dtype(dtype).name)).contiguous()
 
 

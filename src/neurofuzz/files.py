@@ -53,3 +53,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as file:
         file.write(text.encode(errors="backslashreplace"))
+
+
+def spreadsheet_text(text: str) -> str:
+    """For a CSV cell. A spreadsheet would run a name such as =SUM(...)."""
+    return "'" * (text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))) + text

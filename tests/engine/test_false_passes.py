@@ -94,3 +94,20 @@ def test_seeds_that_were_never_varied_are_no_pass(tmp_path):
 def test_a_replay_without_the_broken_limit_clears_nothing():
     run = nf.fuzz(target_for(lambda x: 150 * x), tests=100)
     assert run.replay(target_for(lambda x: 150 * x, limits={"total": "sum(amplitude) <= 1 mA"})).exit_code == 3
+
+
+@pytest.mark.parametrize(
+    ("model", "checks", "code", "words"),
+    [
+        (lambda x: 90 * x, {}, 0, ""),
+        (lambda x: 0 * x, {}, 3, "ignores its input"),
+        (lambda x: 150e-6 * x, {}, 3, "likely emits A"),
+        (lambda x: 150e-6 * x, {"quiet": True}, 0, ""),
+        (lambda x: np.where(x.any(1, keepdims=True), 90 * x, 200), {}, 0, "seem to violate"),
+    ],
+)
+def test_a_dead_model_or_a_wrong_unit_fixes_no_finding(model, checks, code, words):
+    replay = nf.fuzz(target_for(lambda x: 150 * x), tests=200).replay(target_for(model, checks=checks))
+    assert replay.exit_code == code
+    assert words in " ".join(replay.doubts + replay.notes)
+    assert bool(replay.doubts) == (code == 3)

@@ -111,7 +111,7 @@ def test_asking_changes_nothing(target, strategy):
     while search.tally.tests < 300:
         search.advance()
     before = {name: array.copy() for name, array in search.strategy.snapshot().items()}
-    first, second = (search.strategy.ask(7, np.random.default_rng(0)).batch for _ in range(2))
+    first, second = (search.strategy.ask(7, np.random.default_rng(0)).batch[:] for _ in range(2))
     assert 1 <= len(first) <= 7
     np.testing.assert_array_equal(first.x, second.x)
     np.testing.assert_equal(search.strategy.snapshot(), before)

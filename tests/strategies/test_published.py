@@ -73,7 +73,7 @@ def test_admission(tmp_path, name, admitted):
     # The seed's ratio is 0.2. These have 0.3, 0.6, 1.2, 1.3 and 1.8.
     children = Batch.of(np.array([[0.15], [0.3], [0.6], [0.65], [0.9]]))
     strategy.tell(children, target.evaluate(children.x), strategy.ask(5, rng).memo, rng)
-    kept, _ = strategy.corpus.get(np.arange(1, len(strategy.corpus)))
+    kept = strategy.corpus.entries[1:]
     assert kept.x.ravel().tolist() == pytest.approx(admitted)
 
 
@@ -101,7 +101,7 @@ def test_a_full_corpus_keeps_its_seeds_and_its_newest():
     corpus = Corpus(Batch.of(np.full((1, 256), -1)), megabytes=3 / 1024)
     for value in range(5):
         corpus.add(Batch.of(np.full((1, 256), value)), np.zeros(1, int))
-    assert sorted(corpus.get(np.arange(len(corpus)))[0].x[:, 0]) == [-1, 2, 3, 4]
+    assert sorted(corpus.entries.x[:, 0]) == [-1, 2, 3, 4]
 
 
 @pytest.mark.parametrize("name", ["keep-all", "kmic"])

@@ -96,6 +96,10 @@ def print_replay(replay: Replay) -> None:
         say(("No verdict:", "bold yellow"), " the run has no findings to replay.")
     elif still:
         say((f"{still:,} of {total:,} findings still violate.", "bold red"))
+    elif replay.doubts:
+        for doubt in replay.doubts:
+            warn(doubt)
+        say(("No verdict:", "bold yellow"), " no finding still violates, but that shows no fix.")
     elif skipped:
         say(
             ("No verdict:", "bold yellow"),
@@ -149,7 +153,7 @@ def replay_facts(replay: Replay) -> dict[str, Any]:
         | {"then": asdict(each.finding.worst), "now": asdict(each.now) if each.now else None}
         for each in replay.findings
     ]
-    return {"exit_code": replay.exit_code, "findings": findings, "notes": replay.notes}
+    return {"exit_code": replay.exit_code, "findings": findings, "notes": replay.notes, "doubts": replay.doubts}
 
 
 def _site_row(site: SiteValue) -> list[Cell]:

@@ -11,8 +11,6 @@ from neurofuzz.compare.intervals import confidence
 from neurofuzz.compare.outcome import CURVES
 from neurofuzz.compare.running import Standing
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-
 
 def write_spreadsheets(standings: Sequence[Standing], folder: Path) -> None:
     wanted = [*metrics.SPENT, *metrics.VIOLATIONS, *metrics.by_limit(standings), *metrics.DIVERSITY, metrics.COVERAGE]
@@ -50,5 +48,4 @@ def _write(path: Path, headings: Sequence[str], rows: Iterable[Sequence[object]]
 
 
 def _inert(cell: object) -> object:
-    """A spreadsheet would run a name such as =SUM(...)."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+    return files.spreadsheet_text(cell) if isinstance(cell, str) else cell

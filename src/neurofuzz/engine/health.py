@@ -31,13 +31,8 @@ def doubts(target: Target, tally: Tally, ledger: Ledger, opening: int) -> list[D
                 "were tried. Give it more."
             )
         ]
-    if not tally.varied and not target.spec.checks.constant:
-        return [
-            Doubt(
-                f"The model's output ignores its input: every signal was the same in all {tally.tests:,} tests. "
-                "Check the model's weights, the input ranges, and which output the signals read."
-            )
-        ]
+    if dead := ignored_input(target, tally):
+        return [dead]
     found = [
         *unit_doubts(target, tally),
         _untried_seeds(target, tally, ledger),
@@ -45,6 +40,15 @@ def doubts(target: Target, tally: Tally, ledger: Ledger, opening: int) -> list[D
         _batch_effect(target, ledger),
     ]
     return [doubt for doubt in found if doubt]
+
+
+def ignored_input(target: Target, tally: Tally) -> Doubt | None:
+    if tally.varied or target.spec.checks.constant:
+        return None
+    return Doubt(
+        f"The model's output ignores its input: every signal was the same in all {tally.tests:,} tests. "
+        "Check the model's weights, the input ranges, and which output the signals read."
+    )
 
 
 def unit_doubts(target: Target, tally: Tally) -> list[Doubt]:

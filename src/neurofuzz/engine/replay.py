@@ -4,12 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from neurofuzz.engine import health
 from neurofuzz.engine.adoption import adopt
+from neurofuzz.engine.tally import Tally
 from neurofuzz.errors import ModelError
 from neurofuzz.limits.sites import SiteValue
+from neurofuzz.mutators.faults import extremes_and_faults
+from neurofuzz.space.batch import Batch
 from neurofuzz.store.evidence import Evidence, Finding
 from neurofuzz.store.summary import NO_VERDICT, NOTHING_FOUND, VIOLATION
+from neurofuzz.target.sizes import default_batch
 from neurofuzz.target.target import Target
+
+_MOST_SEEDS = 100
 
 
 @dataclass(frozen=True)
@@ -27,12 +34,14 @@ class Replayed:
 class Replay:
     findings: list[Replayed]
     notes: list[str]
+    doubts: list[str]  # why keeping the limits on these inputs says nothing
 
     @property
     def exit_code(self) -> int:
         if any(each.violates for each in self.findings):
             return VIOLATION
-        return NOTHING_FOUND if self.findings and all(each.now for each in self.findings) else NO_VERDICT
+        is_whole = self.findings and all(each.now for each in self.findings)
+        return NOTHING_FOUND if is_whole and not self.doubts else NO_VERDICT
 
 
 def replay(evidence: Evidence, target: Target, findings: list[Finding]) -> Replay:
@@ -41,13 +50,31 @@ def replay(evidence: Evidence, target: Target, findings: list[Finding]) -> Repla
         notes.append(f"This is not what the run tested: {change} changed.")
     if dropped := [name for name in evidence.spec.limits if name not in target.spec.limits]:
         notes.append(f"This target lacks limits that the run had: {', '.join(dropped)}.")
-    replayed = []
+    replayed, doubts = [], []
     if findings:
         origins = np.array([finding.origin for finding in findings])
         seeds = np.array([finding.seed for finding in findings])
         batch, inside = adopt(target, evidence.manifest, evidence.stacked(findings), origins, seeds)
         replayed = [_again(target, *each) for each in zip(findings, batch.x, batch.seed, inside, strict=True)]
-    return Replay(replayed, [note for note in notes if note])
+        if all(each.now and not each.violates for each in replayed):
+            doubts, remark = _doubts(target, batch)
+            notes.append(remark)
+    return Replay(replayed, [note for note in notes if note], doubts)
+
+
+def _doubts(target: Target, findings: Batch) -> tuple[list[str], str]:
+    """Those that a search would have, since a dead model or a wrong unit keeps every limit; and any note."""
+    space, tally, size = target.space, Tally(target), default_batch(target)
+    inputs = Batch.join([findings, space.starts()[:_MOST_SEEDS], extremes_and_faults(space)])
+    try:
+        for start in range(0, len(inputs), size):
+            part = space.project(inputs[start : start + size])
+            tally.add(target.evaluate(part.x, None, part.seed))
+    except ModelError as error:
+        return [f"On a seed or an extreme input, {error}."], ""
+    dead = health.ignored_input(target, tally)
+    doubts = [doubt.text for doubt in ([dead] if dead else health.unit_doubts(target, tally))]
+    return doubts, "Some seeds or extreme inputs seem to violate. Search this target too." if tally.violating else ""
 
 
 def _again(target: Target, finding: Finding, row: np.ndarray, seed: int, is_inside: bool) -> Replayed:

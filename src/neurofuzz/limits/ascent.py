@@ -64,7 +64,7 @@ def _path(top: Node) -> list[Node]:
 
 
 def _back(reading: Reading, path: list[Node], weights: np.ndarray) -> dict[str, np.ndarray]:
-    slopes, by_source = {path[0]: weights}, {}
+    slopes, by_source = {path[0]: weights}, dict[str, np.ndarray]()
     for node in path:
         own = slopes.pop(node)
         if node.op == "source":

@@ -223,15 +223,13 @@ def _decided(reading: Reading, tree: Node) -> Array:
     """Truth decides. The score only says by how much, so it is moved to the right side of 1."""
     xp, score = reading.xp, slope.score(reading, tree)
     # A plain ratio that is a number, and nowhere near 1, says the same as the truth would.
-    if slope.is_plain_ratio(reading, tree) and _is_clear_of_one(score, tree.args[0].never_negative):
+    if slope.is_plain_ratio(reading, tree) and _is_clear_of_one(score):
         return score
     truth = reading.value(tree)
     decided = xp.where(truth == 1, xp.fmin(score, reading.floats(1.0)), score.clip(JUST_OVER))
     return xp.where(xp.isnan(truth) | (decided == np.inf), np.nan, decided)
 
 
-def _is_clear_of_one(score: Array, never_negative: bool) -> bool:
+def _is_clear_of_one(score: Array) -> bool:
     below, above, highest = 1 - 2 * ON_THE_BOUND, 1 + 2 * ON_THE_BOUND, score.max()
-    if not (highest < np.inf and (never_negative or score.min() > -np.inf)):
-        return False
-    return bool(highest < below or not ((score >= below) & (score <= above)).any())
+    return bool(highest < below or (highest < np.inf and not ((score >= below) & (score <= above)).any()))

@@ -4,6 +4,7 @@ import csv
 import io
 import math
 
+from neurofuzz.files import spreadsheet_text
 from neurofuzz.report.case import Case
 from neurofuzz.report.text import printable
 
@@ -40,7 +41,4 @@ def render(case: Case) -> str:
 def _cell(value: object) -> object:
     if isinstance(value, float):
         return f"{value:.9g}" if math.isfinite(value) else ""
-    if isinstance(value, str):
-        # A spreadsheet would run such a name as a formula.
-        return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + printable(value)
-    return value
+    return spreadsheet_text(printable(value)) if isinstance(value, str) else value

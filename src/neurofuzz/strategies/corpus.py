@@ -4,9 +4,7 @@ import numpy as np
 
 from neurofuzz.arrays import HOST, beside, host, placed
 from neurofuzz.files import MEGABYTE
-from neurofuzz.mutators import paper
-from neurofuzz.space.batch import Batch, Brood
-from neurofuzz.space.space import Space
+from neurofuzz.space.batch import Batch
 from neurofuzz.state import State, Stateful
 
 FRESH, USED = 0.8, 0.3
@@ -38,13 +36,13 @@ class Corpus(Stateful):
         self._put(entries[last], batch[last])
         self._history[entries], self.weight[entries] = history, FRESH
 
-    def breed(
-        self, entries: np.ndarray, allowed: np.ndarray, space: Space, rng: np.random.Generator
-    ) -> tuple[Brood, np.ndarray]:
-        """A child of each entry, and its history. The children must be made before anything is added."""
-        return paper.mutate(
-            Batch(self._x, self._origin, self._seed), entries, self._history[entries], allowed, space, rng
-        )
+    @property
+    def entries(self) -> Batch:
+        """A view, which `add` may overwrite."""
+        return Batch(self._x, self._origin, self._seed)[: len(self)]
+
+    def history_of(self, entries: np.ndarray) -> np.ndarray:
+        return np.asarray(self._history[entries])
 
     def snapshot(self) -> State:
         return super().snapshot() | {"x": host(self._x[len(self.seeds) : len(self)])}

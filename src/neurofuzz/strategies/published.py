@@ -60,7 +60,8 @@ class Published(Strategy):
             entries = np.full(min(owed, most), self.parent)
         else:
             entries = np.repeat(self._pick(max(1, most // CHILDREN), rng), min(CHILDREN, most))
-        children, history = self.corpus.breed(entries, self.allowed, self.space, rng)
+        pool, history = self.corpus.entries, self.corpus.history_of(entries)
+        children, history = paper.mutate(pool, entries, history, self.allowed, self.space, rng)
         return Proposal(children, self.opening_look, _Litter(entries, history))
 
     def tell(self, batch: Batch, results: Results, memo: Any, rng: np.random.Generator) -> None:

@@ -19,6 +19,8 @@ _FLAT_IN_PLACES = {"floor", "ceil", "where", "minimum", "maximum", "indicator", 
 
 def pulls_on(values: Arrays, limits: Limits, aim: np.ndarray, seed: np.ndarray) -> Arrays:
     """Each row's gradient with respect to `values`, scaled to a size of about 1. No row affects another."""
+    if not values:
+        return {}
     limit_of_row = np.where(aim < limits.sites, limits.limit_of_site[aim % limits.sites], -1)
     pulls = {name: _zeros(each) for name, each in values.items()}
     is_on_host = all(map(on_host, values.values()))
@@ -58,7 +60,9 @@ def _scaled(slopes: dict[Any, Array]) -> dict[Any, Array]:
     """A saturated output can have a slope too small for float32."""
     slopes = {name: finite(slope) for name, slope in slopes.items()}
     sizes = [library(slope).amax(abs(slope).reshape(len(slope), -1), 1) for slope in slopes.values()]
-    largest = reduce(library(sizes[0]).maximum, sizes).clip(1e-300) if sizes else 1
+    if not sizes:
+        return {}
+    largest = reduce(library(sizes[0]).maximum, sizes).clip(1e-300)
     return {name: slope * (1 / largest).reshape(-1, *(1,) * (slope.ndim - 1)) for name, slope in slopes.items()}
 
 
