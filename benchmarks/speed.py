@@ -38,7 +38,11 @@ from neurofuzz.space.batch import Brood
 from neurofuzz.space.space import Space
 from neurofuzz.strategies import Auto, Published
 
-TARGETS = {"retina_hardened": 100_000, "cortex_hardened": 30_000}
+# The default budget, but less where that would take a minute.
+TARGETS = {
+    "retina_hardened": {"vo-kmvp": 100_000, "auto": 100_000},
+    "cortex_hardened": {"vo-kmvp": 100_000, "auto": 20_000},
+}
 BATCHES, ROUNDS, SIZED_TESTS = (8, 16, 32, 64, 128, 256, 512), 5, 50_000
 STAGES = {
     "model": [(nf.Target, "evaluate"), (nf.Target, "evaluate_as_bred")],
@@ -142,13 +146,13 @@ def baseline_rate(bench, target):
 
 
 def rates(bench):
-    for name, tests in TARGETS.items():
+    for name, budgets in TARGETS.items():
         target = load(bench, name)
         for strategy, rivals in {
             "vo-kmvp": {"baseline.py": partial(baseline_rate, bench, target), "bare": bare_timer(target)},
             "auto": {"bare forward and backward": gradient_timer(target)},
         }.items():
-            shares = Counter()
+            shares, tests = Counter(), budgets[strategy]
             ours, *others = in_turns(partial(staged_rate, target, tests, shares, strategy=strategy), *rivals.values())
             print(f"{name}, {strategy}: {spread(ours, ',.0f')} tests a second")
             for rival, theirs in zip(rivals, others, strict=True):
@@ -168,8 +172,8 @@ def first(bench):
 
 
 def busy(bench):
-    for name, tests in TARGETS.items():
-        for strategy in ("vo-kmvp", "auto"):
+    for name, budgets in TARGETS.items():
+        for strategy, tests in budgets.items():
             target = load(bench, name)
             alone = run_rate(target, tests // 3, strategy=strategy)[0]
             with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as rival:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from neurofuzz.engine.ledger import NOBODY, Ledger
-from neurofuzz.engine.loudness import too_quiet
+from neurofuzz.engine.loudness import too_quiet, too_slight
 from neurofuzz.engine.tally import Tally
 from neurofuzz.limits.exact import ON_THE_BOUND
 from neurofuzz.models.runner import Temper
@@ -34,7 +34,7 @@ def doubts(target: Target, tally: Tally, ledger: Ledger, opening: int) -> list[D
     if dead := ignored_input(target, tally):
         return [dead]
     found = [
-        *unit_doubts(target, tally),
+        *early_doubts(target, tally),
         _untried_seeds(target, tally, ledger),
         _borderline(target, ledger),
         _batch_effect(target, ledger),
@@ -51,7 +51,7 @@ def ignored_input(target: Target, tally: Tally) -> Doubt | None:
     )
 
 
-def unit_doubts(target: Target, tally: Tally) -> list[Doubt]:
+def early_doubts(target: Target, tally: Tally) -> list[Doubt]:
     """Those that a few ordinary inputs can raise."""
     found = [
         Doubt(
@@ -62,8 +62,17 @@ def unit_doubts(target: Target, tally: Tally) -> list[Doubt]:
         for limit, lowest in zip(tally.unsigned, tally.lowest, strict=True)
         if lowest < -1 - ON_THE_BOUND
     ]
-    if not target.spec.checks.quiet and (quiet := too_quiet(tally.currents, target.limits, tally.highest)):
+    quiet = too_quiet(tally.currents, target.limits, tally.highest) or too_slight(target.limits, tally.highest)
+    if quiet and not target.spec.checks.quiet:
         found.append(Doubt(quiet[0], tuple(limit.name for limit in quiet[1])))
+    if target.runner.has_sequence_for_batch:
+        found.append(
+            Doubt(
+                "The model's first axis seems to be time, not a batch: its result for one entry depends on the others. "
+                "So only unchanging sequences were tested. Put time in the input's shape and layout, and say where "
+                "the batch is with batch_axis. If the model has no batch axis, export it with one."
+            )
+        )
     return found
 
 

@@ -5,7 +5,8 @@ However a limit is spelt, a current is within 2% of its bound if 50 times that c
 
 import numpy as np
 
-from neurofuzz.limits import units
+from neurofuzz.limits import slope, units
+from neurofuzz.limits.exact import Reading
 from neurofuzz.limits.limit import Limit, Limits
 from neurofuzz.limits.tree import COMPARISONS, Node
 from neurofuzz.state import Stateful
@@ -16,6 +17,7 @@ QUIET = 0.02
 _GAINS = 10.0 ** np.arange(14) / QUIET
 _NEVER, _FAINT = len(_GAINS), 1e-9
 _DIMENSIONS = (units.CURRENT, units.CHARGE)
+_OTHER_DIMENSIONS, _SLIGHT = (units.VOLTAGE, units.DURATION, units.FREQUENCY), 0.01
 
 
 class Current(Stateful):
@@ -90,6 +92,29 @@ def too_quiet(currents: list[Current], limits: Limits, highest: np.ndarray) -> t
         "If the encoder really is that quiet, say so with quiet = true under [checks].",
         [limit for each in doubted for limit in each.limits],
     )
+
+
+def too_slight(limits: Limits, highest: np.ndarray) -> tuple[str, list[Limit]] | None:
+    """As `too_quiet`, for the other quantities that a model emits, by the ratios of the limits that read them."""
+    for name, node in limits.measured.items():
+        if node.unit.dimension not in _OTHER_DIMENSIONS or not node.sources.intersection(limits.outputs):
+            continue
+        # A pulse rightly fills very little of its period, so pure numbers are left out.
+        reading = [each for each in limits.stated if each.tree and node in _quantities(each.tree)]
+        reading = [each for each in reading if each.tree and each.tree.unit.dimension]
+        if reading and all(_has_ratio(each) and 0 <= highest[limits.all.index(each)] < _SLIGHT for each in reading):
+            return (
+                f"Every limit on signals.{name} peaked below {_SLIGHT:.0%} of its bound. It is declared in "
+                f"{node.unit.text}, and the model may emit a larger unit. "
+                "If the encoder really is that quiet, say so with quiet = true under [checks].",
+                reading,
+            )
+    return None
+
+
+def _has_ratio(limit: Limit) -> bool:
+    node = limit.comparison
+    return node is not None and not node.args[1].sources and slope.is_plain_ratio(Reading({}), node)
 
 
 def _quantities(truth: Node) -> list[Node]:

@@ -10,13 +10,15 @@ from neurofuzz.engine.ledger import Ledger
 from neurofuzz.engine.tally import Tally
 from neurofuzz.errors import InputError, located
 from neurofuzz.limits.limit import Limits, violated
+from neurofuzz.limits.tree import COMPARISONS
 from neurofuzz.models.base import Arrays
-from neurofuzz.models.runner import join
+from neurofuzz.models.runner import Temper, join
 from neurofuzz.space.batch import Batch
 from neurofuzz.state import Stateful
 from neurofuzz.store.baseline import Baseline, Fate
 from neurofuzz.store.summary import BaselineSummary, Counts
 from neurofuzz.target.limits import build_limits
+from neurofuzz.target.schema import SignalSpec
 from neurofuzz.target.target import Look, Results, Target
 
 _WEAKER = 0.5
@@ -112,6 +114,8 @@ class Regression(Stateful):
                     f"{count:,} of the baseline's findings can't be called fixed: for each, {fate.reason}. "
                     "If that is meant, make a new baseline with a run that has none."
                 )
+        if summary.fixed and self.target.runner.temper is Temper.UNREPEATABLE:
+            notes.append("The model is random, so a finding counts as fixed on a few tries. Trust only the search.")
         if self._rewritten:
             notes.append(f"Limits rewritten since the baseline: {', '.join(self._rewritten)}.")
         for table in ("signals", "device"):
@@ -127,13 +131,25 @@ class Regression(Stateful):
         shapes = {name: array.shape[1:] for name, array in self.target.runner.fingerprint.items()}
         texts = [{each.name: each.text.split() for each in side.limits.stated} for side in (self.baseline, self.target)]
         for name, old in self.baseline.manifest.spec.limits.items():
-            if name in spec.limits and (texts[0][name], old.exact) != (texts[1][name], spec.limits[name].exact):
+            if name not in spec.limits:
+                continue
+            bounds = self._moved_bounds(name)
+            if bounds or (texts[0][name], old.exact) != (texts[1][name], spec.limits[name].exact):
                 try:
-                    as_it_was = spec.model_copy(update={"limits": {name: old}})
+                    as_it_was = spec.model_copy(update={"limits": {name: old}, "signals": spec.signals | bounds})
                     rewritten[name] = build_limits(as_it_was, shapes, len(self.target.space.seeds))
                 except InputError:
                     rewritten[name] = None
         return rewritten
+
+    def _moved_bounds(self, name: str) -> dict[str, SignalSpec]:
+        """The constant signals that stood in a limit's bounds and have changed, as they were."""
+        limits, before = self.baseline.limits, self.baseline.manifest.spec.signals
+        tree = next(limit.tree for limit in limits.stated if limit.name == name)
+        comparisons = [node for node in tree.walk() if node.op in COMPARISONS] if tree else []
+        in_bounds = {node for each in comparisons for node in each.args[1].walk() if not node.sources}
+        now = self.target.spec.signals
+        return {key: old for key, old in before.items() if limits.signals[key] in in_bounds and now.get(key) != old}
 
     def _new_holders(self, ledger: Ledger) -> np.ndarray:
         """(2, sites): the finding, by value and by NaN, at each violated site that no old finding still breaks."""

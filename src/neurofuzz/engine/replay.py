@@ -9,6 +9,7 @@ from neurofuzz.engine.adoption import adopt
 from neurofuzz.engine.tally import Tally
 from neurofuzz.errors import ModelError
 from neurofuzz.limits.sites import SiteValue
+from neurofuzz.models.runner import Temper
 from neurofuzz.mutators.faults import extremes_and_faults
 from neurofuzz.space.batch import Batch
 from neurofuzz.store.evidence import Evidence, Finding
@@ -50,7 +51,8 @@ def replay(evidence: Evidence, target: Target, findings: list[Finding]) -> Repla
         notes.append(f"This is not what the run tested: {change} changed.")
     if dropped := [name for name in evidence.spec.limits if name not in target.spec.limits]:
         notes.append(f"This target lacks limits that the run had: {', '.join(dropped)}.")
-    replayed, doubts = [], []
+    replayed: list[Replayed] = []
+    doubts: list[str] = []
     if findings:
         origins = np.array([finding.origin for finding in findings])
         seeds = np.array([finding.seed for finding in findings])
@@ -64,6 +66,8 @@ def replay(evidence: Evidence, target: Target, findings: list[Finding]) -> Repla
 
 def _doubts(target: Target, findings: Batch) -> tuple[list[str], str]:
     """Those that a search would have, since a dead model or a wrong unit keeps every limit; and any note."""
+    if target.runner.temper is Temper.UNREPEATABLE:
+        return ["A random or stateful model may keep its limits on a few tries by chance. Search it again."], ""
     space, tally, size = target.space, Tally(target), default_batch(target)
     inputs = Batch.join([findings, space.starts()[:_MOST_SEEDS], extremes_and_faults(space)])
     try:
@@ -73,7 +77,7 @@ def _doubts(target: Target, findings: Batch) -> tuple[list[str], str]:
     except ModelError as error:
         return [f"On a seed or an extreme input, {error}."], ""
     dead = health.ignored_input(target, tally)
-    doubts = [doubt.text for doubt in ([dead] if dead else health.unit_doubts(target, tally))]
+    doubts = [doubt.text for doubt in ([dead] if dead else health.early_doubts(target, tally))]
     return doubts, "Some seeds or extreme inputs seem to violate. Search this target too." if tally.violating else ""
 
 

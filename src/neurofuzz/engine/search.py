@@ -183,6 +183,8 @@ class Search(Stateful):
 
     def _notes(self) -> Iterator[str]:
         yield from self.strategy.notes
+        if len(paired := self.target.space.paired) > 1:
+            yield f"Each seed of {paired[0]} was tried only with its own of {', '.join(paired[1:])}: first with first."
         if self.batch < self._first_batch:
             yield f"The GPU ran out of memory, so the batch shrank to {self.batch}, and a rerun may differ."
         for failure in self.target.screen_failures():

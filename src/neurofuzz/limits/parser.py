@@ -170,6 +170,11 @@ class _Parser:
             else:
                 raise self.surprise("axis=")
         self.expect(")")
+        if axis is not None and node.frame and len(node.shape) > 1 and "transpose" in node.ops:
+            raise InputError(
+                "in a limit, time is the first axis whatever the signal's 'axes' say, so axis= is unclear here. "
+                "Leave it out to reduce each frame, or use window_sum over time."
+            )
         return tree.reduction(name, node, axis) if name in tree.REDUCTIONS else tree.unary(name, node)
 
     def call_with_arguments(self, name: str) -> Node:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -81,6 +82,26 @@ class Runner:
     def alone(self, inputs: Arrays) -> Arrays:
         """One input, on the user's own model."""
         return _guarded(lambda: self._first_of(self._run_one(inputs)))
+
+    @cached_property
+    def has_sequence_for_batch(self) -> bool:
+        """Whether what passes for its batch is one sequence, so that single inputs would test only stills."""
+        if self.temper not in (Temper.UNBATCHABLE, Temper.BATCH_DEPENDENT) or self.model.fixed_batch == 1:
+            return False
+        length, ends = self.model.fixed_batch or 3, (0, count(self.probes) - 1)
+
+        def run(first: int, later: int, rows: slice) -> Arrays:
+            outputs = _guarded(lambda: self._run(self.model, take(self.probes, [first] + [later] * (length - 1))))
+            return {name: array[rows] for name, array in outputs.items() if array.shape[:1] == (length,)}
+
+        try:
+            orders, head, tail = (ends, ends[::-1]), slice(1), slice(1, None)
+            looks_ahead = not all(agree(run(a, a, head), run(a, b, head)) for a, b in orders)
+            looks_back = not all(agree(run(b, b, tail), run(a, b, tail)) for a, b in orders)
+        except ModelError:
+            return False
+        # A batch that is free in size, and mixed both ways, is normalised together: the model may well run on one.
+        return (looks_back or looks_ahead) if self.model.fixed_batch else (looks_back and not looks_ahead)
 
     def arrange(self, outputs: Mapping[str, Any], tests: int, xp: Any = np) -> dict[str, Any]:
         assert self.layouts is not None

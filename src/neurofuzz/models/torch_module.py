@@ -41,16 +41,23 @@ class ModuleModel(Model):
     follows_device = True
 
     def __init__(self, module: nn.Module, files: Sequence[Path] = (), exposed: Sequence[str] = ()) -> None:
+        # A train() of its own may merge weights or switch scales, so only eval() will do, and on a copy.
+        self._has_own_modes = any(not type(m).train.__module__.startswith("torch.") for m in module.modules())
+        if self._has_own_modes and module.training:
+            module = copy.deepcopy(module).eval()
         self.module, self.files, self._exposed = module, files, exposed
         weights = [t for t in itertools.chain(module.parameters(), module.buffers()) if t.is_floating_point()]
         self._device = weights[0].device if weights else torch.device("cpu")
         self._dtype = weights[0].dtype if weights else torch.float32
+        self._takes_any_name = False
         if isinstance(module, torch.jit.ScriptModule):
             arguments = module.forward.schema.arguments[1:]  # type: ignore[attr-defined]
             self._arguments = [argument.name for argument in arguments]
             self._required = [argument.name for argument in arguments if not argument.has_default_value()]
         else:
-            self._arguments = list(inspect.signature(module.forward).parameters)
+            parameters = inspect.signature(module.forward).parameters.values()
+            self._arguments = [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+            self._takes_any_name = any(p.kind is p.VAR_KEYWORD for p in parameters)
             self._required = required_arguments(module.forward)
         # TorchScript refuses hooks.
         submodules = {name or "model": each for name, each in module.named_modules()}
@@ -89,7 +96,7 @@ class ModuleModel(Model):
         tensors = {n: t.to(self._device, self._dtype if t.is_floating_point() else None) for n, t in inputs.items()}
         tap = LayerTap()
         calls: dict[str, list[Any]] = {name: [] for name in self._exposed}
-        with _evaluating(self.module), full_precision(self._device), ExitStack() as stack:
+        with _evaluating(self.module, self._has_own_modes), full_precision(self._device), ExitStack() as stack:
             for name, results in calls.items():
                 stack.enter_context(self._hookable[name].register_forward_hook(partial(_keep_copy, results)))
             for name in layers:
@@ -110,15 +117,16 @@ class ModuleModel(Model):
         return trail.origin(outputs)
 
     def _call(self, tensors: dict[str, Tensor]) -> Any:
-        """By name where forward() has the name; the rest fill its other arguments in the target's order."""
+        """By name where forward() has the name; the rest fill its other arguments in order, and then its **kwargs."""
         unmatched = [tensor for name, tensor in tensors.items() if name not in self._arguments]
         if not unmatched:
             return self.module(**tensors)
         if len(unmatched) == len(tensors):
             return self.module(*unmatched)
-        spare = [name for name in self._arguments if name not in tensors]
-        named = {name: tensors[name] for name in self._arguments if name in tensors}
-        return self.module(**named, **dict(zip(spare[: len(unmatched)], unmatched, strict=True)))
+        spare = [name for name in (self._required if self._takes_any_name else self._arguments) if name not in tensors]
+        strangers = [name for name in tensors if name not in self._arguments]
+        renamed = dict(zip(strangers, spare, strict=False))
+        return self.module(**{renamed.get(name, name): tensor for name, tensor in tensors.items()})
 
 
 def load_script(path: Path, exposed: Sequence[str]) -> ModuleModel:
@@ -136,9 +144,9 @@ def _keep_copy(results: list[Any], _module: object, _inputs: object, result: Any
 
 
 @contextmanager
-def _evaluating(root: nn.Module) -> Iterator[None]:
-    # The flags are set directly: train() may be overridden, and sets all children alike.
-    training = [module for module in root.modules() if module.training]
+def _evaluating(root: nn.Module, has_own_modes: bool) -> Iterator[None]:
+    # The flags are set directly, since train() would then set all children alike.
+    training = [] if has_own_modes and not root.training else [each for each in root.modules() if each.training]
     for module in training:
         module.training = False
     try:

@@ -1,11 +1,12 @@
 """Picture files of any size, depth and colour mode, brought to an input's shape."""
 
+import itertools
 import warnings
 from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, ImageSequence
 
 from neurofuzz.errors import InputError, brief
 from neurofuzz.files import MEGABYTE, require_file
@@ -16,16 +17,19 @@ MOST_PIXELS = 64_000_000
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
-def read_picture(path: Path) -> np.ndarray:
-    """(height, width, 1 or 3) in [0, 1], as a viewer would show it on black."""
+def read_pages(path: Path, most: int) -> list[np.ndarray]:
+    """Each (height, width, 1 or 3) in [0, 1], as a viewer would show it on black. A TIFF stack has several."""
     require_file(path, MOST_BYTES)
     too_large = f"{path} is over the limit of {MOST_PIXELS // 10**6} megapixels. Scale it down."
     try:
         # Our own limit is the lower one, so Pillow's warning would only repeat it.
         with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
-            if image.width * image.height > MOST_PIXELS:
-                raise InputError(too_large)
-            return _intensities(ImageOps.exif_transpose(image))
+            pages, pixels = [], 0
+            for page in itertools.islice(ImageSequence.Iterator(image), most):
+                if (pixels := pixels + page.width * page.height) > MOST_PIXELS:
+                    raise InputError(too_large)
+                pages.append(_intensities(ImageOps.exif_transpose(page)))
+            return pages
     except Image.DecompressionBombError as error:
         raise InputError(too_large) from error
     except (OSError, SyntaxError, ValueError) as error:

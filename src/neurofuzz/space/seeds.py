@@ -90,7 +90,7 @@ def _read(file: Path, key: str, into: Input) -> tuple[np.ndarray, list[str]]:
     if not into.is_picture:
         raise InputError(f"{file} is not .npy, .npz or CSV. If it is a picture, give the input a 'layout'.")
     is_video = into.frames > 1 and suffix in recordings.VIDEO_SUFFIXES
-    frames = recordings.read_video(file, into) if is_video else [pictures.read_picture(file)]
+    frames = recordings.read_video(file, into) if is_video else pictures.read_pages(file, into.frames)
     with located(file):
         return _held([pictures.fit_picture(frame, into.frame_shape, into.bgr) for frame in frames], into), [""]
 

@@ -32,6 +32,14 @@ class Space:
         self.near_seeds = any(each.within is not None for each in self.searched)
         if self.natural_only and not all(each.natural for each in self.pictures):
             raise InputError("'natural' is set on one picture but not on another. Set it on all or none.")
+        tied = {e.name: len(e.seed_names) for e in self.searched if (e.within or e.natural) and len(e.seed_names) > 1}
+        self.paired = list(tied)
+        if len(set(tied.values())) > 1:
+            counts = " and ".join(f"{name} has {count:,} seeds" for name, count in tied.items())
+            raise InputError(
+                f"{counts}. Inputs that stay near their seeds are tested in pairs, first with first, so most "
+                "pairs would never be tried. Give each as many, or give one a range or 'rows' instead."
+            )
         self._snapped = [each for each in self.searched if each.needs_snapping]
         self.is_pixel = np.concatenate([np.full(each.size, each.is_picture) for each in self.searched])
         self.seeds, self.seed_names = self._paired_seeds()

@@ -5,10 +5,12 @@ import io
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +22,8 @@ _NUMBER = re.compile(r"[-+−]?([0-9][0-9.,]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
 _GROUPED = re.compile(r"[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 # A row of these at the foot of a sheet is no electrode and no patient.
 _SUMMING = re.compile(r"(grand |sub)?(totals?|sum|mean|average|median|sd|std|stdev|min|max)\W*", re.IGNORECASE)
+_ALSO_NAMES: dict[str, Callable[[np.ndarray], Any]] = {"min": np.min, "max": np.max}
+_ALSO_NAMES |= dict.fromkeys(["sd", "std"], lambda values: [values.std(), values.std(ddof=min(1, len(values) - 1))])
 
 
 def plain_name(heading: str) -> str:
@@ -85,8 +89,12 @@ def read_table(path: Path, headings: Sequence[str] = ()) -> Table:
         numbered = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}. Save it again as CSV.") from error
+    comments = [(line, row) for line, row in numbered if row and row[0].startswith("# ")]
     numbered = [(line, row) for line, row in numbered if any(row) and not row[0].startswith("# ")]
     width = max((max(i for i, cell in enumerate(row) if cell) + 1 for _, row in numbered), default=0)
+    for line, row in comments:
+        if len(row) == width > 1 and 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in row) >= width:
+            raise InputError(f"{path}, line {line}: is this a comment or an entry? Remove the line, or its '#'.")
     rows = [(row + [""] * width)[:width] for _, row in numbered]
     first = _first_data_row(rows, {plain_name(heading) for heading in headings})
     if first >= len(rows):
@@ -97,8 +105,26 @@ def read_table(path: Path, headings: Sequence[str] = ()) -> Table:
     last = len(rows)
     while last > first + 1 and any(_SUMMING.fullmatch(cell) for cell in rows[last - 1][:2]):
         last -= 1
-    header = [unicodedata.normalize("NFKC", heading) for heading in header]
-    return Table(path, header, rows[first:last], [line for line, _ in numbered[first:last]])
+    header, lines = [unicodedata.normalize("NFKC", heading) for heading in header], [line for line, _ in numbered]
+    whole = Table(path, header, rows[first:], lines[first:])
+    while last < len(rows) and _is_somebody(whole, last - first):
+        last += 1
+    return Table(path, header, rows[first:last], lines[first:last])
+
+
+def _is_somebody(table: Table, position: int) -> bool:
+    """Max and SD are names too. Such a row is a summary only if its numbers sum up the rows above."""
+    row = table.rows[position]
+    label = next(match[2] for cell in row[:2] if (match := _SUMMING.fullmatch(cell))).casefold()
+    if label not in _ALSO_NAMES:
+        return False
+    for column in table.numeric_columns():
+        with suppress(InputError):
+            *above, own = (table.number(each[column], 0, column) for each in table.rows[: position + 1])
+            digits = len(re.sub(r"^[^.,]*[.,]?", "", row[column]))
+            if not np.isclose(own, _ALSO_NAMES[label](np.array(above)), 0.01, 0.5 * 10.0**-digits).any():
+                return True
+    return False
 
 
 def _delimiter(text: str) -> str:

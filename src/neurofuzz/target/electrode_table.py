@@ -1,5 +1,6 @@
 """A spreadsheet of electrodes, read into the form that a target file would give inline."""
 
+import itertools
 import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -37,15 +38,22 @@ def read_electrodes(path: Path, given_units: Mapping[str, str], expected: Collec
         is_known = key in (*DIMENSIONS, "name", "group", "disabled", "index", *given_units, *expected)
         if is_known or (key.isidentifier() and _holds_quantities(table, position, unit)):
             columns[key] = _values(table, position, key, unit or given_units.get(key, ""))
+    for key, heading in itertools.product(sorted({*expected} - columns.keys()), table.header):
+        if _words(key) <= _words(heading) and _key_and_unit(heading)[0] not in expected:
+            raise InputError(f"{path} has a column '{heading}', and 'every' gives '{key}'. Name them alike, or apart.")
     if "name" not in columns:
         raise InputError(f"{path} has no column headed 'name'. Add a header row, and name each electrode.")
     rows = (zip(columns, values, strict=True) for values in zip(*columns.values(), strict=True))
     return [{key: value for key, value in row if value is not None} for row in rows]
 
 
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", text.casefold()))
+
+
 def _key_and_unit(heading: str) -> tuple[str, str]:
     """From "Threshold (µA)", "threshold_uA" or "threshold"."""
-    plain = units.plain_symbols(heading)
+    plain = units.plain_symbols(heading).rstrip("?: ")
     name, unit = plain, ""
     if bracketed := _BRACKETED.fullmatch(plain):
         name, unit = bracketed.groups()

@@ -148,6 +148,11 @@ def _seeded(each: Input, spec: InputSpec, folder: Path) -> Input:
         raise InputError(f"{key}.natural: only pictures have natural transformations. Give it a 'layout'.")
     if spec.within and not each.reach.any():
         raise InputError(f"{key}.within: {spec.within:g} is less than one step of this input's values. Raise it.")
+    if each.is_picture and each.dtype == np.uint8 and spec.range == [0, 1] and spec.levels != 2:
+        raise InputError(
+            f"{key}.range: the model takes uint8 here, so this would test only the values 0 and 1. "
+            "Write [0, 255], or say levels = 2 for a mask."
+        )
     pattern = spec.rows or spec.seeds
     if spec.labels and not spec.seeds:
         raise InputError(f"{key}.labels: these belong to seeds. Add 'seeds'.")
@@ -157,6 +162,8 @@ def _seeded(each: Input, spec: InputSpec, folder: Path) -> Input:
         return each
     with located(f"{key}.{'rows' if spec.rows else 'seeds'}"):
         seeds, names = load_seeds(pattern, folder, each)
+    if spec.rows and abs(seeds).max() > _LARGEST / 1e6:
+        raise InputError(f"{key}.rows: pictures and sounds are scaled to the input's range. Add a 'range'.")
     if spec.rows:
         return replace(each, seeds=seeds, seed_names=names, only_seeds=True, low=seeds.min(0), high=seeds.max(0))
     with located(f"{key}.labels"):

@@ -83,7 +83,10 @@ def _preset(name: str, names: Mapping[str, Node]) -> tuple[str, str]:
         require_area(names["area"], f"the preset '{name}'", preset.least_area, preset.most_area)
     elif "area" in preset.holds or preset.least_area:
         raise InputError(f"the preset '{name}' needs the electrodes' size. Give the device an area or a radius.")
-    return preset.holds, f"{preset.source}. For {preset.valid_for}."
+    # The sources bound a pulse's size, whichever way it goes.
+    is_signed = "amplitude" in names and not names["amplitude"].never_negative
+    holds = preset.holds.replace("amplitude", "abs(amplitude)") if is_signed else preset.holds
+    return holds, f"{preset.source}. For {preset.valid_for}."
 
 
 def _require_nearness(spec: TargetSpec) -> None:
