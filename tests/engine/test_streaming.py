@@ -34,11 +34,9 @@ def test_children_are_the_same_however_their_batch_is_sliced(inputs):
 @pytest.mark.parametrize("strategy", ["auto", "vo-kmvp"])
 def test_a_run_is_the_same_on_any_number_of_threads(tmp_path, monkeypatch, strategy):
     for threads in (1, 5):
-        with spread.ThreadPoolExecutor(threads) as pool:
-            monkeypatch.setattr(spread, "_threads", lambda _, pool=pool: pool)
-            nf.fuzz(
-                DEMO / "retina.toml", out=tmp_path / str(threads), tests=1500, piece=8, strategy=strategy, report=False
-            )
+        monkeypatch.setattr(spread, "_cores", lambda threads=threads: threads)
+        settings = {"tests": 1500, "piece": 8, "strategy": strategy, "report": False}
+        nf.fuzz(DEMO / "retina.toml", out=tmp_path / str(threads), **settings)
     assert_same_run(tmp_path / "1", tmp_path / "5")
 
 

@@ -89,31 +89,31 @@ class Space:
             self._copies[repr(device)] = [placed(array, device) for array in bounds]
         return self._copies[repr(device)]
 
-    def project(self, batch: Batch) -> Batch:
-        """The nearest inputs that lie inside the space. No test reaches a model by another way."""
+    def project(self, batch: Batch, out: Array = None) -> Batch:
+        """The nearest inputs that lie inside the space, in `out` if given. No test reaches a model by another way."""
         if self.natural_only and not np.isin(batch.origin, (Origin.SEED, Origin.NATURAL)).all():
             raise AssertionError("a search left the natural transformations")
         xp, device = library(batch.x), device_of(batch.x)
-        x = self._within_range(batch.x)
+        x = self._within_range(batch.x, out)
         origin, seed = batch.origin, batch.seed
         if self.near_seeds:
             seed = np.where(seed == NO_SEED, np.arange(len(x)) % len(self.seeds), seed).astype(np.int32)
             held = x.clip(*self.box(seed, device))
             if not self.natural_only:
                 origin = np.where(host((held != x).any(1)), Origin.FREE, origin).astype(np.int8)
-            x = held
+            x[:] = held
         x = self._snap(x)
         for columns in (self.columns[each.name] for each in self.searched if each.non_finite):
             x[:, columns] = xp.where(xp.isfinite(batch.x[:, columns]), x[:, columns], batch.x[:, columns])
         return Batch(x, origin, seed)
 
-    def _within_range(self, x: Array) -> Array:
+    def _within_range(self, x: Array, out: Array) -> Array:
         """A copy, with the lowest value in place of NaN."""
         # Clipping to two numbers is twice as fast as to two rows.
-        if self._one_range and on_host(x) and not np.isnan((held := x.clip(*self._one_range)).max(initial=0)):
-            return held
+        if self._one_range and on_host(x) and not np.isnan(x.max(initial=0)):
+            return x.clip(*self._one_range, out=out)
         xp, (low, high) = library(x), self._bounds(device_of(x))[:2]
-        held = xp.fmax(x, low)
+        held = xp.fmax(x, low, out=out)
         return xp.fmin(held, high, out=held)
 
     def _snap(self, x: Array) -> Array:

@@ -45,19 +45,38 @@ class Spread:
             self._piece, self._workers = before
 
     def map(self, target: "Target", job: Job, *columns: Array) -> Seen:
-        return self.stream(target, job, len(columns[0]), lambda rows: [each[rows] for each in columns])
-
-    def stream(self, target: "Target", job: Job, tests: int, piece_of: Callable[[slice], Piece]) -> Seen:
-        """Threads start on each piece as soon as it is made. All are made, on this thread, even if one fails."""
-        self._piece = self._piece or default_piece(target)
-        # Even pieces, so that no thread is left with a sliver.
-        count = math.ceil(tests / self._piece)
-        pieces = (piece_of(slice(tests * at // count, tests * (at + 1) // count)) for at in range(count))
+        pieces = [[each[rows] for each in columns] for rows in self._cuts(target, len(columns[0]))]
         if self._workers:
-            return joined(self._workers.run(job, list(pieces)))
-        if target.runner.model.is_thread_safe and target.runner.temper is not Temper.UNREPEATABLE:
-            return joined(_threads(os.getpid()).map(lambda piece: job(target, *piece), pieces))
-        return joined(job(target, *piece) for piece in list(pieces))
+            return joined(self._workers.run(job, pieces))
+        run = _threads(os.getpid(), _cores()).map if _is_threaded(target) else map
+        return joined(run(lambda piece: job(target, *piece), pieces))
+
+    def stream(self, target: "Target", job: Job, x: Array, fill: Callable[[slice], None]) -> Seen:
+        """As `map`, of rows that this thread fills while the others run those that it has filled.
+
+        It then joins them, from the far end: one thread more than there are cores would cost a tenth of the rate.
+        Every row is filled, even if the job fails.
+        """
+        if self._workers or not _is_threaded(target) or _cores() == 1:
+            fill(slice(0, len(x)))
+            return self.map(target, job, x)
+        helpers, sent, own = _threads(os.getpid(), _cores() - 1), [], []
+        try:
+            for rows in self._cuts(target, len(x)):
+                fill(rows)
+                sent.append((rows, helpers.submit(job, target, x[rows])))
+            while sent and sent[-1][1].cancel():
+                own.append(job(target, x[sent.pop()[0]]))
+            return joined([*(future.result() for _, future in sent), *reversed(own)])
+        finally:
+            for _, future in sent:
+                future.cancel()
+
+    def _cuts(self, target: "Target", tests: int) -> list[slice]:
+        """Even, so that no thread is left with a sliver."""
+        self._piece = self._piece or default_piece(target)
+        count = math.ceil(tests / self._piece)
+        return [slice(tests * at // count, tests * (at + 1) // count) for at in range(count)]
 
 
 def joined(parts: Iterable[Seen]) -> Seen:
@@ -65,8 +84,15 @@ def joined(parts: Iterable[Seen]) -> Seen:
     return join(outputs), join(extras)
 
 
+def _is_threaded(target: "Target") -> bool:
+    return target.runner.model.is_thread_safe and target.runner.temper is not Temper.UNREPEATABLE
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 @cache
-def _threads(_process: int) -> ThreadPoolExecutor:
+def _threads(_process: int, count: int) -> ThreadPoolExecutor:
     """By process, since a fork inherits no threads."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return ThreadPoolExecutor(cores, "neurofuzz")
+    return ThreadPoolExecutor(count, "neurofuzz")

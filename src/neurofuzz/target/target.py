@@ -56,12 +56,11 @@ class Target:
     def evaluate_as_bred(self, brood: Brood, batch: Batch) -> Results:
         """`evaluate`, on the model's own runtime. The rows are projected into `batch` as they are made."""
 
-        def piece_of(rows: slice) -> list[np.ndarray]:
-            part = self.space.project(brood[rows])
-            batch.x[rows], batch.origin[rows], batch.seed[rows] = part.x, part.origin, part.seed
-            return [part.x]
+        def fill(rows: slice) -> None:
+            part = self.space.project(brood[rows], batch.x[rows])
+            batch.origin[rows], batch.seed[rows] = part.origin, part.seed
 
-        outputs, _ = self.spread.stream(self, _on_own_runtime, len(brood), piece_of)
+        outputs, _ = self.spread.stream(self, _on_own_runtime, batch.x, fill)
         return self.results_of(batch.x, outputs | self._of_seeds(batch.x, batch.seed))
 
     def evaluate_alone(self, row: np.ndarray, seed: int | None = None) -> Results:
