@@ -1,6 +1,6 @@
 """How much of a run's time is the model's. Each line compares rates that are measured in this one run.
 
-usage: python benchmarks/speed.py BENCH [rates] [first] [busy] [size] [long]
+usage: python benchmarks/speed.py BENCH [rates] [steady] [first] [busy] [size] [long]
 
 BENCH holds targets/, models/ and baseline.py. A run is timed from its first test to its verdict, with its
 checkpoints and confirmations. Rivals are timed in turns, and a ratio is the median of five rounds, with its range.
@@ -160,6 +160,13 @@ def rates(bench):
             print("  " + ", ".join(f"{stage} {share:.0%}" for stage, share in shares.items()), flush=True)
 
 
+def steady(bench, tests=500_000):
+    """Long enough that the first small batches, and confirming the findings, no longer show."""
+    target = load(bench, "retina_hardened")
+    ours, bare = in_turns(lambda: run_rate(target, tests)[0], gradient_timer(target))
+    print(f"retina_hardened, auto, {tests:,} tests: {spread(ours / bare, '.2f')} times bare forward and backward")
+
+
 def first(bench):
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "neurofuzz", "run", bench / "targets/cortex_plain.toml", "--out", folder]
@@ -231,7 +238,7 @@ def long(bench, millions=10):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (rates, first, busy, size, long)}
+    parts = {part.__name__: part for part in (rates, steady, first, busy, size, long)}
     if len(sys.argv) < 2 or not parts.keys() >= set(sys.argv[2:]):
         sys.exit(__doc__)
     for wanted in sys.argv[2:] or parts:
