@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,14 @@ from neurofuzz.target.target import Results, Target
 _FIRST_BATCH = 10
 # Shares of the tests that confirmations may add: during the run, and by its end.
 _CONFIRMING_SHARE, _SETTLING_SHARE, _FREE_CONFIRMATIONS = 0.01, 0.035, 20
+
+
+class _Screened(NamedTuple):
+    batch: Batch  # as it was run
+    results: Results
+    memo: Any
+    is_exact: bool  # on the model's own runtime
+    extra_calls: int  # of the model, beyond the tests
 
 
 class Search(Stateful):
@@ -79,7 +87,7 @@ class Search(Stateful):
         while True:
             rng = np.random.default_rng([self.settings.seed, self.step])
             try:
-                batch, proposal, results, extra_calls = self._screened(done, replaying, rng)
+                batch, results, memo, is_exact, extra_calls = self._screened(done, replaying, rng)
                 break
             except Exception as error:
                 if self.batch == 1 or not is_out_of_device_memory(error):
@@ -90,11 +98,11 @@ class Search(Stateful):
             if replaying:
                 replaying.add(done, batch, results)
                 self.ledger.confirmations += extra_calls
-            self.ledger.offer(batch, results, done + 1, proposal.look is None, rng)
+            self.ledger.offer(batch, results, done + 1, is_exact, rng)
             self.tally.add(results)
             if 0 <= (seed := done - self.opening + len(self._seeds)) < len(self._seeds):
                 self.tally.add_seeds(seed, results)
-            self.strategy.tell(batch, results, proposal.memo, rng)
+            self.strategy.tell(batch, results, memo, rng)
             self.step += 1
             self.seconds += time.perf_counter() - began
             if self.tally.tests >= self.tally.next_mark or self.is_spent:
@@ -161,10 +169,7 @@ class Search(Stateful):
     def measurements(self, ledger: Ledger) -> Arrays:
         return self.tally.measurements() | (self.regression.measurements(ledger) if self.regression else {})
 
-    def _screened(
-        self, done: int, replaying: Regression | None, rng: np.random.Generator
-    ) -> tuple[Batch, Proposal, Results, int]:
-        """The next proposal as it was run, its results, and any model calls beyond its tests."""
+    def _screened(self, done: int, replaying: Regression | None, rng: np.random.Generator) -> _Screened:
         proposal = self._propose(done, self._most_after(done), rng)
         look = proposal.look or (self._screen.outputs if self._screen and done >= self.opening else None)
         extra_calls, space = 0, self.target.space
@@ -179,7 +184,7 @@ class Search(Stateful):
                 results = self.target.evaluate(batch.x, look, batch.seed)
         # Scored here, where running out of memory can still be undone.
         _ = results.limit_scores
-        return batch, Proposal(batch, look, proposal.memo), results, extra_calls
+        return _Screened(batch, results, proposal.memo, look is None, extra_calls)
 
     def _notes(self) -> Iterator[str]:
         yield from self.strategy.notes

@@ -25,12 +25,13 @@ def default_batch(target: "Target", device: str = HOST, learns_little: bool = Fa
     One that learns little from each test can spread the cost of a step over more of them.
     """
     size, sites = target.space.size, target.limits.sites
-    batch = int(np.clip(_BATCH_ELEMENTS // max(size, sites), 4, _LARGEST_BATCH))
+    more = 2 if learns_little else 1
+    batch = int(np.clip(_BATCH_ELEMENTS // max(size, sites), 4, _LARGEST_BATCH)) * more
     if not device.startswith(HOST):
-        return batch * _LARGER_ON_A_GPU * (2 if learns_little else 1)
-    if learns_little:
+        return batch * _LARGER_ON_A_GPU
+    if learns_little and target.runner.model.is_thread_safe and not _is_heavy(target):
         fitting = min(_STREAMED_ELEMENTS // size, _CACHED_SCORES // sites)
-        return int(np.clip(fitting, 8, 2 * _LARGEST_BATCH * _lightness(target)))
+        return int(np.clip(fitting, 8, _LARGEST_BATCH * more * _lightness(target)))
     return batch * _lightness(target)
 
 
