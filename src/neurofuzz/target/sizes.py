@@ -17,6 +17,7 @@ _STREAMED_ELEMENTS, _CACHED_SCORES = 7 * 2**20, 2**19
 # Small enough that a convolution's activations stay in the cache.
 _PIECE_ELEMENTS, _LARGEST_PIECE, _WHOLE_BATCH = 400_000, 128, 65536
 _HEAVY_BYTES, _HEAVY_PIECE = 16 * MEGABYTE, 16
+FEW_INPUTS = 64
 
 
 def default_batch(target: "Target", device: str = HOST, learns_little: bool = False) -> int:
@@ -46,8 +47,11 @@ def default_piece(target: "Target", has_workers: bool = False) -> int:
 
 
 def _lightness(target: "Target") -> int:
-    """A small dense model is so cheap that the fixed cost of a step shows, unless it gets twice the tests."""
-    return 2 if target.runner.model.is_dense and not _is_heavy(target) else 1
+    """A small dense model is so cheap that the fixed cost of a step shows, unless it gets twice the tests.
+
+    With few inputs the ground is rugged, and a search needs its steps more than it needs the speed.
+    """
+    return 2 if target.runner.model.is_dense and target.space.size > FEW_INPUTS and not _is_heavy(target) else 1
 
 
 def _is_heavy(target: "Target") -> bool:

@@ -18,13 +18,13 @@ from neurofuzz.strategies.auto.slopes import Slopes
 from neurofuzz.strategies.auto.variety import Crossing, Generation, Mutation, PaperMutations
 from neurofuzz.strategies.auto.walkers import Walkers
 from neurofuzz.strategies.base import Proposal, Setting, Strategy
+from neurofuzz.target.sizes import FEW_INPUTS
 from neurofuzz.target.target import Results
 
 METHODS = (
     *("gradient", "creep", "patches", "slopes", "walkers", "cross"),
     *("natural", "paper", "generate", "bytes", "time"),
 )
-_FEW_INPUTS = 64
 
 
 class Auto(Strategy):
@@ -85,7 +85,7 @@ class Auto(Strategy):
             except NoNetwork as reason:
                 self.notes = [f"The search used no gradients, because {reason}."]
         is_per_seed = bool((elites.seed_of_site >= 0).any())
-        walks = is_per_seed or space.size <= _FEW_INPUTS
+        walks = is_per_seed or space.size <= FEW_INPUTS
         claims["walkers"] = Claim(
             Walkers(space, elites, setting.host_batch), 0.08 if walks else 0.005, 3 if walks else 0.1
         )
