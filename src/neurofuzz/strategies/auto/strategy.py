@@ -74,7 +74,7 @@ class Auto(Strategy):
             return claims | {"patches": Claim(Patches(space, elites), 0.02, 0.1)}
         claims["generate"] = Claim(Generation(space), variety if len(space.seeds) else max(variety, 0.04), 0.1)
         if space.pictures and space.numbers:
-            claims["cross"] = Claim(Crossing(space, elites), 0.05, 1)
+            claims["cross"] = Claim(Crossing(space, elites), 0.15, 1)
         if timed := [each for each in space.searched if each.frames > 1]:
             claims["time"] = Claim(Mutation(space, elites, temporal.move, timed), 0.1, 1)
         if wants_gradient:
