@@ -141,8 +141,9 @@ class Screen:
                 roots.append((hazards, pull))
             slopes: Sequence[Tensor | None] = [None] * len(leaves)
             if roots:
-                tensors, weights = zip(*roots, strict=True)
-                slopes = torch.autograd.grad(tensors, list(leaves.values()), weights, allow_unused=True)
+                # Given the pulls themselves, PyTorch would spend half a second importing SymPy.
+                heights = [(tensor * pull).sum() for tensor, pull in roots]
+                slopes = torch.autograd.grad(heights, list(leaves.values()), allow_unused=True)
         by_input = {n: slope.reshape(len(x), -1) for n, slope in zip(leaves, slopes, strict=True) if slope is not None}
         parts = [
             beside(by_input[name].float(), x) if name in by_input else library(x).zeros_like(x[:, columns])
