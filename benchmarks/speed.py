@@ -161,7 +161,7 @@ def rates(bench):
 
 
 def steady(bench, tests=500_000):
-    """Long enough that the first small batches, and confirming the findings, no longer show."""
+    """In a long run, the first small batches and the confirmations count for less."""
     target = load(bench, "retina_hardened")
     ours, bare = in_turns(lambda: run_rate(target, tests)[0], gradient_timer(target))
     print(f"retina_hardened, auto, {tests:,} tests: {spread(ours / bare, '.2f')} times bare forward and backward")
