@@ -5,8 +5,7 @@ However a limit is spelt, a current is within 2% of its bound if 50 times that c
 
 import numpy as np
 
-from neurofuzz.limits import slope, units
-from neurofuzz.limits.exact import Reading
+from neurofuzz.limits import units
 from neurofuzz.limits.limit import Limit, Limits
 from neurofuzz.limits.tree import COMPARISONS, Node
 from neurofuzz.state import Stateful
@@ -102,7 +101,9 @@ def too_slight(limits: Limits, highest: np.ndarray) -> tuple[str, list[Limit]] |
         # A pulse rightly fills very little of its period, so pure numbers are left out.
         reading = [each for each in limits.stated if each.tree and node in _quantities(each.tree)]
         reading = [each for each in reading if each.tree and each.tree.unit.dimension]
-        if reading and all(_has_ratio(each) and 0 <= highest[limits.all.index(each)] < _SLIGHT for each in reading):
+        if reading and all(
+            each.has_constant_ceiling and 0 <= highest[limits.all.index(each)] < _SLIGHT for each in reading
+        ):
             return (
                 f"Every limit on signals.{name} peaked below {_SLIGHT:.0%} of its bound. It is declared in "
                 f"{node.unit.text}, and the model may emit a larger unit. "
@@ -110,11 +111,6 @@ def too_slight(limits: Limits, highest: np.ndarray) -> tuple[str, list[Limit]] |
                 reading,
             )
     return None
-
-
-def _has_ratio(limit: Limit) -> bool:
-    node = limit.comparison
-    return node is not None and not node.args[1].sources and slope.is_plain_ratio(Reading({}), node)
 
 
 def _quantities(truth: Node) -> list[Node]:

@@ -5,7 +5,6 @@ import numpy as np
 from neurofuzz.arrays import host
 from neurofuzz.engine.loudness import currents_of
 from neurofuzz.limits import slope, units
-from neurofuzz.limits.exact import Reading
 from neurofuzz.limits.limit import SEED_INDEX, Limit, Limits
 from neurofuzz.models.base import Arrays
 from neurofuzz.state import Stateful
@@ -104,8 +103,7 @@ def _unsigned_ceilings(limits: Limits) -> list[Limit]:
         for limit in limits.stated
         if limit.tree
         and limit.tree.unit.dimension in units.MAGNITUDES
-        and not any(bound.sources for bound in limit.tree.args[1:])
-        and slope.is_plain_ratio(Reading({}), limit.tree)
+        and limit.has_constant_ceiling
         and not (value := limit.tree.args[0]).never_negative
         and value.ops.isdisjoint(("-", "negate"))
         and magnitudes.isdisjoint(value.walk())

@@ -30,10 +30,10 @@ def sparse_gradient(
 @lru_cache
 def _local(limit: Limit) -> Local | None:
     tree = limit.tree
-    if not tree or tree.frame or tree.op not in ("<=", "<") or limit.seeds or tree.args[1].sources:
+    if not tree or tree.frame or limit.seeds or not tree.varies or not limit.has_constant_ceiling:
         return None
     try:
-        return Local(tree.args[0], tree.shape) if tree.varies and slope.is_plain_ratio(Reading({}), tree) else None
+        return Local(tree.args[0], tree.shape)
     except NotLocal:
         return None
 

@@ -71,6 +71,12 @@ class Limit:
     def is_upper_bound(self) -> bool:
         return self.tree is not None and self.tree.op in ("<=", "<")
 
+    @property
+    def has_constant_ceiling(self) -> bool:
+        """Whether it is a value under a positive bound that neither an input nor a seed changes."""
+        node = self.comparison
+        return node is not None and not node.args[1].sources and slope.is_plain_ratio(Reading({}), node)
+
     def by_site(self, array: Any) -> Any:
         """(tests, *tree.shape) -> (tests, rivals, sites), where the worst of its rivals stands for a site."""
         assert self.tree is not None

@@ -90,16 +90,17 @@ class Runner:
             return False
         length, ends = self.model.fixed_batch or 3, (0, count(self.probes) - 1)
 
-        def run(first: int, later: int, rows: slice) -> Arrays:
+        def run(first: int, later: int) -> Arrays:
             outputs = _guarded(lambda: self._run(self.model, take(self.probes, [first] + [later] * (length - 1))))
-            return {name: array[rows] for name, array in outputs.items() if array.shape[:1] == (length,)}
+            return {name: array for name, array in outputs.items() if array.shape[:1] == (length,)}
 
         try:
-            orders, head, tail = (ends, ends[::-1]), slice(1), slice(1, None)
-            looks_ahead = not all(agree(run(a, a, head), run(a, b, head)) for a, b in orders)
-            looks_back = not all(agree(run(b, b, tail), run(a, b, tail)) for a, b in orders)
+            runs = {(first, later): run(first, later) for first in ends for later in ends}
         except ModelError:
             return False
+        orders, head, tail = (ends, ends[::-1]), [0], list(range(1, length))
+        looks_ahead = not all(agree(take(runs[a, a], head), take(runs[a, b], head)) for a, b in orders)
+        looks_back = not all(agree(take(runs[b, b], tail), take(runs[a, b], tail)) for a, b in orders)
         # A batch that is free in size, and mixed both ways, is normalised together: the model may well run on one.
         return (looks_back or looks_ahead) if self.model.fixed_batch else (looks_back and not looks_ahead)
 

@@ -129,9 +129,7 @@ class Space:
                 flat = x[:, self.columns[name]]
             else:
                 flat = library(x).broadcast_to(beside(each.value, x), (len(x), each.size))
-            arrays[name] = (cast if copy or each.value is not None else laid_out)(flat, each.dtype).reshape(
-                len(x), *each.shape
-            )
+            arrays[name] = (cast if copy else laid_out)(flat, each.dtype).reshape(len(x), *each.shape)
         return arrays
 
     def flatten(self, arrays: Mapping[str, np.ndarray]) -> np.ndarray:
