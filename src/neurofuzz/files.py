@@ -12,6 +12,18 @@ from neurofuzz.errors import InputError
 MEGABYTE = 2**20
 
 
+def user_path(folder: Path, name: str | Path) -> Path:
+    """A path as a user typed it: relative to `folder`, with ~ for a home folder."""
+    try:
+        path = folder / Path(name).expanduser()
+        path.exists()
+    except RuntimeError:
+        raise InputError(f"'{name}' starts with the home folder of an unknown user. Write the full path.") from None
+    except OSError as error:
+        raise InputError(f"'{str(name)[:80]}' can't be opened ({error.strerror}). Check the path.") from None
+    return path
+
+
 def require_file(path: Path, most_bytes: int) -> None:
     if not path.is_file():
         problem = "is not a file" if path.exists() else "does not exist"

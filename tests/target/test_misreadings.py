@@ -76,7 +76,7 @@ def test_an_estimate_finds_the_likeliest_electrode_however_the_limit_is_spelt(tm
 
 @pytest.mark.parametrize(
     ("foot", "rows"),
-    [("SD,90,3", 4), ("Max,25,3", 4), ("SD,10,1.0", 3), ("Max,30,3", 3), ("Max,25,3\nMean,21,2\nSD,1,1", 4)],
+    [("SD,90,3", 4), ("Max,25,3", 4), ("P4,40,4\nMin,25,3", 5)],
 )
 def test_initials_are_not_taken_for_a_summary(tmp_path, foot, rows):
     (tmp_path / "p.csv").write_text(f"id,threshold,gain\nAB,10,1\nCD,20,2\nEF,30,3\n{foot}\n")

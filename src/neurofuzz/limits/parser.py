@@ -20,6 +20,7 @@ _TOKEN = re.compile(
     r"|(?P<name>[^\W\d]\w*|%|°)"
     r"|(?P<symbol><=|>=|==|!=|\.\.\.|\S)"
 )
+_WITH_COMMA = re.compile(r"[0-9._]+,[0-9][0-9.,]*")
 _BINDING = {"or": 1, "and": 2, **dict.fromkeys(tree.COMPARISONS, 4), "+": 5, "-": 5, "*": 6, "/": 6, "^": 8}
 _NOT_BINDING, _SIGN_BINDING = 3, 7
 
@@ -120,9 +121,9 @@ class _Parser:
 
     def quantity(self) -> Node:
         number = self.take()
-        if digits := re.match(r"[0-9._]+,[0-9][0-9.,]*", self.text[number.start :]):
+        if digits := _WITH_COMMA.match(self.text, number.start):
             raise InputError(
-                f"the comma in '{digits[0]}' is ambiguous. Write decimals with a point, "
+                f"the comma in '{digits[0][:40]}' is ambiguous. Write decimals with a point, "
                 "thousands with no separator, and a space after a comma between arguments."
             )
         if self.peek().kind != "name" or self.peek().text in KEYWORDS:

@@ -1,8 +1,9 @@
 """Physical units. Every value inside a limit is held in SI; a Unit says how to show it."""
 
+import math
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 import pint
 
@@ -114,6 +115,18 @@ def is_unit(word: str) -> bool:
     return _simple_unit(word.rstrip("0123456789")) is not None
 
 
+def with_usual_case(text: str) -> str:
+    """For the unit in a heading that is typed in capitals or in small letters: "UM" is um, and "ua" is uA."""
+    # Whether "mohm" is mega or milli can't be told.
+    usual = {unit.casefold(): unit for unit in _COMMON} | ({"mohm": "Mohm"} if text.startswith("M") else {})
+
+    def respelled(word: re.Match[str]) -> str:
+        return word[0] if is_unit(word[0]) else usual.get(plain_symbols(word[0].casefold()), word[0])
+
+    return re.sub(r"[^\W\d_]+", respelled, plain_symbols(text))
+
+
+@lru_cache(maxsize=256)
 def parse_unit(text: str) -> Unit:
     """Reads "uA", "µC/cm²" or "1"."""
     plain = plain_symbols(text).strip()
@@ -129,6 +142,8 @@ def parse_unit(text: str) -> Unit:
         scale *= unit.scale**power
         dimension = combine(dimension, unit.dimension, power)
         position = factor.end()
+    if not 0 < scale < math.inf:
+        raise InputError(f"'{text[:40]}' is too large or too small a unit. Write one such as uA.")
     return Unit("" if plain == "1" else plain, scale, dimension)
 
 

@@ -20,7 +20,7 @@ def extremes_and_faults(space: Space) -> Batch:
         return _number_extremes(space, space.seeds[:1])
     start = space.starts()[:1]
     parts = [_corners(space), _number_extremes(space, start)]
-    for each in space.pictures:
+    for each in (each for each in space.pictures if not each.only_seeds):
         cards = np.stack(list(_test_cards(*each.frame_shape)))[:, None].repeat(each.frames, 1)
         parts.append(_with(start, space, each, each.from_pictures(cards), Origin.CAMERA, NO_SEED))
         if each.seeds is not None:
@@ -30,7 +30,7 @@ def extremes_and_faults(space: Space) -> Batch:
                 faulty = each.from_pictures(np.stack(list(_faults_of(frames))))
                 parts.append(_with(base, space, each, faulty, Origin.CAMERA, seed))
     for each in space.searched:
-        if each.frames > 1:
+        if each.frames > 1 and not each.only_seeds:
             origin = Origin.CAMERA if each.is_picture else Origin.FREE
             parts.append(_with(start, space, each, temporal.test_signals(each), origin, NO_SEED))
         if each.non_finite:

@@ -9,6 +9,7 @@ import numpy as np
 from neurofuzz.arrays import Array, beside, host, library, permuted
 
 END_OF_FILE = -1
+_CACHED_ELEMENTS = 2**17
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,11 @@ class Input:
     @property
     def is_sound(self) -> bool:
         return "T" in self._sizes and not self.is_picture
+
+    @property
+    def is_tied_to_seeds(self) -> bool:
+        """Whether the seeds set the space that is tested, and are not just places to start."""
+        return self.only_seeds or self.natural or self.within is not None
 
     @property
     def frames(self) -> int:
@@ -108,13 +114,36 @@ class Input:
 
     def _nearest_listed(self, rows: np.ndarray) -> np.ndarray:
         if self.boxes is not None:
-            held = np.clip(rows[:, None], self.boxes[:, 0], self.boxes[:, 1])
-            distance = (abs(held - rows[:, None]) / np.where(self.span > 0, self.span, 1)).sum(2)
-            return np.asarray(held[np.arange(len(rows)), distance.argmin(1)])
+            nearest = self.boxes[self._nearest_box(rows)]
+            return np.asarray(np.clip(rows, nearest[:, 0], nearest[:, 1]))
+        assert self.seeds is not None
+        return np.asarray(self.seeds[self.nearest_seed(rows)])
+
+    def nearest_seed(self, rows: np.ndarray) -> np.ndarray:
+        """(rows,): the index of the closest of this input's own seeds."""
         assert self.seeds is not None
         table = self.to_unit(self.seeds).astype(np.float64)
-        distance = (table**2).sum(1) - 2 * self.to_unit(rows) @ table.T
-        return np.asarray(self.seeds[distance.argmin(1)])
+        return np.asarray(((table**2).sum(1) - 2 * self.to_unit(rows) @ table.T).argmin(1))
+
+    def _nearest_box(self, rows: np.ndarray) -> np.ndarray:
+        """(rows,). A few rows at a time, so that thousands of boxes stay in the cache."""
+        low, high = self._box_ends
+        weights = 1 / np.where(self.span > 0, self.span, 1)
+        nearest, step = np.empty(len(rows), int), max(1, _CACHED_ELEMENTS // low.size)
+        for start in range(0, len(rows), step):
+            part = rows[start : start + step, :, None]
+            gaps = np.maximum(part, low)
+            np.minimum(gaps, high, out=gaps)
+            gaps -= part
+            nearest[start : start + step] = (weights @ np.abs(gaps, out=gaps)).argmin(1)
+        return nearest
+
+    @cached_property
+    def _box_ends(self) -> np.ndarray:
+        """(2, size, boxes), with the longer of the last two axes contiguous."""
+        assert self.boxes is not None
+        ends = self.boxes.transpose(1, 2, 0)
+        return np.ascontiguousarray(ends) if len(self.boxes) > self.size else ends
 
     @cached_property
     def reach(self) -> np.ndarray:

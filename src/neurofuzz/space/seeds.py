@@ -1,8 +1,10 @@
 """Seeds from a folder, a glob, pictures, NumPy files or CSV, as rows inside an input's range."""
 
 import glob
+import itertools
 import math
 import os
+import re
 import zipfile
 import zlib
 from pathlib import Path
@@ -10,20 +12,24 @@ from pathlib import Path
 import numpy as np
 
 from neurofuzz.errors import InputError, brief, located
-from neurofuzz.files import MEGABYTE, require_file
+from neurofuzz.files import MEGABYTE, require_file, user_path
 from neurofuzz.space import pictures, recordings
 from neurofuzz.space.inputs import Input, file_row
-from neurofuzz.space.tables import read_table
+from neurofuzz.space.tables import Table, plain_name, read_table
 
 MOST_BYTES = 1024 * MEGABYTE
 _ARRAYS, _TABLES = (".npy", ".npz"), (".csv", ".tsv")
 _ROUNDING = 1e-6
+_NOTES = re.compile(
+    r"(readme|licen[cs]e|labels|notes|metadata|thumbs|desktop)\b.*|.*\.(md|toml|py|onnx)", re.IGNORECASE
+)
+_TEXT = (".txt", ".json", ".yaml", ".yml", ".xml", ".pdf", *_TABLES)
 
 
 def load_seeds(pattern: str, folder: Path, into: Input) -> tuple[np.ndarray, tuple[str, ...]]:
     """(seeds, size) and a name for each."""
     name, key = file_and_key(pattern)
-    path = folder / Path(name).expanduser()
+    path = user_path(folder, name)
     blocks, names = [], []
     for file in _files(path, folder, name, into):
         name = file.name if file == path else Path(os.path.relpath(file, path if path.is_dir() else folder)).as_posix()
@@ -44,9 +50,11 @@ def _files(path: Path, folder: Path, pattern: str, into: Input) -> list[Path]:
     if path.is_file():
         return [path]
     if path.is_dir():
-        found = [file.relative_to(path) for file in path.rglob("*")]
+        # Unlike rglob, this follows links to folders.
+        found = [Path(name) for name in glob.glob("**", root_dir=path, recursive=True)]  # noqa: PTH207
         root = path
     elif glob.has_magic(pattern):
+        pattern = str(Path(pattern).expanduser())
         found = [Path(name) for name in glob.glob(pattern, root_dir=folder, recursive=True)]  # noqa: PTH207
         root = folder
     else:
@@ -62,10 +70,24 @@ def _files(path: Path, folder: Path, pattern: str, into: Input) -> list[Path]:
         [file for file in shown if file.is_file()] if into.encoded else photos + (arrays if photos else arrays + tables)
     )
     if files:
+        _refuse_left_out(sorted({*shown} - {*files}), into)
         return sorted(files)
     kinds = "PNG, JPEG, TIFF, .npy, .npz or CSV" if into.is_picture else ".npy, .npz or CSV"
     layout = "" if into.is_picture else " Pictures need the input to have a 'layout'."
     raise InputError(f"{path} holds no seeds. Add {kinds} files, or remove the key.{layout}")
+
+
+def _refuse_left_out(others: list[Path], into: Input) -> None:
+    """Where the seeds set the space, a file that is passed over would be a part of it that is never tested."""
+    if not into.is_tied_to_seeds:
+        return
+    for file in others:
+        is_note = _NOTES.fullmatch(file.name) or (file.suffix.lower() in _TEXT and not into.only_seeds)
+        if not is_note and not file.is_dir():
+            raise InputError(
+                f"{file} can't be read together with the files beside it, so it would go untested. "
+                "Convert it to their format, move it away, or name the others with a pattern such as *.npy."
+            )
 
 
 def _media_suffixes(into: Input) -> tuple[str, ...]:
@@ -84,15 +106,25 @@ def _read(file: Path, key: str, into: Input) -> tuple[np.ndarray, list[str]]:
         return _table_rows(file, into)
     if suffix in _ARRAYS:
         rows = _array_rows(file, key, into)
-        return rows, [f"#{i}" for i in range(len(rows))] if len(rows) > 1 else [""]
+        return rows, _numbered(len(rows))
     if into.is_sound:
         return recordings.read_sound(file, into), [""]
     if not into.is_picture:
         raise InputError(f"{file} is not .npy, .npz or CSV. If it is a picture, give the input a 'layout'.")
     is_video = into.frames > 1 and suffix in recordings.VIDEO_SUFFIXES
-    frames = recordings.read_video(file, into) if is_video else pictures.read_pages(file, into.frames)
-    with located(file):
-        return _held([pictures.fit_picture(frame, into.frame_shape, into.bgr) for frame in frames], into), [""]
+    pages = recordings.read_video(file, into) if is_video else pictures.read_pages(file)
+    frames = []
+    for page in itertools.islice(pages, into.frames if into.frames > 1 else None):
+        with located(file):
+            frames.append(pictures.fit_picture(page, into.frame_shape, into.bgr))
+        _check_total(len(frames) // into.frames, into)
+    if into.frames > 1:
+        return _held(frames, into), [""]
+    return into.from_pictures(np.stack(frames)), _numbered(len(frames))
+
+
+def _numbered(count: int) -> list[str]:
+    return [f"#{i}" for i in range(count)] if count > 1 else [""]
 
 
 def _held(frames: list[np.ndarray], into: Input) -> np.ndarray:
@@ -110,9 +142,28 @@ def _table_rows(file: Path, into: Input) -> tuple[np.ndarray, list[str]]:
             "Put one flattened input on each row, or pick columns with 'names'."
         )
     rows, labels = table.numbers(columns), [f"line {line}" for line in table.lines]
+    if table.header and not by_name and into.is_tied_to_seeds:
+        _require_known_order(table, columns)
     # pandas heads unnamed columns 0, 1, 2...; outside the range, that can't be a seed.
-    numbered = len(rows) > 1 and np.array_equal(rows[0], np.arange(into.size)) and (rows[0] > into.high).any()
-    return (rows[1:], labels[1:]) if numbered else (rows, labels)
+    if not table.header and len(rows) > 1 and [table.rows[0][i] for i in columns] == [*map(str, range(into.size))]:
+        if (rows[0] > into.high).any():
+            return rows[1:], labels[1:]
+        if into.is_tied_to_seeds and into.size > 1 and all("." in row[i] for row in table.rows[1:] for i in columns):
+            raise InputError(f"{file}, {labels[0]}: is this a header or an entry? Remove it, or write 0.0, 1.0...")
+    return rows, labels
+
+
+def _require_known_order(table: Table, columns: list[int]) -> None:
+    """Headings such as p0, p1, p2 show their own order. Others could have been moved, and nothing would tell."""
+    headings = [table.header[column] for column in columns]
+    numbers = [[float(digits) for digits in re.findall(r"\d+", heading)] for heading in headings]
+    stems = {re.sub(r"\d+", "", plain_name(heading)) for heading in headings}
+    if len(stems) > 1 or not all(first < second for first, second in itertools.pairwise(numbers)):
+        listed = ", ".join(f'"{heading}"' for heading in headings[:20]) + ", ..." * (len(headings) > 20)
+        raise InputError(
+            f"{table.path}: which column is which element of the input? "
+            f"List the headings in the model's order, as in: names = [{listed}]"
+        )
 
 
 def _array_rows(file: Path, key: str, into: Input) -> np.ndarray:
@@ -146,7 +197,7 @@ def _fit(array: np.ndarray, into: Input) -> np.ndarray | None:
     if array.dtype.kind not in "fiub" or not array.size:
         return None
     lengths, wanted = ([n for n in shape if n != 1] for shape in (array.shape, into.shape))
-    is_raw_picture = into.is_picture and array.dtype in (np.uint8, np.uint16) and array.max() > into.high.max()
+    is_raw_picture = into.is_picture and array.dtype.name in ("uint8", "uint16") and array.max() > into.high.max()
     full_scale = np.iinfo(array.dtype).max if is_raw_picture else None
     if any(found in (wanted, [into.size]) for found in (lengths, lengths[1:])):
         _check_total(array.size // into.size, into)
@@ -190,4 +241,7 @@ def _inside_range(rows: np.ndarray, labels: list[str], file: Path, into: Input) 
             f"{file} {labels[row]}".strip() + f": {element} is {rows[row, column]:g}, outside the range "
             f"[{into.low[column]:g}, {into.high[column]:g}]. Scale the seeds, or correct the range."
         )
+    if into.only_seeds and into.is_whole and not (into.is_picture or into.is_sound) and (rows != rows.round()).any():
+        row = (rows != rows.round()).any(1).argmax()
+        raise InputError(f"{file} {labels[row]}".strip() + f": the model takes {into.dtype}. Give whole numbers.")
     return np.clip(rows.astype(np.float32), into.low, into.high)

@@ -40,6 +40,7 @@ class Space:
                 f"{counts}. Inputs that stay near their seeds are tested in pairs, first with first, so most "
                 "pairs would never be tried. Give each as many, or give one a range or 'rows' instead."
             )
+        self._only_listed = all(each.only_seeds for each in self.pictures or self.searched)
         self._snapped = [each for each in self.searched if each.needs_snapping]
         self.is_pixel = np.concatenate([np.full(each.size, each.is_picture) for each in self.searched])
         self.seeds, self.seed_names = self._paired_seeds()
@@ -56,6 +57,16 @@ class Space:
         names = [", ".join(names[i % len(names)] for names in seeded) for i in range(count)]
         real = all(each.seeds is not None for each in self.pictures)
         return Batch.of(self._snap(x), Origin.SEED if real else Origin.FREE, np.arange(count)), names
+
+    def source_of(self, x: np.ndarray, seed: int) -> str:
+        """The names of what one test was made from: its seed, and the row that it took of each table of `rows`."""
+        names = []
+        for each in self.searched:
+            if each.only_seeds:
+                names.append(each.seed_names[each.nearest_seed(x[None, self.columns[each.name]])[0]])
+            elif each.seed_names and seed != NO_SEED:
+                names.append(each.seed_names[seed % len(each.seed_names)])
+        return ", ".join(names)
 
     def starts(self) -> Batch:
         """The seeds or, without any, the middle of the space."""
@@ -103,6 +114,9 @@ class Space:
                 origin = np.where(host((held != x).any(1)), Origin.FREE, origin).astype(np.int8)
             x[:] = held
         x = self._snap(x)
+        if self._only_listed:
+            # Whatever was proposed has just been replaced by one of the user's own rows.
+            origin = np.full(len(x), Origin.SEED, np.int8)
         for columns in (self.columns[each.name] for each in self.searched if each.non_finite):
             x[:, columns] = xp.where(xp.isfinite(batch.x[:, columns]), x[:, columns], batch.x[:, columns])
         return Batch(x, origin, seed)

@@ -1,12 +1,12 @@
-"""CSV files as spreadsheets save them."""
+"""Reads CSV files as spreadsheets save them. Every row under the header is kept, and an unclear one is refused."""
 
 import csv
 import io
+import math
 import re
+import statistics
 import unicodedata
-from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,15 +15,22 @@ from typing import Any
 import numpy as np
 
 from neurofuzz.errors import InputError, suggest
-from neurofuzz.files import MEGABYTE, read_text
+from neurofuzz.files import MEGABYTE, require_file
 
 MOST_BYTES = 128 * MEGABYTE
-_NUMBER = re.compile(r"[-+−]?([0-9][0-9.,]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
-_GROUPED = re.compile(r"[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}")
-# A row of these at the foot of a sheet is no electrode and no patient.
-_SUMMING = re.compile(r"(grand |sub)?(totals?|sum|mean|average|median|sd|std|stdev|min|max)\W*", re.IGNORECASE)
-_ALSO_NAMES: dict[str, Callable[[np.ndarray], Any]] = {"min": np.min, "max": np.max}
-_ALSO_NAMES |= dict.fromkeys(["sd", "std"], lambda values: [values.std(), values.std(ddof=min(1, len(values) - 1))])
+_DELIMITERS = "\t;|, "
+_NUMBER = re.compile(r"[-+−]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
+_MAYBE_THOUSANDS = re.compile(r"[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+# A number, however badly typed, or the mark of a missing one. No heading looks like this.
+_VALUE = re.compile(r"[-+−<>~]?\s*[.,]?\d|(n/?a|nan|null|none|-?inf|[-–?]+|#\w.*[!?]|#n/a)$", re.IGNORECASE)
+_STATISTICS: dict[str, Callable[[np.ndarray], Any]] = {
+    **dict.fromkeys(["mean", "average", "avg"], np.mean),
+    **dict.fromkeys(["sd", "std", "stdev"], lambda values: [values.std(), values.std(ddof=1)]),
+    "sum": np.sum,
+    "median": np.median,
+    "min": np.min,
+    "max": np.max,
+}
 
 
 def plain_name(heading: str) -> str:
@@ -38,9 +45,10 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     lines: list[int]
+    delimiter: str
 
     def find(self, name: str) -> int:
-        found = [i for i, heading in enumerate(self.header) if plain_name(heading) == plain_name(name)]
+        found = self._columns_by_name.get(plain_name(unicodedata.normalize("NFKC", name)), [])
         if len(found) > 1:
             raise InputError(f"{self.path} has two columns named '{name}'. Remove or rename one.")
         if not found:
@@ -60,90 +68,170 @@ class Table:
         return values
 
     def number(self, cell: str, line: int, column: int) -> float:
-        plain = cell.replace("−", "-")
-        if self._decimal_mark == ",":
-            plain = plain.replace(".", "?").replace(",", ".")
-        if _NUMBER.fullmatch(plain) and "," not in plain and plain.count(".") < 2:
-            return float(plain)
-        problem = "is empty" if not cell else f"holds '{cell[:40]}', which is no plain number"
-        if _NUMBER.fullmatch(cell):
-            problem = f"holds '{cell[:40]}', whose separators are ambiguous"
+        if not _NUMBER.fullmatch(cell):
+            problem = f"holds '{cell[:40]}', which is no plain number" if cell else "is empty"
+        elif _MAYBE_THOUSANDS.fullmatch(cell) and self._decimal_marks != {cell[-4]}:
+            problem = f"holds '{cell}', whose separator is ambiguous: it may mark decimals or thousands"
+        elif math.isinf(value := float(cell.replace("−", "-").replace(",", "."))):
+            problem = f"holds '{cell[:40]}', which is too large"
+        else:
+            return value
+        heading = f" ('{self.header[column]}')" if self.header and self.header[column] else ""
         raise InputError(
-            f"{self.path}, line {line}: column {column + 1} {problem}. "
-            "Write a number with a decimal point, no thousands separator and no unit."
+            f"{self.path}, line {line}: column {column + 1}{heading} {problem}. "
+            "Write a number such as 1234.5, with no thousands separator and no unit."
         )
 
     @cached_property
-    def _decimal_mark(self) -> str:
-        """A comma only on evidence: 1,234 alone could be either."""
-        with_commas = (cell for row in self.rows for cell in row if "," in cell and "." not in cell)
-        return "," if any(_NUMBER.fullmatch(c) and not _GROUPED.fullmatch(c) for c in with_commas) else "."
+    def _columns_by_name(self) -> dict[str, list[int]]:
+        columns: dict[str, list[int]] = {}
+        for position, heading in enumerate(self.header):
+            columns.setdefault(plain_name(heading), []).append(position)
+        return columns
+
+    @cached_property
+    def _decimal_marks(self) -> set[str]:
+        """Those that the file is seen to use. Locales with a decimal comma don't separate cells by commas."""
+        numbers = (_NUMBER.fullmatch(cell.partition(" ")[0]) for row in self.rows for cell in row)
+        clear = (each[0] for each in numbers if each and not _MAYBE_THOUSANDS.fullmatch(each[0]))
+        seen = {mark for number in clear for mark in ".," if mark in number}
+        return seen or ({"."} if self.delimiter in ", " else set())
 
 
 def read_table(path: Path, headings: Sequence[str] = ()) -> Table:
-    """`headings` are names that mark the header row; without any, it is the last row above the numbers."""
-    text = read_text(path, MOST_BYTES)
-    delimiter = _delimiter(text)
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    try:
-        numbered = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-    except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}. Save it again as CSV.") from error
-    comments = [(line, row) for line, row in numbered if row and row[0].startswith("# ")]
-    numbered = [(line, row) for line, row in numbered if any(row) and not row[0].startswith("# ")]
-    width = max((max(i for i, cell in enumerate(row) if cell) + 1 for _, row in numbered), default=0)
-    for line, row in comments:
-        if len(row) == width > 1 and 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in row) >= width:
-            raise InputError(f"{path}, line {line}: is this a comment or an entry? Remove the line, or its '#'.")
-    rows = [(row + [""] * width)[:width] for _, row in numbered]
-    first = _first_data_row(rows, {plain_name(heading) for heading in headings})
-    if first >= len(rows):
+    """`headings` are names that mark the header row. Only blank lines, comments and titles are passed over."""
+    from bs4 import UnicodeDammit
+
+    require_file(path, MOST_BYTES)
+    content = path.read_bytes() or b"\n"
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    lines = io.StringIO(text, newline=None).readlines()
+    delimiter = _delimiter(lines)
+    rows = _rows(path, lines, delimiter)
+    header_line, header, rows = _split_header(path, rows, {plain_name(heading) for heading in headings})
+    if not rows:
         raise InputError(f"{path} holds no rows of numbers. Put one entry on each row.")
-    # A title is above the data too, but fills fewer cells.
-    above = rows[first - 1] if first else []
-    header = above if 2 * sum(map(bool, above)) > sum(map(bool, rows[first])) else []
-    last = len(rows)
-    while last > first + 1 and any(_SUMMING.fullmatch(cell) for cell in rows[last - 1][:2]):
-        last -= 1
-    header, lines = [unicodedata.normalize("NFKC", heading) for heading in header], [line for line, _ in numbered]
-    whole = Table(path, header, rows[first:], lines[first:])
-    while last < len(rows) and _is_somebody(whole, last - first):
-        last += 1
-    return Table(path, header, rows[first:last], lines[first:last])
+    for line, row in rows.items():
+        if header and any(row[len(header) :]):
+            raise InputError(
+                f"{path}, line {line}: this has more cells than the header on line {header_line}. "
+                f"Head every column, and put quotes around any cell that holds '{delimiter}'."
+            )
+    width = max(map(len, [header, *rows.values()]))
+    header, *cells = (row + [""] * (width - len(row)) for row in [header, *rows.values()])
+    table = Table(path, header if header_line else [], cells, list(rows), delimiter)
+    _refuse_summaries(table)
+    return table
 
 
-def _is_somebody(table: Table, position: int) -> bool:
-    """Max and SD are names too. Such a row is a summary only if its numbers sum up the rows above."""
-    row = table.rows[position]
-    label = next(match[2] for cell in row[:2] if (match := _SUMMING.fullmatch(cell))).casefold()
-    if label not in _ALSO_NAMES:
-        return False
-    for column in table.numeric_columns():
-        with suppress(InputError):
-            *above, own = (table.number(each[column], 0, column) for each in table.rows[: position + 1])
-            digits = len(re.sub(r"^[^.,]*[.,]?", "", row[column]))
-            if not np.isclose(own, _ALSO_NAMES[label](np.array(above)), 0.01, 0.5 * 10.0**-digits).any():
-                return True
-    return False
-
-
-def _delimiter(text: str) -> str:
-    if declared := re.match(r"sep=(.)\s", text):
+def _delimiter(lines: list[str]) -> str:
+    """The first that at least half of the lines hold, unless Excel's "sep=" line names one."""
+    if lines and (declared := re.match(r"sep=(.)$", lines[0])):
         return declared[1]
-    lines = [line.strip(" ") for line in text[-1_000_000:].splitlines() if line.strip()]
-    counts = Counter(mark for line in lines for mark in "\t;|, " if mark in line)
-    return next((mark for mark in "\t;|, " if 2 * counts[mark] >= len(lines)), ",")
+    sample = [line.strip(" ") for line in lines[-1000:] if line.strip() and not line.startswith("# ")]
+    return next((mark for mark in _DELIMITERS if 2 * sum(mark in line for line in sample) >= len(sample)), ",")
 
 
-def _first_data_row(rows: list[list[str]], headings: set[str]) -> int:
-    for position, row in enumerate(rows):
-        # A title may hold one of the words too, but it fills just one cell.
-        if headings.intersection(map(plain_name, row)) and sum(map(bool, row)) >= min(2, len(row)):
-            return position + 1
-    counts = [sum(bool(_NUMBER.fullmatch(cell)) for cell in row) for row in rows]
-    for position, (row, count) in enumerate(zip(rows, counts, strict=True)):
-        # A row that is mostly numbers is data, so a typo in it is reported and not skipped.
-        is_numbered_header = row == ["", *map(str, range(len(row) - 1))]
-        if count and not is_numbered_header and (2 * count >= max(counts) or count == sum(map(bool, row))):
-            return position
-    return len(rows)
+def _rows(path: Path, lines: list[str], delimiter: str) -> dict[int, list[str]]:
+    """The rows that are not blank, by the line on which each begins."""
+    reader, rows, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), {}, 1
+    try:
+        for row in reader:
+            if any("\n" in cell and cell.count(delimiter) >= max(1, len(row) - 1) for cell in row):
+                raise InputError(f"{path}, line {line}: a quote here takes in the rows below. Close or remove it.")
+            cells = [" ".join(cell.split()) for cell in row]
+            if any(cells):
+                # NumPy writes "# a b": the mark belongs to the first cell, whatever the delimiter.
+                rows[line] = [" ".join(cells[:2]), *cells[2:]] if delimiter == " " and cells[0] == "#" else cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}, line {line}: {error}. Save it again as CSV.") from error
+    return rows
+
+
+def _split_header(
+    path: Path, rows: dict[int, list[str]], headings: set[str]
+) -> tuple[int, list[str], dict[int, list[str]]]:
+    """The header's line (0 if there is none), its cells, and the entries."""
+    comments = {line: [row[0][2:], *row[1:]] for line, row in rows.items() if row[0].startswith("# ")}
+    rows = {line: row for line, row in rows.items() if line not in comments}
+    entries = [line for line, row in rows.items() if _holds_values(row)]
+    usual = statistics.median_low([_filled(rows[line]) for line in entries or rows] or [0])
+    # Titles and export details fill few cells.
+    wide = [line for line, row in rows.items() if 2 * _filled(row) > usual]
+    named = [line for line in wide if headings.intersection(map(plain_name, rows[line]))]
+    first = (named or wide or [0])[0]
+    below = rows[wide[1]] if len(wide) > 1 else []
+    has_header = bool(named) or (bool(first) and _is_header(rows[first], below))
+    for line, row in comments.items():
+        if _filled(row) >= usual and any(map(_NUMBER.fullmatch, row)) and (usual > 1 or _NUMBER.fullmatch(row[0])):
+            raise InputError(f"{path}, line {line}: is this a comment or an entry? Remove the line, or its '#'.")
+    if has_header:
+        if above := sorted({*entries}.intersection(line for line in wide if line < first)):
+            raise InputError(f"{path}, line {above[0]}: this is above the header. Move it below, or remove it.")
+        return first, _plain(rows[first]), {line: row for line, row in rows.items() if line > first}
+    titles = {line for line, row in rows.items() if line < first and _is_title(row, rows[first])}
+    rows = {line: row for line, row in rows.items() if line not in titles}
+    # NumPy writes its header as a comment.
+    line = max((line for line, row in comments.items() if line < first and _filled(row) == usual > 1), default=0)
+    return line, _plain(comments.get(line, [])), rows
+
+
+def _is_header(row: list[str], below: list[str]) -> bool:
+    if row == ["", *map(str, range(len(row) - 1))]:  # as pandas heads an array
+        return True
+    values = [cell for cell in row if _VALUE.match(cell)]
+    # 250Hz, 500Hz, 1000Hz head the plain numbers below them.
+    is_series = len({*values}) > 2 and len({*map(_stem, values)}) == 1 and _stem(values[0])[1:].isalpha()
+    return (not values or is_series) and not _is_like(row, below)
+
+
+def _is_title(row: list[str], entry: list[str]) -> bool:
+    return not any(row[1:]) and not _holds_values(row) and not _is_like(row, entry)
+
+
+def _is_like(row: list[str], entry: list[str]) -> bool:
+    """P1 above P2 is an entry too, whatever else it holds."""
+    return bool(entry) and _stem(row[0]) == _stem(entry[0]) != row[0]
+
+
+def _stem(cell: str) -> str:
+    return re.sub(r"\d+", "#", cell)
+
+
+def _holds_values(row: list[str]) -> bool:
+    return any(map(_VALUE.match, row))
+
+
+def _filled(row: list[str]) -> int:
+    """The first cell always counts, since the column of row names often has no heading."""
+    return 1 + sum(map(bool, row[1:]))
+
+
+def _plain(header: list[str]) -> list[str]:
+    return [unicodedata.normalize("NFKC", heading) for heading in header]
+
+
+def _refuse_summaries(table: Table) -> None:
+    """A total is no patient. Max and SD are names too, so those are refused only if they sum up the rows above."""
+    labels = [next(filter(None, row)).casefold().strip(":. ") for row in table.rows]
+    entries = next((position for position, label in enumerate(labels) if label in _STATISTICS), 0)
+    for position, label in enumerate(labels):
+        is_total = re.fullmatch("(grand |sub)?totals?", label)
+        if is_total or (label in _STATISTICS and entries > 1 and _summarises(table, position, label, entries)):
+            raise InputError(
+                f"{table.path}, line {table.lines[position]}: '{next(filter(None, table.rows[position]))}' looks "
+                "like a summary of the other rows. Remove it, or rename it if it is an entry."
+            )
+
+
+def _summarises(table: Table, position: int, label: str, entries: int) -> bool:
+    """Whether every number in this row is that statistic of the first `entries` rows, to within its rounding."""
+    for column in table.numeric_columns():
+        cells = [row[column] for row in (*table.rows[:entries], table.rows[position])]
+        if all(map(_NUMBER.fullmatch, cells)):
+            *above, own = (float(cell.replace("−", "-").replace(",", ".")) for cell in cells)
+            digits = len(re.sub(r"^[^.,]*[.,]?", "", cells[-1]))
+            if not np.isclose(own, _STATISTICS[label](np.array(above)), 0.01, 0.5 * 10.0**-digits).any():
+                return False
+    return True

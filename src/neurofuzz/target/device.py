@@ -1,47 +1,52 @@
 """The [device] table. It is first resolved to an inline list of electrodes, which a run records."""
 
+import itertools
 import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from neurofuzz.errors import InputError, located, suggest
+from neurofuzz.files import user_path
 from neurofuzz.limits import parser, tree, units
 from neurofuzz.limits.device import Device
 from neurofuzz.limits.exact import Reading
 from neurofuzz.limits.tree import Node
 from neurofuzz.target import implants
-from neurofuzz.target.electrode_table import DIMENSIONS, Electrode, read_electrodes
+from neurofuzz.target.electrode_table import DIMENSIONS, SIZES, Electrode, read_electrodes, refuse_lookalikes
 from neurofuzz.target.schema import DeviceSpec
 
 MOST_ELECTRODES = 20_000
-_MISSPELT = 0.85
-_SIZES = ("radius", "diameter", "area")
-_POSITIVE = (*_SIZES, "threshold", "impedance")
+_POSITIVE = (*SIZES, "threshold", "impedance")
+_SIZE_ROUNDING = 0.05
+_NUMBER_AND_UNIT = re.compile(r"(-?[0-9]+(?:\.[0-9]+)?(?:e[-+]?[0-9]+)?)(?: ([a-zA-Z]+(?:\^[0-9])?))?")
 
 
 def resolve_device(spec: DeviceSpec, folder: Path) -> DeviceSpec:
-    with located("device.electrodes"):
-        given = spec.electrodes or []
-        listed = (
-            read_electrodes(folder / given, spec.units, spec.every)
-            if isinstance(given, str)
-            else [dict(e) for e in given]
-        )
-        by_name = _by_name(listed)
-        _refuse_misspelt({key for each in listed for key in each}, spec.every)
-    slot, order = spec.slot, spec.order
+    slot, order, given = spec.slot, spec.order, spec.electrodes or []
+    built_in: list[Electrode] = []
     if spec.implant:
         with located("device.implant"):
             built_in, own_slot = implants.electrodes_of(implants.make(spec.implant, spec.options))
         slot = slot or own_slot
+    defaults = {key: "the implant" for each in built_in for key in each if key not in ("name", "x", "y", "z")}
+    defaults |= dict.fromkeys(spec.every, "'every'")
+    with located("device.electrodes"):
+        if isinstance(given, str):
+            listed = read_electrodes(user_path(folder, given), spec.units, defaults)
+        else:
+            listed = [dict(each) for each in given]
+            refuse_lookalikes({key: key for each in listed for key in each}, defaults)
+        by_name = _by_name(listed)
+    if spec.implant:
         with located("device.electrodes"):
-            by_name = _merged(_by_name(built_in), by_name)
+            merged = _merged(_by_name(built_in), by_name)
+        is_in_rows = order == "rows" and len(by_name) == len(merged)
+        by_name = {key: merged[key] for key in by_name} if is_in_rows else merged
     elif not listed:
         raise InputError("device: give 'electrodes', as a list or a CSV file, or the name of an 'implant'.")
     elif isinstance(given, str) and order is None and "index" not in listed[0]:
@@ -61,15 +66,10 @@ def resolve_device(spec: DeviceSpec, folder: Path) -> DeviceSpec:
     )
 
 
-def _refuse_misspelt(columns: set[str], every: Electrode) -> None:
-    """`every` would silently stand in for a column whose heading is misspelt."""
-    for key in every.keys() - columns:
-        if alike := get_close_matches(key, columns - every.keys(), 1, _MISSPELT):
-            raise InputError(f"there is a column '{alike[0]}', and 'every' gives '{key}'. Spell them alike, or apart.")
-
-
 def _key(name: object) -> str:
-    return re.sub(r"(?<![0-9])0+(?=[0-9])", "", str(name).strip().casefold())
+    """The same for every way to write one name: a01 and A1, or 2 and 2.0."""
+    plain = re.sub(r"^([0-9]+)\.0+$", r"\1", "".join(str(name).casefold().split()))
+    return re.sub(r"(?<![0-9])0+(?=[0-9])", "", plain)
 
 
 def _by_name(electrodes: Sequence[Electrode]) -> dict[str, Electrode]:
@@ -93,7 +93,7 @@ def _merged(built_in: dict[str, Electrode], listed: dict[str, Electrode]) -> dic
 
 def _over(usual: Electrode, own: Electrode) -> Electrode:
     """A size of its own replaces the usual one, whichever way either is given."""
-    return {key: value for key, value in usual.items() if key not in _SIZES or own.keys().isdisjoint(_SIZES)} | own
+    return {key: value for key, value in usual.items() if key not in SIZES or own.keys().isdisjoint(SIZES)} | own
 
 
 def _ordered(by_name: dict[str, Electrode], order: list[str] | str | None) -> list[Electrode]:
@@ -105,11 +105,15 @@ def _ordered(by_name: dict[str, Electrode], order: list[str] | str | None) -> li
         if len(set(map(_key, order))) < len(order):
             raise InputError("a name stands twice. List each driven electrode once.")
         electrodes = [by_name[_key(name)] for name in order]
-    elif order is None and any("index" in each for each in electrodes):
+    elif any("index" in each for each in electrodes):
         indices = [each.get("index") for each in electrodes]
-        if set(indices) not in ({*range(len(indices))}, {*range(1, len(indices) + 1)}):
+        if order == "rows":
+            if all(type(index) in (int, float) for index in indices) and indices != sorted(indices):  # type: ignore[type-var]
+                raise InputError("the rows are not in the order of their 'index' column. Remove one of the two.")
+        elif set(indices) not in ({*range(len(indices))}, {*range(1, len(indices) + 1)}):
             raise InputError("the 'index' column must number the electrodes from 0 or 1, with no gaps or repeats.")
-        electrodes.sort(key=lambda each: each["index"])
+        else:
+            electrodes.sort(key=lambda each: each["index"])
     return [{key: value for key, value in each.items() if key != "index"} for each in electrodes]
 
 
@@ -127,9 +131,11 @@ def build_device(spec: DeviceSpec) -> Device:
             if None in values:
                 raise InputError(f"{labels[values.index(None)]} has none. Give it one, here or in 'every'.")
             if key == "group":
-                groups = tuple(map(str, values))
+                spellings: dict[str, str] = {}
+                groups = tuple(spellings.setdefault(_key(value), str(value)) for value in values)
             else:
                 columns[key] = replace(_column(key, values, labels), labels=labels)
+    _require_one_size(columns, labels)
     if "diameter" in columns and "radius" not in columns:
         columns["radius"] = replace(columns["diameter"], detail=columns["diameter"].detail / 2)
     if "radius" in columns and "area" not in columns:
@@ -140,19 +146,46 @@ def build_device(spec: DeviceSpec) -> Device:
     return Device(names, columns, groups, slot, spec.implant)
 
 
+def _require_one_size(columns: dict[str, Node], labels: Sequence[str]) -> None:
+    to_area = {"radius": lambda r: math.pi * r**2, "diameter": lambda d: math.pi * d**2 / 4, "area": lambda a: a}
+    areas = {key: to_area[key](columns[key].detail) for key in SIZES if key in columns}
+    for first, second in itertools.combinations(areas, 2):
+        if (differing := np.flatnonzero(~np.isclose(areas[first], areas[second], _SIZE_ROUNDING, 0))).size:
+            at = differing[0]
+            sizes = " and ".join(f"{key} {columns[key].unit.show(columns[key].detail[at])}" for key in (first, second))
+            raise InputError(
+                f"device.electrodes: {labels[at]} has {sizes}, which disagree. "
+                "Correct one, or keep just the size of the contact."
+            )
+
+
 def _column(key: str, values: list[Any], labels: Sequence[str]) -> Node:
     if not key.isidentifier():
         raise InputError("limits can't use this name. Use letters, digits and underscores.")
     if key == "disabled" and not all(isinstance(value, bool) for value in values):
         raise InputError("write true or false.")
-    parsed = {value: parser.parse(str(+value if isinstance(value, bool) else value), {}) for value in set(values)}
-    nodes = [parsed[value] for value in values]
-    dimension = DIMENSIONS.get(key, nodes[0].unit.dimension)
-    si = np.array([Reading({}).value(node)[0] for node in nodes])
-    for node, value, label, number in zip(nodes, values, labels, si, strict=True):
-        usual = units.usual_unit(dimension)
-        if node.is_truth or node.unit.dimension != dimension:
+    cells: list[tuple[float, units.Unit]] = []
+    for value, label in zip(values, labels, strict=True):
+        with located(label):
+            cells.append(_quantity(str(+value if isinstance(value, bool) else value)))
+        number, unit = cells[-1]
+        if unit.dimension != (dimension := DIMENSIONS.get(key, cells[0][1].dimension)):
+            usual = units.usual_unit(dimension)
             raise InputError(f"{label} has '{value}'. Write {units.describe(usual)}, as in \"10 {usual.text}\".")
         if key in _POSITIVE and number <= 0:
             raise InputError(f"{label} has '{value}'. It must be above zero.")
-    return replace(tree.constant(si), unit=nodes[0].unit)
+    return replace(tree.constant([number for number, _ in cells]), unit=cells[0][1])
+
+
+def _quantity(text: str) -> tuple[float, units.Unit]:
+    """A cell's SI value and unit. The parser is too slow for thousands of cells, so it gets only the unusual ones."""
+    if plain := _NUMBER_AND_UNIT.fullmatch(text):
+        unit = units.parse_unit(plain[2]) if plain[2] else units.NUMBER
+        number = float(plain[1]) * unit.scale
+    elif (node := parser.parse(text, {})).is_truth:
+        raise InputError(f"'{text}' is a comparison. Write a number.")
+    else:
+        number, unit = float(Reading({}).value(node)[0]), node.unit
+    if not math.isfinite(number):
+        raise InputError(f"'{text[:40]}' is not finite. Write a smaller number.")
+    return number, unit

@@ -1,9 +1,9 @@
 """A spreadsheet of electrodes, read into the form that a target file would give inline."""
 
-import itertools
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -18,50 +18,80 @@ DIMENSIONS = {
     "threshold": units.CURRENT,
     "impedance": units.RESISTANCE,
 }
+SIZES = ("radius", "diameter", "area")
 _NAME_HEADINGS = ("name", "electrode", "electrode_name", "electrode_id", "id", "label")
 _ALIASES = dict.fromkeys(_NAME_HEADINGS, "name") | {"raster_group": "group", "raster": "group"}
 _TRUTHS = dict.fromkeys(["true", "yes", "y", "1", "1.0", "x", "disabled"], True)
 _TRUTHS |= dict.fromkeys(["false", "no", "n", "0", "0.0", ""], False)
+_SYNONYMS = {
+    **dict.fromkeys(SIZES, (*SIZES, "diam", "dia", "size")),
+    "disabled": ("disabled", "deactivated", "enabled", "activated", "active", "inactive"),
+    "threshold": ("threshold", "thr", "thresh"),
+}
+_MISSPELT = 0.83
 _BRACKETED = re.compile(r"(.+?)\s*[(\[](.+)[)\]]")
 _SUFFIXED = re.compile(r"(.+?)[\s_/]+(\S+)")
 _PLAINLY_A_UNIT = re.compile(r"[munpk]([ACVWJFs]|m|ohm)|k?Hz|ohm")
 _WITH_UNIT = re.compile(r"([-+−0-9.,]+(?:[eE][-+]?[0-9]+)?)\s*(.*)")
 
 
-def read_electrodes(path: Path, given_units: Mapping[str, str], expected: Collection[str]) -> list[Electrode]:
+def read_electrodes(path: Path, given_units: Mapping[str, str], defaults: Mapping[str, str]) -> list[Electrode]:
+    """`defaults` are the keys that have a value already, each with the name of what gives it."""
     table = read_table(path, _NAME_HEADINGS)
     columns: dict[str, list[Any]] = {}
+    headings = {}
     for position, heading in enumerate(table.header):
         key, unit = _key_and_unit(heading)
+        headings[key] = heading
         if key in columns:
             raise InputError(f"{path} has two columns for '{key}'. Remove or rename one.")
-        is_known = key in (*DIMENSIONS, "name", "group", "disabled", "index", *given_units, *expected)
+        is_known = key in (*DIMENSIONS, "name", "group", "disabled", "index", *given_units, *defaults)
         if is_known or (key.isidentifier() and _holds_quantities(table, position, unit)):
-            columns[key] = _values(table, position, key, unit or given_units.get(key, ""))
-    for key, heading in itertools.product(sorted({*expected} - columns.keys()), table.header):
-        if _words(key) <= _words(heading) and _key_and_unit(heading)[0] not in expected:
-            raise InputError(f"{path} has a column '{heading}', and 'every' gives '{key}'. Name them alike, or apart.")
+            columns[key] = _values(table, position, key, unit or given_units.get(key, ""), key in defaults)
     if "name" not in columns:
         raise InputError(f"{path} has no column headed 'name'. Add a header row, and name each electrode.")
+    with located(path):
+        refuse_lookalikes(headings, defaults)
     rows = (zip(columns, values, strict=True) for values in zip(*columns.values(), strict=True))
     return [{key: value for key, value in row if value is not None} for row in rows]
 
 
-def _words(text: str) -> set[str]:
-    return set(re.findall(r"[^\W_]+", text.casefold()))
+def refuse_lookalikes(headings: Mapping[str, str], defaults: Mapping[str, str]) -> None:
+    """A default would silently stand in for a column that is misspelt or has another name. Headings are by key."""
+    given = {*headings, *(() if headings.keys().isdisjoint(SIZES) else SIZES)}
+    for key in sorted(defaults.keys() - given):
+        for other in sorted(headings.keys() - defaults.keys() - DIMENSIONS.keys()):
+            words = _words(other)
+            if any(_is_among(_words(name), words) for name in _SYNONYMS.get(key, [key])):
+                raise InputError(
+                    f"there is a column '{headings[other]}', and {defaults[key]} gives '{key}'. "
+                    "Name them alike, or apart."
+                )
+
+
+def _is_among(wanted: list[str], words: list[str]) -> bool:
+    candidates = [*words, "".join(words)]
+    spellings: Iterable[list[str]] = (wanted, ["".join(wanted)])
+    return any(all(get_close_matches(word, candidates, 1, _MISSPELT) for word in each) for each in spellings)
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", text.casefold())
 
 
 def _key_and_unit(heading: str) -> tuple[str, str]:
-    """From "Threshold (µA)", "threshold_uA" or "threshold"."""
+    """From "Threshold (µA)", "THRESHOLD_UA" or "threshold"."""
     plain = units.plain_symbols(heading).rstrip("?: ")
     name, unit = plain, ""
     if bracketed := _BRACKETED.fullmatch(plain):
-        name, unit = bracketed.groups()
-    # In "level_min" or "offset_m" the ending is as likely part of the name, unless the column is a known one.
-    elif (suffixed := _SUFFIXED.fullmatch(plain)) and (
-        plain_name(suffixed[1]) in DIMENSIONS or _PLAINLY_A_UNIT.fullmatch(suffixed[2])
-    ):
-        name, unit = suffixed.groups() if units.is_unit(suffixed[2].partition("^")[0]) else (plain, "")
+        name, unit = bracketed[1], units.with_usual_case(bracketed[2])
+    elif suffixed := _SUFFIXED.fullmatch(plain):
+        # In "level_min" or "offset_m" the ending is as likely part of the name, unless it suits a known column.
+        wanted, ending = DIMENSIONS.get(plain_name(suffixed[1])), units.with_usual_case(suffixed[2])
+        if wanted and _is_unit(ending) and units.parse_unit(ending).dimension == wanted:
+            name, unit = suffixed[1], ending
+        elif _PLAINLY_A_UNIT.fullmatch(suffixed[2]):
+            name, unit = suffixed.groups()
     return _ALIASES.get(plain_name(name), plain_name(name)), unit
 
 
@@ -78,7 +108,7 @@ def _is_unit(text: str) -> bool:
     return False
 
 
-def _values(table: Table, position: int, key: str, unit: str) -> list[Any]:
+def _values(table: Table, position: int, key: str, unit: str, has_default: bool) -> list[Any]:
     cells = [(row[position], line) for row, line in zip(table.rows, table.lines, strict=True)]
     if key in ("name", "group"):
         if blank := [line for cell, line in cells if not cell]:
@@ -87,7 +117,7 @@ def _values(table: Table, position: int, key: str, unit: str) -> list[Any]:
     if key == "disabled":
         if unclear := [(cell, line) for cell, line in cells if cell.casefold() not in _TRUTHS]:
             raise InputError(f"{table.path}, line {unclear[0][1]}: 'disabled' is '{unclear[0][0]}'. Write yes or no.")
-        return [_TRUTHS[cell.casefold()] for cell, _ in cells]
+        return [_TRUTHS[cell.casefold()] if cell or not has_default else None for cell, _ in cells]
     if key == "index":
         return [table.number(cell, line, position) for cell, line in cells]
     return [_quantity(table, cell, line, position, key, unit) if cell else None for cell, line in cells]

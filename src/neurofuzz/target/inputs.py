@@ -13,6 +13,7 @@ from neurofuzz.limits import parser, units
 from neurofuzz.models.base import Port
 from neurofuzz.space.inputs import END_OF_FILE, Input, inside_in
 from neurofuzz.space.labels import load_labels
+from neurofuzz.space.layouts import check_layout
 from neurofuzz.space.seeds import load_seeds
 from neurofuzz.space.space import Space
 from neurofuzz.target.schema import InputSpec
@@ -45,7 +46,7 @@ def build_input(name: str, spec: InputSpec, port: Port | None = None) -> Input:
         raise InputError(f"{key}.layout: {spec.layout} needs {len(spec.layout)} axes, but the shape has {len(shape)}.")
     if spec.names and len(set(spec.names)) != math.prod(shape):
         raise InputError(f"{key}.names: give {math.prod(shape)} different names, one for each element.")
-    dtype = port.dtype if port else np.dtype(spec.dtype or np.float32)
+    dtype = port.dtype if port else np.dtype(spec.dtype or (bool if _is_truth(spec.value) else np.float32))
     if dtype.kind not in "fiub":
         raise InputError(f"{key}: the model takes {dtype} here, which can't be searched. Export it with numbers.")
     if spec.non_finite and (dtype.kind != "f" or spec.within or spec.natural or spec.value is not None):
@@ -78,6 +79,10 @@ def build_input(name: str, spec: InputSpec, port: Port | None = None) -> Input:
     )
 
 
+def _is_truth(value: Any) -> bool:
+    return bool(value) and all(map(_is_truth, value)) if isinstance(value, list) else isinstance(value, bool)
+
+
 def _check_shape(shape: tuple[int, ...], port: Port | None) -> None:
     if math.prod(shape) > MOST_ELEMENTS:
         raise InputError(f"{list(shape)} is over the limit of {MOST_ELEMENTS:,} elements. Use a smaller input.")
@@ -93,8 +98,13 @@ def _boxes(key: str, spec: InputSpec, dtype: np.dtype) -> np.ndarray | None:
         return None
     if extra := spec.model_fields_set & {"range", "low", "high", "value", "rows", "levels", "within", "natural"}:
         raise InputError(f"{key}.{min(extra)}: 'boxes' already bounds this input. Remove one of the two.")
-    each_box = (InputSpec(shape=spec.shape, low=box.low, high=box.high) for box in spec.boxes)
-    return np.array([_bounds(f"{key}.boxes", box, dtype)[:2] for box in each_box])
+    if len(spec.boxes) * math.prod(spec.shape) > MOST_ELEMENTS:
+        raise InputError(f"{key}.boxes: together they are over the limit of {MOST_ELEMENTS:,} elements. Use fewer.")
+    low, high = (
+        np.stack([_numbers(f"{key}.boxes.{end}", getattr(box, end), spec.shape) for box in spec.boxes])
+        for end in ("low", "high")
+    )
+    return np.stack(_range(f"{key}.boxes.low", low, high, dtype), 1)
 
 
 def _bounds(key: str, spec: InputSpec, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
@@ -113,13 +123,17 @@ def _bounds(key: str, spec: InputSpec, dtype: np.dtype) -> tuple[np.ndarray, np.
         raise InputError(f"{key}: give just one of: range = [low, high]; both low and high; or a fixed value.")
     ends = zip(given * 2, spec.range or (spec.low, spec.high), strict=False)
     low, high = (_numbers(f"{key}.{name}", end, spec.shape) for name, end in ends)
+    return *_range(f"{key}.{given[0]}", low, high, dtype), None
+
+
+def _range(key: str, low: np.ndarray, high: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
     if (reversed_ends := np.flatnonzero(low > high)).size:
         at = reversed_ends[0]
-        raise InputError(f"{key}.{given[0]}: the low end {low[at]:g} is above the high end {high[at]:g}. Swap them.")
+        raise InputError(f"{key}: the low end {low.flat[at]:g} is above the high end {high.flat[at]:g}. Swap them.")
     info = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype if dtype.kind != "b" else np.uint8)
     if low.min() < info.min or high.max() > info.max or (dtype.kind != "f" and (np.ceil(low) > high).any()):
-        raise InputError(f"{key}.{given[0]}: the model takes {dtype} here, which can't hold this range. Correct it.")
-    return *inside_in(dtype, low, high), None
+        raise InputError(f"{key}: the model takes {dtype} here, which can't hold this range. Correct it.")
+    return inside_in(dtype, low, high)
 
 
 def _numbers(key: str, given: Any, shape: list[int]) -> np.ndarray:
@@ -128,7 +142,7 @@ def _numbers(key: str, given: Any, shape: list[int]) -> np.ndarray:
         array = np.asarray(given)
     except ValueError:
         array = np.asarray(None)
-    if array.dtype.kind not in "fi" or not (abs(array) <= _LARGEST).all():
+    if array.dtype.kind not in "fib" or not (abs(array) <= _LARGEST).all():
         raise InputError(f"{key}: give a finite number or a list of them, without quotes.")
     if array.shape == (math.prod(shape),):
         return array.astype(np.float64)
@@ -142,6 +156,9 @@ def _numbers(key: str, given: Any, shape: list[int]) -> np.ndarray:
 
 def _seeded(each: Input, spec: InputSpec, folder: Path) -> Input:
     key = f"inputs.{each.name}"
+    if spec.layout:
+        with located(f"{key}.layout"):
+            check_layout(spec.layout, spec.shape)
     if spec.rows and (extra := [name for name in ("seeds", "levels", "within", "natural") if getattr(spec, name)]):
         raise InputError(f"{key}.{extra[0]}: 'rows' already lists every value. Remove one of the two.")
     if spec.natural and not each.is_picture:
@@ -161,8 +178,8 @@ def _seeded(each: Input, spec: InputSpec, folder: Path) -> Input:
             raise InputError(f"{key}.{'within' if spec.within else 'natural'}: this is relative to seeds. Add 'seeds'.")
         return each
     with located(f"{key}.{'rows' if spec.rows else 'seeds'}"):
-        seeds, names = load_seeds(pattern, folder, each)
-    if spec.rows and abs(seeds).max() > _LARGEST / 1e6:
+        seeds, names = load_seeds(pattern, folder, replace(each, only_seeds=bool(spec.rows)))
+    if spec.rows and each.high.max() >= np.float32(_LARGEST) and abs(seeds).max() > _LARGEST / 1e9:
         raise InputError(f"{key}.rows: pictures and sounds are scaled to the input's range. Add a 'range'.")
     if spec.rows:
         return replace(each, seeds=seeds, seed_names=names, only_seeds=True, low=seeds.min(0), high=seeds.max(0))

@@ -1,5 +1,6 @@
 """Reads a target file, loads its model and seeds, and checks that they fit together."""
 
+import itertools
 import os
 import re
 import tomllib
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from neurofuzz.errors import InputError, located
-from neurofuzz.files import MEGABYTE, read_text
+from neurofuzz.files import MEGABYTE, read_text, user_path
 from neurofuzz.models.base import Model
 from neurofuzz.models.runner import Runner
 from neurofuzz.space.batch import Batch, Origin
@@ -27,8 +28,10 @@ from neurofuzz.target.target import Target
 
 MOST_BYTES = 4 * MEGABYTE
 _PROBES = 7
+_PATH_KEYS = ("path", "python", "weights", "code", "seeds", "rows", "labels", "electrodes", "profile", "features")
 # In "models\new.onnx" TOML sees a line break. Nobody means one in a path.
-_PATH_VALUE = re.compile(r'(\b(?:path|python|weights|code|seeds|rows|labels|electrodes|profile)\s*=\s*")((?:[^"\n])*)"')
+_PATH_VALUE = re.compile(rf'(\b(?:{"|".join(_PATH_KEYS)})\s*=\s*")([^"\n]*)"')
+_BACKSLASH = re.compile(r"\\\\|\\(?!u[0-9a-fA-F]{4})")
 
 
 def load(source: str | os.PathLike[str] | Mapping[str, Any], model: Any = None) -> Target:
@@ -47,13 +50,19 @@ def load(source: str | os.PathLike[str] | Mapping[str, Any], model: Any = None) 
 def read_spec(path: Path) -> TargetSpec:
     if path.suffix.lower() in (".onnx", ".pt2", ".py"):
         raise InputError(f"{path} is a model, not a target file. Write one with: neurofuzz init {path}")
-    text = _PATH_VALUE.sub(lambda m: m[1] + re.sub(r"\\\\?", "/", m[2]) + '"', read_text(path, MOST_BYTES))
+    text = _PATH_VALUE.sub(lambda m: m[1] + _BACKSLASH.sub("/", m[2]) + '"', read_text(path, MOST_BYTES))
     with located(path):
         try:
             given = tomllib.loads(text)
         except tomllib.TOMLDecodeError as error:
             curly = " Use straight quotes." if re.search("[“”‘’]", text) else ""
             raise InputError(f"this is not valid TOML: {error}.{curly or ' Correct that line.'}") from error
+        except ValueError as error:
+            # Python refuses to read an integer of thousands of digits, and doesn't say where it is.
+            longest = max(re.finditer("[0-9_]+", text), key=lambda digits: len(digits[0]))
+            line = text.count("\n", 0, longest.start()) + 1
+            written = text.split("\n")[line - 1][:40]
+            raise InputError(f"line {line}, '{written}...': this number is too large. Write a smaller one.") from error
         except RecursionError as error:
             raise InputError("its lists are nested too deeply. Flatten them.") from error
         if given.get("format", FORMAT) != FORMAT:
@@ -62,6 +71,7 @@ def read_spec(path: Path) -> TargetSpec:
 
 
 def build(spec: TargetSpec, folder: Path, path: Path | None = None, model: Any = None) -> Target:
+    _check_paths(spec, folder)
     if spec.device:
         spec = spec.model_copy(update={"device": resolve_device(spec.device, folder)})
     adapter = open_model(spec, folder, model)
@@ -72,6 +82,17 @@ def build(spec: TargetSpec, folder: Path, path: Path | None = None, model: Any =
     if any(limit.seeds for limit in limits.stated):
         limits.seed_tables = seed_tables(limits, space, runner)
     return Target(spec, runner, space, limits, folder, path, model)
+
+
+def _check_paths(spec: TargetSpec, folder: Path) -> None:
+    """Refuses a path that the system can't look up, here where its key is known."""
+    tables: dict[str, Any] = {"model": spec.model, "device": spec.device, "search": spec.search}
+    tables |= {f"inputs.{name}": each for name, each in spec.inputs.items()}
+    tables |= {f"model.against.{name}": each for name, each in spec.model.against.items()}
+    for (place, table), key in itertools.product(tables.items(), (*_PATH_KEYS, "runtime")):
+        if isinstance(name := getattr(table, key, None), str):
+            with located(f"{place}.{key}"):
+                user_path(folder, name)
 
 
 def runner_of(adapter: Model, spec: TargetSpec, space: Space) -> Runner:

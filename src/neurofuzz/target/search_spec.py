@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field
 
+from neurofuzz.files import user_path
 from neurofuzz.target.sections import Section, validate
 
 HUB_PREFIX = "hf:"
@@ -45,5 +46,5 @@ class SearchSpec(Section):
         given = {key: value for key, value in changes.items() if value is not None}
         for key in ("profile", "features"):
             if (place := given.get(key)) and isinstance(place, str | Path) and not str(place).startswith(HUB_PREFIX):
-                given[key] = str(Path(place).expanduser().absolute())
+                given[key] = str(user_path(Path.cwd(), place))
         return validate(type(self), self.model_dump(exclude_none=True) | given)

@@ -1,6 +1,5 @@
 """Strict tables of keys, and messages for the wrong ones."""
 
-import types
 import typing
 from collections.abc import Mapping
 from typing import Any, TypeVar
@@ -14,11 +13,13 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 
 
+_MOST_DEPTH = 30
 _TYPE_NAMES = ("str", "int", "float", "bool")
 S = TypeVar("S", bound=BaseModel)
 
 
 def validate(section: type[S], given: Mapping[str, Any]) -> S:
+    _refuse_unusable(given, "")
     try:
         return section.model_validate(dict(given))
     except ValidationError as invalid:
@@ -38,10 +39,30 @@ def validate(section: type[S], given: Mapping[str, Any]) -> S:
         raise InputError(f"{key}: {str(error['input'])[:60]!r} won't do. {wanted.replace('Input', 'It', 1)}.") from None
 
 
+def _refuse_unusable(given: Any, key: str, depth: int = 0) -> None:
+    """Values that TOML's parser lets through, and that NumPy or the file system would fail on."""
+    if depth > _MOST_DEPTH:
+        raise InputError(f"{key[:80]}: this is nested too deeply. Flatten it.")
+    if isinstance(given, Mapping):
+        for name, value in given.items():
+            _refuse_unusable(value, f"{key}.{name}" if key else str(name), depth + 1)
+    elif isinstance(given, list):
+        for value in (value for value in given if type(value) is not float):
+            _refuse_unusable(value, key, depth + 1)
+    elif isinstance(given, int) and not -(2**63) <= given < 2**64:
+        raise InputError(f"{key}: this whole number is too large for 64 bits. Write a smaller one.")
+    elif isinstance(given, str) and "\0" in given:
+        raise InputError(f"{key}: this holds a null character. Remove it.")
+
+
 def _keys(section: Any, place: tuple[int | str, ...]) -> list[str]:
-    for part in place:
-        is_section = isinstance(section, type) and issubclass(section, BaseModel)
-        section = section.model_fields[part].annotation if is_section else typing.get_args(section)[-1]
-        if typing.get_origin(section) in (types.UnionType, typing.Union):
-            section = typing.get_args(section)[0]
+    """Those of the table at this place. Indices and the names that users choose are no fields, and are skipped."""
+    steps = list(place)
+    while steps:
+        annotation = section.model_fields[steps.pop(0)].annotation
+        while not (isinstance(annotation, type) and issubclass(annotation, BaseModel)):
+            origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+            annotation = arguments[-1 if origin is dict else 0]
+            steps = steps[1:] if origin in (dict, list) else steps
+        section = annotation
     return [field.alias or name for name, field in section.model_fields.items()]

@@ -8,6 +8,7 @@ from markupsafe import Markup
 from neurofuzz.limits.limit import Limit
 from neurofuzz.limits.sites import show_ratio
 from neurofuzz.report.figures import pictures
+from neurofuzz.space.batch import NO_SEED
 from neurofuzz.space.inputs import Input
 from neurofuzz.store.evidence import Evidence
 from neurofuzz.store.minimised import Minimised, Sample
@@ -85,8 +86,12 @@ def _stages(evidence: Evidence, problem: Problem, form: Minimised | None) -> lis
     if not form:
         seed = evidence.seeds.get(lead.seed)
         expected = _label(evidence, problem.limit, found.sample, side=1)
-        return [*([Stage("Its seed", lead.seed_name, Sample(seed, {}), False, expected)] if seed else []), found]
-    title = "Its seed" if lead.seed_name else "Nearest seed" if form.ordinary_name else "Middle of the space"
+        if not seed:
+            return [found]
+        # The name is that of the row which the finding took from a table, so the values must be too.
+        seed = seed | {name: lead.inputs[name] for name, each in evidence.inputs.items() if each.only_seeds}
+        return [Stage("Its seed", lead.seed_name, Sample(seed, {}), False, expected), found]
+    title = "Its seed" if lead.seed != NO_SEED else "Nearest seed" if form.ordinary_name else "Middle of the space"
     passing = [stage("Nearest that holds", form.passing)] if form.passing else []
     ordinary = stage(title, form.ordinary, form.ordinary_name)
     if ordinary.label:

@@ -13,6 +13,7 @@ from neurofuzz.limits.sites import noun
 from neurofuzz.report.figures.svg import dots, drawing, element
 
 _SIDE, _LATTICE, _MOST_LABELLED = 300, 56, 256
+_LETTER_WIDTH, _SMALLEST_TEXT = 6.5, 0.6
 
 
 @dataclass(frozen=True)
@@ -102,13 +103,16 @@ def _draw(
         for index, shade in enumerate(shades)
         if index in flat
     ]
-    for site in range(classes.size if classes.size <= _MOST_LABELLED else 0):
-        name = device.names[site] if device else str(site)
+    names = (device.names if device else [*map(str, range(classes.size))]) if classes.size <= _MOST_LABELLED else []
+    # One size fits the longest name, so that either every mark is labelled or none is.
+    text_scale = min(1, (width - 2) / (_LETTER_WIDTH * max(map(len, names), default=1)))
+    for site, name in enumerate(names):
         tip = element("title", f"{name}: {labels[site] or shades[flat[site]].label}")
         parts.append(element("circle", tip, cx=float(x[site]), cy=float(y[site]), r=width / 2, kind="tip"))
-        if width >= 6.5 * len(name) + 2:
+        if text_scale >= _SMALLEST_TEXT:
             ink = "light" if int(shades[flat[site]].colour[3:5], 16) < 0x80 else "dark"
-            parts.append(element("text", name, x=float(x[site]), y=float(y[site]) + 3.2, kind=f"site {ink}"))
+            placed = f"translate({x[site]:.1f} {y[site]:.1f}) scale({text_scale:.2g})"
+            parts.append(element("text", name, y=3.2, transform=placed, kind=f"site {ink}"))
     size = (extent + spacing) * scale + 4
     centred = element("g", Markup().join(parts), transform=f"translate({(_SIDE + 4 - size[0]) / 2:.1f})")
     return Map(drawing([centred], _SIDE + 4, size[1], description, "map"), legend, layout)
