@@ -123,6 +123,32 @@ def test_our_peak_current_is_never_below_that_of_a_frequency_encoder():
     assert (results.sides[:, 0, 0] * 1e6 >= results.signal("peak") - 1e-6).all()
 
 
+@pytest.mark.parametrize(
+    "encoder",
+    [{"encoder": "AmplitudeEncoder", "freq": 1}, {"encoder": "FrequencyEncoder", "freq_range": [0, 1], "amp": 20}],
+)
+def test_a_train_of_one_pulse_has_its_own_frequency(encoder):
+    results = argus(encoder=encoder).evaluate(np.ones((1, 60), np.float32), seed=np.zeros(1, int))
+    np.testing.assert_allclose(results.signal("frequency"), 1, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("implant", "count", "diameters"),
+    [
+        ("ArgusI", 16, [250, 500]),
+        ("ArgusII", 60, [225]),
+        ("AlphaAMS", 1600, [30]),
+        ("IMIE", 256, [160, 210]),
+        ("Orion", 60, [2000]),
+        ("Suprachoroidal24", 35, [400, 600, 2000]),
+        ("Suprachoroidal44", 46, [1000, 2000]),
+    ],
+)
+def test_the_sizes_of_contacts(implant, count, diameters):
+    device = judge("a <= 1 uA", {"a": np.ones((1, count))}, device={"implant": implant}).limits.device
+    assert np.unique(device.columns["radius"].detail) * 2e6 == pytest.approx(diameters)
+
+
 def test_electrodes_are_matched_by_name_in_a_left_eye(tmp_path):
     right = implants.retina.ArgusII()
     (tmp_path / "e.csv").write_text("name,threshold (uA)\nA1,11\n")
@@ -139,6 +165,8 @@ def test_electrodes_are_matched_by_name_in_a_left_eye(tmp_path):
     [
         ("PRIMA", 378, "not by a current"),
         ("NeuroPortArray", 96, "needs the electrodes' size"),
+        ("ICVP", 18, "needs the electrodes' size"),
+        ("LinearEdgeThread", 32, "needs the electrodes' size"),
         ("Argus2", 60, "ArgusI"),
     ],
 )

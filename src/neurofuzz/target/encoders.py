@@ -72,9 +72,13 @@ def measure(stimulus: Any, names: list[str]) -> Arrays:
     latest = np.maximum.accumulate(np.where(begins, time[:-1], -np.inf), axis=1)
     period = np.where(begins[:, 1:], time[1:-1] - latest[:, :-1], np.inf).min(1, initial=np.inf)
     phase = np.where(ends, time[1:] - np.maximum(latest, time[0]), 0).max(1)
+    # A picture is shown for half a second, which at 2 Hz or less holds one pulse and so no period to measure.
+    # pulse2percept has the rate in its schedule, but not for a pulse of the user's own shape.
+    scheduled = {str(name): hertz for name, hertz, *_ in stimulus._biphasic_params() or ()}
+    slow = [scheduled.get(name, 1e3 / (time[-1] - time[0])) for name in names]
     outputs = {
         "amplitude": amplitude,
-        "frequency": np.where(amplitude > 0, 1e3 / np.minimum(period, time[-1] - time[0]), 0),
+        "frequency": np.where(amplitude > 0, np.where(np.isfinite(period), 1e3 / period, slow), 0),
         "phase": phase,
         "net_charge": np.trapezoid(current, time),
         "peak_current": abs(current).sum(0).max(),

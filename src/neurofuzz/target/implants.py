@@ -7,8 +7,9 @@ from typing import Any
 from neurofuzz.errors import InputError, brief, suggest
 from neurofuzz.target.electrode_table import Electrode
 
-# Its radius there is that of the shank, not of the tip that passes the current.
-_SIZE_IS_NOT_THE_CONTACT = ("NeuroPortArray",)
+# The implants whose size in pulse2percept is that of the contact. For ICVP and NeuroPortArray it is the shank's.
+_SIZE_IS_THE_CONTACT = {"ArgusI", "ArgusII", "AlphaIMS", "AlphaAMS", "IMIE", "Orion", "GridImplant"}
+_SIZE_IS_THE_CONTACT |= {"Suprachoroidal24", "Suprachoroidal44"}
 
 
 def pulse2percept(part: str) -> Any:
@@ -43,13 +44,13 @@ def electrodes_of(implant: Any) -> tuple[list[Electrode], str | None]:
     names = [str(name) for name in implant.electrode_names]
     groups = implant.raster.groups(implant.electrode_names) if implant.raster else None
     thresholds = {str(name): value for name, value in (implant.thresholds or {}).items()}
-    electrodes = []
+    electrodes, has_sizes = [], type(implant).__name__ in _SIZE_IS_THE_CONTACT
     for position, (name, part) in enumerate(zip(names, implant.electrode_objects, strict=True)):
         electrode: Electrode = {"name": name, "disabled": not part.activated}
         electrode |= {axis: f"{float(getattr(part, axis))!r} um" for axis in "xyz"}
-        if hasattr(part, "side_length"):
+        if has_sizes and type(part).__name__ == "SquareElectrode":
             electrode["area"] = f"{float(part.side_length) ** 2!r} um^2"
-        elif type(part).__name__ == "DiskElectrode" and type(implant).__name__ not in _SIZE_IS_NOT_THE_CONTACT:
+        elif has_sizes and type(part).__name__ == "DiskElectrode":
             electrode["radius"] = f"{float(part.radius)!r} um"
         if groups is not None:
             electrode["group"] = int(groups[position])
