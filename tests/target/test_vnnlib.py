@@ -1,5 +1,6 @@
 import re
 
+import numpy as np
 import pytest
 import torch
 
@@ -38,6 +39,16 @@ def written(folder, text):
         (TWO_BOXES + "(assert (>= Y_0 0.6)) (assert (<= Y_0 1.6))", True),
         (f"(assert (or (and {LEFT} (>= Y_0 1)) (and {RIGHT} (<= Y_0 1))))", False),
         (f"(assert (or (and {LEFT} (>= Y_0 1)) (and {RIGHT} (<= Y_0 1.6))))", True),
+        (BOX + "(assert (not (< Y_0 2)))", True),
+        (BOX + "(assert (not (<= Y_0 2)))", False),
+        (BOX + "(assert (not (and (<= Y_0 3) (not (< Y_1 -1.5)))))", True),
+        (BOX + "(assert (not (or (<= Y_0 1) (> X_0 0.5))))", False),
+        (BOX + "(assert (=> (< X_0 2) (> Y_0 2)))", False),
+        (BOX + "(assert (>= (/ Y_0 4) (/ 1 2)))", True),
+        (BOX + "(assert (<= X_0 (/ 1 4))) (assert (> (/ Y_0 2 2) 0.125))", False),
+        ("(assert (<= 0 X_0 1)) (assert (> 1 X_1 0)) (assert (< 1 Y_0 Y_1 1.1))", True),
+        (BOX + "(assert (<= 1 Y_0 Y_1 0.9))", False),
+        (BOX + "(assert (or (>= Y_0 1.9) (>= Y_1 3)))" * 30, True),
     ],
 )
 def test_properties(tmp_path, doubling, assertions, is_sat):
@@ -56,12 +67,35 @@ def test_properties(tmp_path, doubling, assertions, is_sat):
         (HEAD + BOX + "(assert (>= X_0 2)) (assert (>= Y_0 0))", "no input at all"),
         (HEAD + "(declare-const X_2 Real)" + BOX, "declares 3 X variables"),
         ("(vnnlib-version <2.0>)", "not VNN-LIB 1"),
-        (HEAD + BOX + "(assert (or (>= Y_0 0) (>= Y_1 0)))" * 30, "over the limit"),
+        (HEAD + BOX + "(assert (or (>= X_0 0) (>= Y_1 0)))" * 30, "over the limit"),
+        (HEAD + BOX + "(assert (>= (/ Y_0 0) 1))", "divides by zero"),
+        (HEAD + BOX + f"(assert (>= Y_0 {'9' * 5000}))", "too large"),
+        (HEAD + BOX + f"(assert (>= Y_{'9' * 5000} 1))", "no declared variable"),
     ],
 )
 def test_mistakes(tmp_path, doubling, text, message):
     with pytest.raises(nf.InputError, match=f"p.vnnlib.*{message}"):
         load_property(doubling, written(tmp_path, text))
+
+
+def test_ten_thousand_boxes_each_keep_their_own_condition(tmp_path, doubling):
+    # Box i is [i, i + 0.5], where the model gives at most 2 i + 1. Only box 7,000 has its condition in reach.
+    cases = (f"(and (<= {i} X_0 {i}.5) (<= 0 X_1 1) (>= Y_0 {2 * i + 2 - 1.5 * (i == 7000)}))" for i in range(10_000))
+    target = load_property(doubling, written(tmp_path, f"{HEAD}(assert (or {' '.join(cases)}))"))
+    points = np.float32([[6999.5, 0], [7000.2, 0], [7000.3, 0], [7001.5, 1]])
+    assert target.evaluate(points).violating.tolist() == [False, False, True, False]
+    np.testing.assert_array_equal(target.space.searched[0].snap(np.float32([[17.6, 0.5]])), [[17.5, 0.5]])
+
+
+def test_a_model_with_no_batch_axis(tmp_path):
+    class Swap(torch.nn.Module):
+        def forward(self, x):
+            return 2 * x.flip(0)
+
+    torch.onnx.export(Swap(), (torch.rand(2),), tmp_path / "m.onnx", dynamo=False)
+    for bound, code in ((-1.9, 1), (-2.1, 0)):
+        path = written(tmp_path, f"{HEAD}{BOX}(assert (<= Y_0 {bound}))")
+        assert nf.fuzz(load_property(tmp_path / "m.onnx", path), tests=300).summary.exit_code == code
 
 
 def test_from_the_command_line_to_a_counterexample(tmp_path, doubling):
