@@ -112,7 +112,10 @@ def test_rows_and_scores_stay_on_the_device_and_a_full_one_shrinks_the_batch():
 def test_a_gpu_is_kept_from_tf32_and_left_as_it_was():
     with full_precision("cuda"):
         assert torch.backends.cudnn.conv.fp32_precision == torch.backends.cuda.matmul.fp32_precision == "ieee"
+        with torch.backends.cudnn.flags(enabled=False):
+            assert torch.get_float32_matmul_precision() == "highest"
     assert torch.backends.cudnn.conv.fp32_precision == "tf32"
+    assert torch.backends.cudnn.allow_tf32
 
 
 @pytest.mark.parametrize("device", ["cuda:99", "gpu", "mps"])

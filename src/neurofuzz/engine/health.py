@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from neurofuzz.engine import call_checks
 from neurofuzz.engine.ledger import NOBODY, Ledger
 from neurofuzz.engine.loudness import too_quiet, too_slight
 from neurofuzz.engine.tally import Tally
@@ -65,14 +66,20 @@ def early_doubts(target: Target, tally: Tally) -> list[Doubt]:
     quiet = too_quiet(tally.currents, target.limits, tally.highest) or too_slight(target.limits, tally.highest)
     if quiet and not target.spec.checks.quiet:
         found.append(Doubt(quiet[0], tuple(limit.name for limit in quiet[1])))
-    if target.runner.has_sequence_for_batch:
-        found.append(
-            Doubt(
-                "The model's first axis seems to be time, not a batch: its result for one entry depends on the others. "
-                "So only unchanging sequences were tested. Put time in the input's shape and layout, and say where "
-                "the batch is with batch_axis. If the model has no batch axis, export it with one."
-            )
+    found += [
+        Doubt(
+            f"limits.{name} compares two magnitudes, and the model's values have signs that this hides. "
+            "Give each of those signals signed = true to keep its sign, or signed = false for its magnitude.",
+            (name,),
         )
+        for name in tally.signs.ambiguous_limits
+    ]
+    found += [Doubt(text) for text in (target.runner.mode_doubt, call_checks.misread_first_axis(target)) if text]
+    for text, names in (
+        call_checks.totals_over_fixed_batch(target, tally.highest),
+        call_checks.growing_with_state(target),
+    ):
+        found += [Doubt(text, names)] if names else []
     return found
 
 

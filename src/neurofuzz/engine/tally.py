@@ -4,6 +4,7 @@ import numpy as np
 
 from neurofuzz.arrays import host
 from neurofuzz.engine.loudness import currents_of
+from neurofuzz.engine.signs import SignCheck
 from neurofuzz.limits import slope, units
 from neurofuzz.limits.limit import SEED_INDEX, Limit, Limits
 from neurofuzz.models.base import Arrays
@@ -19,7 +20,7 @@ class Tally(Stateful):
     saved = (
         *("tests", "violating", "violating_by_limit", "first_violation", "highest", "ever_violated"),
         *("varied", "_first_signals", "seed_scores", "seed_levels", "_curve", "site_highest", "used_gradients"),
-        *("currents", "lowest", "tests_by_seed"),
+        *("currents", "lowest", "tests_by_seed", "signs"),
     )
 
     def __init__(self, target: Target) -> None:
@@ -36,6 +37,7 @@ class Tally(Stateful):
         self.seed_levels = np.full((seeds, len(self.limits.measured)), np.nan)
         self.currents, self.unsigned = currents_of(self.limits), _unsigned_ceilings(self.limits)
         self.lowest, self.tests_by_seed = np.zeros(len(self.unsigned)), np.zeros(seeds, np.int64)
+        self.signs = SignCheck(self.limits)
         self._curve = np.zeros((0, 4 + len(self.limits.all)))
 
     def add(self, results: Results) -> None:
@@ -49,6 +51,7 @@ class Tally(Stateful):
         self.ever_violated |= (results.site_highest > 1) | results.site_undefined
         self.site_highest = np.fmax(self.site_highest, results.site_highest)
         self.used_gradients |= "gradient" in results.extras
+        self.signs.add(results)
         for current in self.currents:
             current.listen(results)
         for index, limit in enumerate(self.unsigned):

@@ -13,7 +13,8 @@ from neurofuzz.limits.limit import Limit
 from neurofuzz.limits.local import Local, NotLocal
 from neurofuzz.limits.tree import Node
 
-_FOLLOWED = {"source", "+", "-", "*", "/", "negate", "abs", "sum", "mean", "index", "reshape", "transpose", "mix"}
+_FOLLOWED = {"source", "+", "-", "*", "/", "negate", "abs", "sum", "mean", "maximum"}
+_FOLLOWED |= {"index", "reshape", "transpose", "mix"}
 
 
 def sparse_gradient(
@@ -99,6 +100,9 @@ def _passed(reading: Reading, node: Node, position: int, own: np.ndarray) -> np.
         case "abs":
             # Adding zero turns -0 into 0: a silent electrode has the slope of a positive one.
             return np.asarray(own * np.copysign(1, reading.value(arg) + 0.0))
+        case "maximum":
+            # A tie is shared evenly, as autograd shares it.
+            own = own * np.heaviside(np.subtract(*reading.operands(node)) * (-1 if position else 1), 0.5)
         case "*":
             own = own * reading.operands(node)[1 - position]
         case "/":

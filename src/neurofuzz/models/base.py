@@ -1,23 +1,24 @@
 """What every adapter provides."""
 
-import os
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from neurofuzz.errors import InputError, brief, suggest
-from neurofuzz.files import MEGABYTE, sha256
+from neurofuzz.models.loaded_files import MOST_MODEL_BYTES as MOST_MODEL_BYTES
+from neurofuzz.models.loaded_files import LoadedFiles
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 Arrays = dict[str, np.ndarray]
-MOST_MODEL_BYTES = 2048 * MEGABYTE
+RESAVE_IN_EVALUATION_MODE = "Switch the model to evaluation mode, with eval() in PyTorch, and export it again."
 LOAD_IT_IN_PYTHON = (
     'write a Python file that builds the model and loads its weights, and name that: python = "encoder.py:model"'
 )
@@ -36,6 +37,14 @@ class NoNetwork(Exception):
     """The model can't be looked into. The message says why."""
 
 
+@dataclass(frozen=True)
+class Observed:
+    """What an adapter has seen of its model during calls."""
+
+    writes_state: bool = False  # a call left something behind, which had to be put back
+    mode_doubt: str = ""  # why the model may not have run in evaluation mode
+
+
 class Network(Protocol):
     """A model in PyTorch, for gradients and activations."""
 
@@ -52,16 +61,39 @@ class Model(ABC):
     kind: str
     inputs: Mapping[str, Port] = {}  # empty where the model declares none
     outputs: Mapping[str, Port] = {}
-    files: Sequence[Path] = ()
+    traced_shapes: Sequence[tuple[int, ...]] = ()  # of the inputs that it was traced with, where it declares none
+    files = LoadedFiles()
     fixed_batch: int | None = None
     follows_device = False  # its network computes on the device that it is asked for
     is_dense = False  # known to have no convolution, recurrence or attention
     is_pure = False  # neither it nor its network changes any array in place
     is_thread_safe = False  # and it, and its network, use one thread to a call
+    writes_state = False
+    mode_doubt = ""
 
     @abstractmethod
     def run(self, inputs: Arrays) -> Arrays:
         """Runs the user's own model, exactly as it was given."""
+
+    def fresh_state(self) -> AbstractContextManager[object]:
+        """The scope of one test. Calls inside it share state, and afterwards the model is as it was loaded."""
+        return nullcontext()
+
+    def run_fresh(self, calls: Sequence[Arrays]) -> list[Arrays]:
+        """Makes these calls in turn, starting from the state that the model was loaded with."""
+        with self.files.running(), self.fresh_state():
+            return [self.run(inputs) for inputs in calls]
+
+    def observed(self) -> Observed:
+        return Observed(self.writes_state, self.mode_doubt)
+
+    def end_probing(self, state_matters: bool) -> None:
+        """Called after the start-up probes, with whether state left by one call changed the outputs of another."""
+        self.files.is_complete = True
+
+    def method(self, name: str) -> Callable[[], object] | None:
+        """The function that the key `reset` means by this name, if the model has one."""
+        return None
 
     def input_names(self) -> list[str]:
         return list(self.inputs)
@@ -74,7 +106,7 @@ class Model(ABC):
         raise NoNetwork(f"a {self.kind} is a black box")
 
     def hashes(self) -> dict[str, str]:
-        return {Path(os.path.relpath(file, self.files[0].parent)).as_posix(): sha256(file) for file in self.files}
+        return self.files.hashes()
 
     def first_non_finite(self, inputs: Arrays) -> str | None:
         """For a batch of one, where the NaN or infinity in its outputs first appears, as "name (operator)".
@@ -82,9 +114,9 @@ class Model(ABC):
         None if the outputs are finite, or if it can't be known.
         """
         copies = self.fixed_batch or 1
-        filled = {name: np.repeat(array, copies if len(array) == 1 else 1, axis=0) for name, array in inputs.items()}
+        filled = {name: np.repeat(a, copies, 0) if a.shape[:1] == (1,) else a for name, a in inputs.items()}
         try:
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), self.fresh_state():
                 return self._trace_non_finite(filled)
         except Exception:
             # Only a diagnosis: a model that resists being looked into must not cost the user the finding.
@@ -96,6 +128,21 @@ class Model(ABC):
 
 def declared_batch(inputs: Mapping[str, Port]) -> int | None:
     return next((port.shape[0] for port in inputs.values() if port.shape), None)
+
+
+def saved_in_training_mode(operator: str) -> InputError:
+    return InputError(
+        f"the model was saved in training mode: its {operator} can't be switched to evaluation mode. "
+        f"{RESAVE_IN_EVALUATION_MODE} If it is meant to run so, call it from a Python function, and name that."
+    )
+
+
+def attribute_of(homes: Iterable[Any], dotted_name: str) -> Any:
+    """The attribute, such as "lstm.reset", of the first of `homes` that has it; else None."""
+    for home in homes:
+        with suppress(AttributeError):
+            return attrgetter(dotted_name)(home)
+    return None
 
 
 def require_known(outputs: Iterable[str], known: Collection[str], what: str) -> None:
@@ -139,13 +186,13 @@ def reading(path: Path, form: str, remedy: str = "Copy or export it again.") -> 
 
 
 def name_outputs(result: Any, prefix: str = "output") -> dict[str, Any]:
-    """One array is `output`; a tuple is `output0`, `output1`...; a dict keeps its names."""
+    """One array is `output`; a tuple is `output0`, `output1`...; a dict keeps its names. Texts are left out."""
     if isinstance(result, Mapping):
         parts = {str(key) if prefix == "output" else f"{prefix}_{key}": part for key, part in result.items()}
-    elif isinstance(result, tuple | list) and all(_holds_arrays(part) for part in result):
+    elif isinstance(result, tuple | list) and any(_holds_arrays(part) for part in result):
         parts = {f"{prefix}{'' if prefix == 'output' else '_'}{i}": part for i, part in enumerate(result)}
     else:
-        return {} if result is None else {prefix: result}
+        return {} if result is None or _is_text(result) else {prefix: result}
     named: dict[str, Any] = {}
     for name, part in parts.items():
         named |= name_outputs(part, name)
@@ -154,8 +201,12 @@ def name_outputs(result: Any, prefix: str = "output") -> dict[str, Any]:
 
 def _holds_arrays(part: Any) -> bool:
     if isinstance(part, tuple | list):
-        return all(_holds_arrays(inner) for inner in part)
-    return part is None or isinstance(part, Mapping) or len(getattr(part, "shape", ())) > 0
+        return any(_holds_arrays(inner) for inner in part)
+    return isinstance(part, Mapping) or len(getattr(part, "shape", ())) > 0
+
+
+def _is_text(part: Any) -> bool:
+    return any(map(_is_text, part)) if isinstance(part, tuple | list) else isinstance(part, str | bytes)
 
 
 def to_array(value: Any) -> np.ndarray:

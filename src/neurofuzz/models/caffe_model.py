@@ -9,12 +9,12 @@ import cv2
 import numpy as np
 
 from neurofuzz.errors import InputError, brief
-from neurofuzz.files import MEGABYTE, read_text, require_file
+from neurofuzz.files import MEGABYTE
 from neurofuzz.models import prototxt
-from neurofuzz.models.base import MOST_MODEL_BYTES, Arrays, Model, Network, Port, reading, require_known
+from neurofuzz.models.base import Arrays, Model, Network, Port, reading, require_known, saved_in_training_mode
 from neurofuzz.models.extras import quietly
 from neurofuzz.models.operations import LayerKinds, Operation, blame, find_layers
-from neurofuzz.models.user_code import import_file, source_files
+from neurofuzz.models.user_code import UserCode
 
 _MOST_TEXT_BYTES = 16 * MEGABYTE
 _FLOAT = np.dtype(np.float32)
@@ -32,20 +32,21 @@ class CaffeModel(Model):
     kind = "Caffe model"
 
     def __init__(self, path: Path, weights: Path | None, code: Path | None, exposed: Sequence[str] = ()) -> None:
-        text = read_text(path, _MOST_TEXT_BYTES)
+        self.files = files = UserCode()
+        self._text = files.read(path, _MOST_TEXT_BYTES)
         self._path, self._weights = path, weights or path.with_suffix(".caffemodel")
         if not self._weights.is_file():
             raise InputError(
                 f'{self._weights} does not exist. Name the weights of {path.name}: weights = "x.caffemodel"'
             )
-        require_file(self._weights, MOST_MODEL_BYTES)
-        self.files = [path, self._weights]
+        self._blobs = files.read(self._weights)
         if code:
-            import_file(code)
-            self.files += source_files(code)
+            files.import_file(code)
         with reading(path, "a Caffe network"):
-            net = prototxt.parse(text)
+            net = prototxt.parse(self._text.decode("utf-8-sig"))
             layers = [layer for layer in net["layer"] + net["layers"] if not _is_for_training(layer)]
+            if any(each["use_global_stats"] == ["false"] for layer in layers for each in layer["batch_norm_param"]):
+                raise saved_in_training_mode("BatchNorm layer, with use_global_stats: false,")
             self.inputs = _input_ports(net, layers)
             if not self.inputs:
                 raise InputError(f"{path} declares no input. Name the deploy .prototxt, not the one for training.")
@@ -67,7 +68,7 @@ class CaffeModel(Model):
 
     @cached_property
     def _net(self) -> Any:
-        net = cv2.dnn.readNetFromCaffe(str(self._path), str(self._weights))
+        net = cv2.dnn.readNetFromCaffe(*(np.frombuffer(content, np.uint8) for content in (self._text, self._blobs)))
         # Fusing overwrites inner values, and Winograd's convolution rounds more coarsely than Caffe's.
         net.enableFusion(False)
         net.enableWinograd(False)

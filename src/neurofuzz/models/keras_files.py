@@ -11,11 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from neurofuzz.errors import InputError
-from neurofuzz.files import require_file
-from neurofuzz.models.base import LOAD_IT_IN_PYTHON, MOST_MODEL_BYTES, reading
+from neurofuzz.models.base import LOAD_IT_IN_PYTHON, reading
 from neurofuzz.models.extras import import_extra, quietly
 from neurofuzz.models.keras_model import KerasModel, keras_of
-from neurofuzz.models.user_code import import_file, source_files
+from neurofuzz.models.user_code import UserCode
 
 _UNKNOWN_OBJECT = re.compile(r"(?:Unknown [a-z_ ]+: |Could not locate \w+ |Could not deserialize \w+ )'?([\w>]+)")
 # Keras 2 fails on a .keras file without saying which class it lacks.
@@ -24,7 +23,12 @@ _NAME_THE_CODE = 'name it under [model]: code = "layers.py"'
 
 
 def load_keras(path: Path, code: Path | None, exposed: Sequence[str]) -> KerasModel:
-    require_file(path, MOST_MODEL_BYTES)
+    files = UserCode()
+    with files.loading([path]):
+        return KerasModel(_model_in(path, code, files), files, exposed)
+
+
+def _model_in(path: Path, code: Path | None, files: UserCode) -> Any:
     with reading(path, "a Keras model"):
         version, config = _description(path)
     if not config:
@@ -39,15 +43,14 @@ def load_keras(path: Path, code: Path | None, exposed: Sequence[str]) -> KerasMo
         # Keras 3 has no back end of its own, and asks for TensorFlow unless told otherwise.
         os.environ.setdefault("KERAS_BACKEND", "torch")
     with quietly(), _tf_keras_meaning(is_old):
-        defined = vars(import_file(code)) if code else {}
+        defined = vars(files.import_file(code)) if code else {}
     custom = {name: value for name, value in defined.items() if not name.startswith("__")}
     # Custom layers work only in the Keras that they derive from.
     bases = {keras_of(value) for value in custom.values() if isinstance(value, type)} - {None}
     is_old = "tf_keras" in bases if len(bases) == 1 else is_old
     keras = import_extra("tf_keras", "tensorflow") if is_old else import_extra("keras", "keras")
     with reading(path, "a Keras model", f"Save it again, or {LOAD_IT_IN_PYTHON}"), quietly():
-        model = _load(keras, path, config, custom, code)
-    return KerasModel(model, [path, *(source_files(code) if code else ())], exposed)
+        return _load(keras, path, config, custom, code)
 
 
 def _description(path: Path) -> tuple[str, str]:

@@ -2,9 +2,9 @@
 
 import hashlib
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from neurofuzz.models.base import (
     Network,
     NoNetwork,
     Port,
+    attribute_of,
     declared_batch,
     name_outputs,
     require_known,
@@ -23,7 +24,9 @@ from neurofuzz.models.base import (
 from neurofuzz.models.extras import tensorflow
 from neurofuzz.models.function import required_arguments
 from neurofuzz.models.keras_layers import is_follower, is_linear, is_loop, named_layers, watching
+from neurofuzz.models.loaded_files import LoadedFiles
 from neurofuzz.models.non_finite import Trail, is_non_finite
+from neurofuzz.models.snapshot import state_variables, variable_slots
 from neurofuzz.models.tensorflow_function import Compiled, Values, arrays_of
 
 
@@ -39,8 +42,8 @@ def _is_keras_layer(kind: type) -> bool:
 class KerasModel(Model):
     kind = "Keras model"
 
-    def __init__(self, model: Any, files: Sequence[Path] = (), exposed: Sequence[str] = ()) -> None:
-        self.model, self.files = model, files
+    def __init__(self, model: Any, files: LoadedFiles | None = None, exposed: Sequence[str] = ()) -> None:
+        self.model, self.files = model, files or LoadedFiles()
         self._keras = sys.modules[keras_of(type(model)) or "keras"]
         self._backend = self._keras.backend.backend()
         self._layers = named_layers(model)
@@ -53,9 +56,40 @@ class KerasModel(Model):
         self._exposed = [name for name in exposed if name not in self._output_names]
 
     def run(self, inputs: Arrays) -> Arrays:
-        if self._backend == "tensorflow" and not getattr(self.model, "run_eagerly", False):
+        if self._is_compiled:
             return self._compiled.forward(inputs)[0]
         return self._arrays(self._compute(self._tensors(inputs), ())[0])
+
+    @contextmanager
+    def fresh_state(self) -> Iterator[None]:
+        slots = [] if self._is_compiled else variable_slots(state_variables(self.model))
+        was_built = self.model.built
+        try:
+            with self._compiled.fresh_state() if self._is_compiled else nullcontext():
+                yield
+        finally:
+            changed = [slot for slot in slots if slot.has_changed()]
+            for slot in changed:
+                slot.restore()
+            # The first call of a subclassed model makes its state, so there was none to save.
+            if not was_built:
+                self._reset_recurrent_layers()
+            self.writes_state |= bool(changed) or (self._is_compiled and self._compiled.writes_state)
+
+    def method(self, name: str) -> Callable[[], object] | None:
+        """Keras 3 has `reset_state` only on its recurrent layers, and no longer on the model."""
+        if callable(found := attribute_of([self.model], name)):
+            return found
+        return self._reset_recurrent_layers if name in ("reset_state", "reset_states") else None
+
+    def _reset_recurrent_layers(self) -> None:
+        for layer in named_layers(self.model).values():
+            if getattr(layer, "stateful", False) and layer.built and hasattr(layer, "reset_states"):
+                layer.reset_states()
+
+    @property
+    def _is_compiled(self) -> bool:
+        return self._backend == "tensorflow" and not getattr(self.model, "run_eagerly", False)
 
     def input_names(self) -> list[str]:
         return list(self.inputs) or required_arguments(self.model.call)

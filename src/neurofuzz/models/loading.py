@@ -10,11 +10,12 @@ from neurofuzz.errors import InputError, suggest
 from neurofuzz.models.base import LOAD_IT_IN_PYTHON, Model
 from neurofuzz.models.function import FunctionModel
 from neurofuzz.models.keras_model import KerasModel, keras_of
-from neurofuzz.models.user_code import import_file, source_files
+from neurofuzz.models.loaded_files import LoadedFiles
+from neurofuzz.models.user_code import UserCode
 
 _KERAS = (".keras", ".h5", ".hdf5")
 _CAFFE = (".prototxt", ".caffemodel")
-_TORCHSCRIPT = (".pt", ".pth", ".ts", ".torchscript")
+_TORCHSCRIPT = (".pt", ".pth", ".jit", ".ts", ".torchscript")
 SUFFIXES = (".onnx", ".pt2", *_TORCHSCRIPT, *_KERAS, ".pb", ".tflite", *_CAFFE)
 
 
@@ -39,7 +40,7 @@ def from_file(path: Path, weights: Path | None = None, code: Path | None = None,
 
         return ProgramModel(path, outputs)
     if suffix in _TORCHSCRIPT:
-        from neurofuzz.models.torch_module import load_script
+        from neurofuzz.models.torchscript import load_script
 
         return load_script(path, outputs)
     if suffix in _KERAS:
@@ -71,16 +72,17 @@ def from_python(reference: str, folder: Path, outputs: Sequence[str] = ()) -> Mo
     if not file.endswith(".py") or not name:
         raise InputError(f"'{reference}' must name a Python file and an object in it: \"encoder.py:model\"")
     path = folder / file
-    module = import_file(path)
+    code = UserCode()
+    module = code.import_file(path)
     try:
         found = functools.reduce(getattr, name.split("."), module)
     except AttributeError as error:
         callables = [key for key, value in vars(module).items() if callable(value)]
         raise InputError(f"{path} defines no '{name}'. {suggest(name, callables)}") from error
-    return from_object(found, source_files(path), outputs)
+    return from_object(found, code, outputs)
 
 
-def from_object(model: Any, files: Sequence[Path] = (), outputs: Sequence[str] = ()) -> Model:
+def from_object(model: Any, files: LoadedFiles | None = None, outputs: Sequence[str] = ()) -> Model:
     if isinstance(model, str | Path):
         return from_file(Path(model), outputs=outputs)
     if isinstance(model, type):

@@ -4,7 +4,7 @@ import onnx
 import onnx.inliner
 
 from neurofuzz.errors import InputError, brief
-from neurofuzz.models.base import MOST_MODEL_BYTES, Arrays, Model
+from neurofuzz.models.base import Arrays, Model
 from neurofuzz.models.extras import quietly
 from neurofuzz.models.onnx_model import OnnxModel
 
@@ -12,8 +12,6 @@ from neurofuzz.models.onnx_model import OnnxModel
 def to_onnx(model: Model, example: Arrays, batch_axes: dict[str, int]) -> onnx.ModelProto:
     """`example` is one call's inputs. A PyTorch model is traced on it, so check the result on others."""
     if isinstance(model, OnnxModel):
-        if sum(file.stat().st_size for file in model.files) > MOST_MODEL_BYTES:
-            raise InputError("with its weights it is over 2 GB, the most that one ONNX file holds. Use a smaller one.")
         proto = model.proto()
         return onnx.inliner.inline_local_functions(proto) if proto.functions else proto
     from neurofuzz.models.torch_module import ModuleModel

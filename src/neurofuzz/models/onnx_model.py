@@ -1,7 +1,8 @@
 """ONNX files, run by onnxruntime."""
 
+import copy
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,6 @@ import onnxruntime
 from onnx.external_data_helper import ExternalDataInfo, _get_all_tensors, uses_external_data
 
 from neurofuzz.errors import InputError
-from neurofuzz.files import require_file
 from neurofuzz.models.base import (
     MOST_MODEL_BYTES,
     Arrays,
@@ -23,7 +23,9 @@ from neurofuzz.models.base import (
     declared_batch,
     reading,
     require_known,
+    saved_in_training_mode,
 )
+from neurofuzz.models.loaded_files import LoadedFiles
 from neurofuzz.models.operations import Operation, blame
 
 if TYPE_CHECKING:
@@ -31,29 +33,31 @@ if TYPE_CHECKING:
 
 _FATAL_ONLY = 4
 _REUSES_WEIGHTS = re.compile("Conv|RNN|GRU|LSTM|Attention|Loop|Scan")
+# PyTorch's exporter notes the call that each node came from.
+_EXPORTED_WHILE_TRAINING = re.compile(r"norm.*running_var\w*, True")
 
 
 class OnnxModel(Model):
     kind = "ONNX model"
     follows_device = is_pure = is_thread_safe = True
 
-    def __init__(self, path: Path, exposed: Sequence[str] = (), free_batch: bool = False) -> None:
-        require_file(path, MOST_MODEL_BYTES)
-        self.path, self._exposed = path, exposed
+    def __init__(self, path: Path, exposed: Sequence[str] = ()) -> None:
+        self.path, self.files = path, LoadedFiles()
+        self._content = self.files.read(path)
         with reading(path, "ONNX"):
-            proto = onnx.load(path, format="protobuf", load_external_data=False)
-            external = {ExternalDataInfo(t).location for t in _get_all_tensors(proto) if uses_external_data(t)}
-            self.files = [path, *(path.parent / name for name in sorted(external))]
-            if missing := [file.name for file in self.files if not file.is_file()]:
-                raise InputError(f"{path} keeps its weights in {missing[0]}. Put that file beside it.")
-            self.inputs = _input_ports(proto.graph)
-            self.fixed_batch = declared_batch(self.inputs)
-            if free_batch or exposed:
-                proto = self._with_free_batch() if free_batch else self.proto()
-            self._session = open_session(proto.SerializeToString() if free_batch or exposed else str(path))
+            proto = onnx.load_from_string(self._content)
+            is_changed = _inline_external_data(proto, path, self.files) or bool(exposed)
+            if exposed:
+                _expose(proto, exposed)
+            self._content = proto.SerializeToString() if is_changed else self._content
+            self._open(proto, self._content)
+        _refuse_training_mode(proto)
+        self.is_dense = not any(_REUSES_WEIGHTS.search(node.op_type) for node in proto.graph.node)
+
+    def _open(self, proto: onnx.ModelProto, content: bytes) -> None:
         self.inputs = _input_ports(proto.graph)
         self.fixed_batch = declared_batch(self.inputs)
-        self.is_dense = not any(_REUSES_WEIGHTS.search(node.op_type) for node in proto.graph.node)
+        self._session = open_session(content)
         self.outputs = {value.name: _port(value) for value in proto.graph.output}
 
     def run(self, inputs: Arrays) -> Arrays:
@@ -61,20 +65,20 @@ class OnnxModel(Model):
         return dict(zip(names, map(np.asarray, self._session.run(names, inputs)), strict=True))
 
     def unfixed(self) -> Model | None:
+        freed, proto = copy.copy(self), self._with_free_batch()
         try:
-            return OnnxModel(self.path, self._exposed, free_batch=True)
+            with reading(self.path, "ONNX"):
+                freed._open(proto, proto.SerializeToString())
         except InputError:
             return None
+        return freed
 
     def network(self, device: str) -> Network:
         return _GraphNetwork(self._with_free_batch() if self.fixed_batch else self.proto(), device)
 
     def proto(self) -> onnx.ModelProto:
         """The whole model, with the exposed values among its outputs."""
-        proto = onnx.load(self.path, format="protobuf")
-        if self._exposed:
-            _expose(proto, self._exposed)
-        return proto
+        return onnx.load_from_string(self._content)
 
     def _trace_non_finite(self, inputs: Arrays) -> str | None:
         proto = onnx.inliner.inline_local_functions(self.proto())
@@ -100,6 +104,50 @@ class OnnxModel(Model):
             value.type.tensor_type.ClearField("shape")
         _free_reshapes(graph, self.fixed_batch)
         return proto
+
+
+def _inline_external_data(proto: onnx.ModelProto, path: Path, files: LoadedFiles) -> bool:
+    """Copies weights from the files beside the model into it. Returns whether there were any."""
+    places = [(tensor, ExternalDataInfo(tensor)) for tensor in _get_all_tensors(proto) if uses_external_data(tensor)]
+    contents = {}
+    for name in sorted({place.location for _, place in places}):
+        if Path(name).is_absolute() or ".." in Path(name).parts or not (path.parent / name).is_file():
+            raise InputError(f"{path} keeps its weights in {name}. Put that file beside it.")
+        contents[name] = files.read(path.parent / name)
+        if files.size > MOST_MODEL_BYTES:
+            raise InputError(f"{path} is over the size limit of 2 GB with its weights. Use a smaller model.")
+    for tensor, place in places:
+        content, start = contents[place.location], place.offset or 0
+        if (end := start + place.length if place.length else len(content)) > len(content):
+            raise InputError(f"{path.parent / place.location} is truncated. Copy or export it again.")
+        tensor.raw_data, tensor.data_location = content[start:end], onnx.TensorProto.DEFAULT
+        del tensor.external_data[:]
+    return bool(places)
+
+
+def _refuse_training_mode(proto: onnx.ModelProto) -> None:
+    nodes = [*_all_nodes(proto.graph), *(node for function in proto.functions for node in function.node)]
+    constants = {tensor.name: tensor for tensor in proto.graph.initializer}
+    constants |= {node.output[0]: node.attribute[0].t for node in nodes if node.op_type == "Constant"}
+    for node in nodes:
+        if node.op_type == "BatchNormalization":
+            # With statistics that the graph computes, it is a normalisation that has no running ones.
+            is_training = node.input[3] in constants and any(node.output[1:])
+        elif node.op_type == "Dropout" and len(node.input) == 3:
+            is_training = all(
+                name in constants and onnx.numpy_helper.to_array(constants[name]) for name in node.input[1:]
+            )
+        else:
+            is_training = False
+        if is_training or any(_EXPORTED_WHILE_TRAINING.search(note.value) for note in node.metadata_props):
+            raise saved_in_training_mode(f"node {node.name or node.op_type}")
+
+
+def _all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from _all_nodes(attribute.g)
 
 
 def _expose(proto: onnx.ModelProto, names: Sequence[str]) -> None:

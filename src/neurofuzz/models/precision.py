@@ -1,30 +1,41 @@
 """Keeps PyTorch in true float32, and repeatable, on a GPU. By default cuDNN rounds convolutions to TF32."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import torch
 
+# How to read a setting, how to write it, and the value that we want.
+Switch = tuple[Callable[[], Any], Callable[[Any], object], Any]
+
 
 @contextmanager
-def full_precision(device: torch.device | str) -> Iterator[None]:
-    wanted = _switches() if torch.device(device).type == "cuda" else []
-    before = [getattr(owner, name) for owner, name, _ in wanted]
+def full_precision(device: torch.device | str, differentiates_rnn: bool = False) -> Iterator[None]:
+    """With `differentiates_rnn`, cuDNN is off: its recurrent layers have no gradient in evaluation mode."""
+    changes = []
+    for read, write, wanted in _switches(differentiates_rnn) if torch.device(device).type == "cuda" else ():
+        # PyTorch refuses to read an old switch once the user has set its new form.
+        with suppress(RuntimeError):
+            changes.append((write, read(), wanted))
     try:
-        for switch in wanted:
-            setattr(*switch)
+        for write, _, wanted in changes:
+            write(wanted)
         yield
     finally:
-        for (owner, name, _), value in zip(wanted, before, strict=True):
-            setattr(owner, name, value)
+        for write, before, _ in changes:
+            write(before)
 
 
-def _switches() -> list[tuple[Any, str, Any]]:
+def _switches(differentiates_rnn: bool) -> list[Switch]:
+    """The old switches come first, and the new ones of PyTorch 2.9 agree with them: a model may read either."""
     cudnn: Any = torch.backends.cudnn
-    matmul = torch.backends.cuda.matmul
-    repeatable = [(cudnn, "deterministic", True), (cudnn, "benchmark", False)]
-    # PyTorch 2.9 renamed the switches, and refuses to read the old ones once the new have been set.
+    settings = [(cudnn, "deterministic", True), (cudnn, "benchmark", False), (cudnn, "allow_tf32", False)]
     if hasattr(cudnn, "conv"):
-        return [*repeatable, *((owner, "fp32_precision", "ieee") for owner in (matmul, cudnn.conv, cudnn.rnn))]
-    return [*repeatable, (matmul, "allow_tf32", False), (cudnn, "allow_tf32", False)]
+        owners = (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul, cudnn.conv, cudnn.rnn)  # type: ignore[attr-defined]
+        settings += [(owner, "fp32_precision", "ieee") for owner in owners]
+    if differentiates_rnn:
+        settings.append((cudnn, "enabled", False))
+    matmul = (torch.get_float32_matmul_precision, torch.set_float32_matmul_precision, "highest")
+    return [matmul, *((partial(getattr, *place), partial(setattr, *place), value) for *place, value in settings)]

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from neurofuzz.errors import InputError, ModelError, brief
 from neurofuzz.models.base import Arrays, Model
 
 _SAME = 1e-3
+T = TypeVar("T")
 
 
 class Temper(Enum):
@@ -67,6 +68,17 @@ class Runner:
             self.temper = Temper.UNREPEATABLE
         elif together is not None and not agree(self.fingerprint, self.arrange(together, count(self.probes))):
             self.temper = Temper.UNBATCHABLE if model.fixed_batch else Temper.BATCH_DEPENDENT
+        observed = _guarded(model.observed)
+        self.mode_doubt = observed.mode_doubt
+        # Whether a call's outputs depend on earlier calls, unless the state is put back between them.
+        self.keeps_state = observed.writes_state and self._state_matters()
+        _guarded(lambda: model.end_probing(self.keeps_state))
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know of how the model is called."""
+        stateful = "The model is stateful. Each test starts from the state that it was loaded with."
+        return [note for note in (self.temper.value, stateful * self.keeps_state) if note]
 
     @property
     def _least_batch(self) -> int:
@@ -82,6 +94,19 @@ class Runner:
     def alone(self, inputs: Arrays) -> Arrays:
         """One input, on the user's own model."""
         return _guarded(lambda: self._first_of(self._run_one(inputs)))
+
+    def in_turn(self, inputs: Arrays) -> Arrays:
+        """Each input alone, but with the state that the ones before it left."""
+        calls = [take(inputs, [row] * self._least_batch) for row in range(count(inputs))]
+        return _guarded(lambda: join([self._first_of(outputs) for outputs in self._run_all(self.model, calls)]))
+
+    def _state_matters(self) -> bool:
+        rows = list(range(count(self.probes)))
+        order = [*rows[::-1], *rows]
+        try:
+            return not agree(take(self.fingerprint, order), self.in_turn(take(self.probes, order)), 1e-6)
+        except ModelError:
+            return True
 
     @cached_property
     def has_sequence_for_batch(self) -> bool:
@@ -104,6 +129,28 @@ class Runner:
         # A batch that is free in size, and mixed both ways, is normalised together: the model may well run on one.
         return (looks_back or looks_ahead) if self.model.fixed_batch else (looks_back and not looks_ahead)
 
+    @cached_property
+    def computes_along_batch(self) -> bool:
+        """Whether a model that declares no shapes works along its first axis, as one without a batch axis would."""
+        if (
+            self.temper not in (Temper.UNBATCHABLE, Temper.BATCH_DEPENDENT)
+            or self.model.inputs
+            or self.model.fixed_batch
+        ):
+            return False
+        last = count(self.probes) - 1
+        try:
+            bare = {name: array[last].copy() for name, array in self.probes.items()}
+            once, twice, unbatched = (
+                {name: array.ravel()[None] for name, array in _guarded(partial(self._run, self.model, inputs)).items()}
+                for inputs in (take(self.probes, [last]), take(self.probes, [last, last]), bare)
+            )
+        except ModelError:
+            return False
+        # Two copies of an input leave a true batch's result as it is, even where it is normalised together.
+        heads = {name: array[:, : once[name].shape[1]] for name, array in twice.items() if name in once}
+        return not agree(once, heads) and not agree(once, unbatched)
+
     def arrange(self, outputs: Mapping[str, Any], tests: int, xp: Any = np) -> dict[str, Any]:
         assert self.layouts is not None
         return {name: layout.batch_first(outputs[name], tests, xp) for name, layout in self.layouts.items()}
@@ -115,11 +162,14 @@ class Runner:
         return self._run(self.model, take(inputs, [0] * self._least_batch))
 
     def _run(self, model: Model, inputs: Arrays) -> Arrays:
-        self.calls += count(inputs)
+        return self._run_all(model, [inputs])[0]
+
+    def _run_all(self, model: Model, calls: Sequence[Arrays]) -> list[Arrays]:
+        self.calls += sum(map(count, calls))
         # NaN and overflow are findings, not warnings.
         with np.errstate(all="ignore"):
-            outputs = model.run(inputs)
-        return {name: array for name, array in outputs.items() if array.dtype.kind in "fiub"}
+            results = model.run_fresh(calls)
+        return [{name: array for name, array in outputs.items() if array.dtype.kind in "fiub"} for outputs in results]
 
     def _try_singly(self, probes: Arrays) -> tuple[Arrays, list[Arrays]]:
         """A model may fail on some inputs, which the search will meet again. On all, it is set up wrong."""
@@ -135,7 +185,7 @@ class Runner:
             shapes = ", ".join(f"{name} {['batch', *array.shape[1:]]}" for name, array in probes.items())
             raise InputError(
                 f"the model fails on every input tried ({brief(failure)}). It was given {shapes}. "
-                "Check the names and shapes under [inputs]."
+                "Check the names and shapes under [inputs]. If the model has no batch axis, say batch_axis = false."
             ) from failure
         if not all(outputs.values()):
             raise InputError("the model returned no numbers. Return an array, or a dict or tuple of arrays.")
@@ -152,7 +202,7 @@ class Runner:
             return None
 
 
-def _guarded(call: Callable[[], Arrays]) -> Arrays:
+def _guarded(call: Callable[[], T]) -> T:
     try:
         return call()
     except SystemExit as error:

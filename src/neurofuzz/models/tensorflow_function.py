@@ -1,7 +1,9 @@
 """Compiles a TensorFlow computation and its gradient, for NumPy arrays."""
 
 import logging
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ Compute = Callable[[Values, tuple[str, ...]], tuple[Values, Values]]
 
 # Each passes its gradient straight through, as in PyTorch: the true one is zero everywhere.
 ROUNDING = dict.fromkeys(["Round", "Rint", "Floor", "Ceil", "Sign"], "Identity")
+_WRITES_VARIABLE = re.compile("Assign|ResourceScatter|ResourceApply")
 
 
 class Compiled:
@@ -25,10 +28,33 @@ class Compiled:
         # It warns of each new batch size.
         logging.getLogger("tensorflow").setLevel(logging.ERROR)
         self._differentiable = differentiable or compute
+        self._state: list[Any] | None = None
+        self._first_values: list[Any] = []
         self._forward = tf.function(compute, reduce_retracing=True)
         self._backward = tf.function(self._gradients, reduce_retracing=True)
 
+    @property
+    def writes_state(self) -> bool:
+        return bool(self._state)
+
+    @contextmanager
+    def fresh_state(self) -> Iterator[None]:
+        """Puts back, on leaving, the variables of a computation that writes to any."""
+        saved = self._values()
+        try:
+            yield
+        finally:
+            for variable, value in zip(self._state or (), saved or self._first_values, strict=True):
+                variable.assign(value)
+
+    def _values(self) -> list[Any]:
+        return [variable.read_value() for variable in self._state or ()]
+
     def forward(self, inputs: Arrays, layers: Sequence[str] = ()) -> tuple[Arrays, Arrays]:
+        if self._state is None:
+            # Tracing makes the variables, and runs nothing.
+            self._state = _written_variables(self._forward.get_concrete_function(self._tensors(inputs), ()))
+            self._first_values = self._values()
         outputs, inner = self._forward(self._tensors(inputs), tuple(layers))
         return arrays_of(outputs), arrays_of(inner)
 
@@ -47,6 +73,20 @@ class Compiled:
 
     def _tensors(self, arrays: Arrays) -> Values:
         return {name: self._tf.constant(array) for name, array in arrays.items()}
+
+
+def nodes_of(graph_def: Any) -> list[Any]:
+    """Those of a graph, and of the functions that it calls."""
+    return [*graph_def.node, *(node for function in graph_def.library.function for node in function.node_def)]
+
+
+def _written_variables(function: Any) -> list[Any]:
+    """All variables of a concrete function that writes to one, but for the integers that seed its random numbers."""
+    kinds = {node.op for node in nodes_of(function.graph.as_graph_def())}
+    if not any(_WRITES_VARIABLE.match(kind) for kind in kinds):
+        return []
+    is_random = any("Random" in kind for kind in kinds)
+    return [each for each in function.variables if not (is_random and each.dtype.is_integer)]
 
 
 def arrays_of(values: Values) -> Arrays:

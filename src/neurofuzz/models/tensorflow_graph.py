@@ -54,9 +54,7 @@ class FlatGraph:
 
     def compute(self, inputs: Values, wanted: Sequence[str]) -> Values:
         """Adds the graph to the function that is being traced."""
-        # A scalar, such as a dropout rate, has no batch axis.
-        fed = {node: inputs[n][0] if self.tensors[n].shape.rank == 0 else inputs[n] for n, node in self._feeds.items()}
-        fed |= self._captured
+        fed = {node: inputs[name] for name, node in self._feeds.items()} | self._captured
         given = {f"{node}:0": self._tf.identity(value) for node, value in fed.items()}
         full = [self.tensors[name].name for name in wanted]
         found = self._tf.graph_util.import_graph_def(self._graph_def, given, full)

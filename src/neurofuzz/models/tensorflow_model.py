@@ -1,33 +1,38 @@
 """TensorFlow functions: a SavedModel's signature, a frozen graph, or a live tf.function."""
 
 import hashlib
+import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from neurofuzz.errors import InputError
-from neurofuzz.files import require_file
 from neurofuzz.models.base import (
     LOAD_IT_IN_PYTHON,
-    MOST_MODEL_BYTES,
     Arrays,
     Model,
     Network,
+    Observed,
+    attribute_of,
     declared_batch,
     name_outputs,
     reading,
     require_known,
+    saved_in_training_mode,
 )
 from neurofuzz.models.extras import import_extra, quietly, tensorflow
 from neurofuzz.models.function import required_arguments
+from neurofuzz.models.loaded_files import LoadedFiles
 from neurofuzz.models.operations import blame, find_layers
-from neurofuzz.models.tensorflow_function import ROUNDING, Compiled, Values, port_of
+from neurofuzz.models.tensorflow_function import ROUNDING, Compiled, Values, nodes_of, port_of
 from neurofuzz.models.tensorflow_graph import LAYERS, FlatGraph, flatten
 
 _SERVING = "serving_default"
 _VARIABLES = {"Variable", "VariableV2", "VarHandleOp"}
 _SOURCES = {"Const", "Placeholder", "PlaceholderWithDefault"}
+_BATCH_NORM = re.compile("(?i)batch_?norm")
 
 
 class _GraphModel(Model):
@@ -42,6 +47,12 @@ class _GraphModel(Model):
 
     def run(self, inputs: Arrays) -> Arrays:
         return self._compiled.forward(inputs)[0]
+
+    def fresh_state(self) -> AbstractContextManager[object]:
+        return self._compiled.fresh_state()
+
+    def observed(self) -> Observed:
+        return Observed(self._compiled.writes_state)
 
     def network(self, device: str) -> Network:
         from neurofuzz.models.tensorflow_network import TensorFlowNetwork
@@ -67,16 +78,17 @@ class FrozenModel(_GraphModel):
     kind = "frozen TensorFlow graph"
 
     def __init__(self, path: Path, outputs: Sequence[str] = ()) -> None:
-        require_file(path, MOST_MODEL_BYTES)
-        self.files = [path]
+        self.files = LoadedFiles()
+        content = self.files.read(path)
         tf = tensorflow()
         with reading(path, "a frozen TensorFlow graph"), quietly():
-            graph_def = tf.compat.v1.GraphDef.FromString(path.read_bytes())
+            graph_def = tf.compat.v1.GraphDef.FromString(content)
             if any(node.op in _VARIABLES for node in graph_def.node):
                 raise InputError(f"{path} is not frozen: its weights lie elsewhere. Freeze it, or {LOAD_IT_IN_PYTHON}")
             nodes = [name.partition(":")[0] for name in outputs] or _last_nodes(graph_def)
             require_known(nodes, [node.name for node in graph_def.node], "node")
             graph_def = tf.compat.v1.graph_util.extract_sub_graph(graph_def, nodes)
+            _refuse_training_mode(graph_def)
             feeds = {node.name: node.name for node in graph_def.node if node.op == "Placeholder"}
             if not feeds:
                 raise InputError(f"{path} has no placeholder that its outputs read. Check the file, and 'outputs'.")
@@ -101,6 +113,7 @@ class FunctionGraphModel(_GraphModel):
         self.inputs = {name: port_of(spec) for name, spec in specs.items()}
         self.fixed_batch = declared_batch(self.inputs)
         if specs:
+            _refuse_training_mode(self._traced.graph.as_graph_def())
             outputs = self._traced.structured_outputs
             inner = {name: self._graph.tensors[self._ends[name]] for name in exposed}
             self.outputs = {name: port_of(tensor) for name, tensor in sorted(outputs.items()) + list(inner.items())}
@@ -153,9 +166,7 @@ class FunctionGraphModel(_GraphModel):
 
     def _differentiable(self, inputs: Values, layers: tuple[str, ...]) -> tuple[Values, Values]:
         """Only in the flat graph can rounding be given a gradient."""
-        graph_def = self._traced.graph.as_graph_def()
-        nodes = [*graph_def.node, *(node for function in graph_def.library.function for node in function.node_def)]
-        rounds = any(node.op in ROUNDING for node in nodes)
+        rounds = any(node.op in ROUNDING for node in nodes_of(self._traced.graph.as_graph_def()))
         return super()._compute(inputs, layers) if rounds else self._compute(inputs, layers)
 
 
@@ -166,19 +177,21 @@ class SavedModel(FunctionGraphModel):
         if not (folder / "saved_model.pb").is_file():
             raise InputError(f"{folder} is a folder with no saved_model.pb. Name a SavedModel, or a model's file.")
         parts = (file for part in ("variables", "assets") for file in sorted((folder / part).rglob("*")))
-        self.files = [folder / "saved_model.pb", *(file for file in parts if file.is_file())]
-        for file in self.files:
-            require_file(file, MOST_MODEL_BYTES)
+        self.files, paths = LoadedFiles(), [folder / "saved_model.pb", *filter(Path.is_file, parts)]
         # It registers the optimiser that Keras 2 saved with its models.
         import_extra("tf_keras", "tensorflow")
-        with reading(folder, "a SavedModel"), quietly():
+        with self.files.loading(paths), reading(folder, "a SavedModel"), quietly():
             self._loaded = tensorflow().saved_model.load(str(folder))  # owns the variables
             signature = _signature(self._loaded.signatures, folder)
             specs = _argument_specs(signature)
             super().__init__(lambda inputs: signature(**inputs), specs, (), exposed)
 
+    def method(self, name: str) -> Callable[[], object] | None:
+        found = attribute_of([self._loaded], name)
+        return found if callable(found) else None
 
-def from_function(function: Any, files: Sequence[Path], exposed: Sequence[str]) -> Model:
+
+def from_function(function: Any, files: LoadedFiles | None, exposed: Sequence[str]) -> Model:
     """A tf.function, or a concrete function."""
     if hasattr(function, "structured_input_signature"):
         specs = _argument_specs(function)
@@ -186,8 +199,18 @@ def from_function(function: Any, files: Sequence[Path], exposed: Sequence[str]) 
         specs = _argument_specs(function.get_concrete_function()) if function.input_signature else {}
     names = list(specs) or required_arguments(function)
     model = FunctionGraphModel(lambda inputs: function(**inputs), specs, names, exposed)
-    model.files = files
+    model.files = files or LoadedFiles()
     return model
+
+
+def _refuse_training_mode(graph_def: Any) -> None:
+    """Layer and instance normalisation use the same fused operator, so its name must say what it is."""
+    for node in (node for node in nodes_of(graph_def) if _BATCH_NORM.search(node.name.rpartition("/")[0])):
+        is_fused = node.op.startswith("FusedBatchNorm") and (
+            "is_training" not in node.attr or node.attr["is_training"].b
+        )
+        if is_fused or node.op.startswith("Assign") or "/moments/" in node.name:
+            raise saved_in_training_mode("batch normalisation")
 
 
 def _argument_specs(concrete: Any) -> Values:

@@ -1,15 +1,17 @@
 """TFLite files, run by LiteRT. Quantised inputs and outputs are converted, so a target is in real values."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from neurofuzz.errors import InputError
-from neurofuzz.files import require_file
-from neurofuzz.models.base import MOST_MODEL_BYTES, Arrays, Model, Network, Port, declared_batch, reading, require_known
+from neurofuzz.models.base import Arrays, Model, Network, Port, declared_batch, reading, require_known
 from neurofuzz.models.extras import import_extra, quietly
+from neurofuzz.models.loaded_files import LoadedFiles
 from neurofuzz.models.operations import LayerKinds, Operation, blame, find_layers
 
 _LAYERS = LayerKinds(
@@ -17,6 +19,7 @@ _LAYERS = LayerKinds(
     between={"ADD", "MUL", "RESHAPE"},
     activations={"RELU", "RELU6", "LEAKY_RELU", "PRELU", "ELU", "GELU", "HARD_SWISH", "LOGISTIC", "TANH", "SOFTMAX"},
 )
+_RECURRENT = re.compile("LSTM|RNN|SVDF|CIRCULAR_BUFFER")
 Details = dict[str, Any]  # LiteRT's description of a tensor
 
 
@@ -24,16 +27,19 @@ class TfliteModel(Model):
     kind = "TFLite model"
 
     def __init__(self, path: Path, exposed: Sequence[str] = ()) -> None:
-        require_file(path, MOST_MODEL_BYTES)
-        self.files = [path]
+        self.files = LoadedFiles()
+        self._content = self.files.read(path)
         self._litert = import_extra("ai_edge_litert.interpreter", "tflite")
         self._interpreters: dict[tuple[bool, bool], tuple[Any, Any]] = {}
         remedy = "If it has custom or Flex operators, test the model that it was converted from."
         with reading(path, "TFLite", remedy), quietly():
-            interpreter = self._litert.Interpreter(str(path))
+            interpreter = self._litert.Interpreter(model_content=self._content)
             self._inputs, self._outputs = _ends(interpreter, path)
             self._tensors, self._operations = _graph(interpreter, self._inputs)
+            kinds = {each["op_name"] for each in interpreter._get_ops_details()}
             interpreter.allocate_tensors()
+        self._has_variables = any(kind in kinds for kind in ("VAR_HANDLE", "CALL_ONCE"))
+        self.writes_state = self._has_variables or any(_RECURRENT.search(kind) for kind in kinds)
         inner = [name for operation in self._operations for name in operation.writes]
         require_known(exposed, [*self._outputs, *inner], "tensor")
         self._exposed = {name: self._tensors[name] for name in exposed if name not in self._outputs}
@@ -43,6 +49,23 @@ class TfliteModel(Model):
 
     def run(self, inputs: Arrays) -> Arrays:
         return self._look(inputs, ())[0]
+
+    @contextmanager
+    def fresh_state(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            self._reset()
+
+    def method(self, name: str) -> Callable[[], object] | None:
+        return self._reset if name == "reset_all_variables" else None
+
+    def _reset(self) -> None:
+        # LiteRT resets the tensors of fused recurrent layers, but resource variables only a new interpreter can.
+        if self._has_variables:
+            self._interpreters.clear()
+        for _, interpreter in self._interpreters.values():
+            interpreter.reset_all_variables()
 
     def network(self, device: str) -> Network:
         from neurofuzz.models.forward_only import ForwardOnly
@@ -60,11 +83,13 @@ class TfliteModel(Model):
     def _sized_for(self, inputs: Arrays, keep_inner: bool) -> Any:
         """Resizing is slow and may fail halfway, so single inputs keep an interpreter apart from batches."""
         shapes = {details["index"]: inputs[name].shape for name, details in self._inputs.items()}
-        key = (len(next(iter(inputs.values()))) == (self.fixed_batch or 1), keep_inner)
+        key = (max(shapes.values())[:1] == (self.fixed_batch or 1,), keep_inner)
         if key not in self._interpreters or self._interpreters[key][0] != shapes:
             self._interpreters.pop(key, None)
             with quietly():
-                interpreter = self._litert.Interpreter(str(self.files[0]), experimental_preserve_all_tensors=keep_inner)
+                interpreter = self._litert.Interpreter(
+                    model_content=self._content, experimental_preserve_all_tensors=keep_inner
+                )
                 for index, shape in shapes.items():
                     interpreter.resize_tensor_input(index, shape)
                 interpreter.allocate_tensors()

@@ -4,51 +4,46 @@ import copy
 import hashlib
 import inspect
 import itertools
-import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils import _pytree
 
 from neurofuzz.errors import InputError
-from neurofuzz.files import require_file
-from neurofuzz.models.base import (
-    LOAD_IT_IN_PYTHON,
-    MOST_MODEL_BYTES,
-    Arrays,
-    Model,
-    Network,
-    name_outputs,
-    reading,
-    require_known,
-    to_array,
-    with_exposed,
-)
-from neurofuzz.models.extras import quietly
-from neurofuzz.models.function import required_arguments
+from neurofuzz.models.base import Arrays, Network, name_outputs, require_known, to_array, with_exposed
+from neurofuzz.models.function import PythonModel, required_arguments
+from neurofuzz.models.loaded_files import LoadedFiles
 from neurofuzz.models.precision import full_precision
+from neurofuzz.models.snapshot import Snapshot
 from neurofuzz.models.torch_layers import LayerTap, is_layer
 from neurofuzz.models.torch_trail import TorchTrail
+from neurofuzz.models.training_mode import refuse_training_switches
+
+_NUMBERS = (Tensor, np.ndarray, np.number, int, float, list, tuple)
 
 
-class ModuleModel(Model):
+class ModuleModel(PythonModel):
     kind = "PyTorch module"
     follows_device = True
 
-    def __init__(self, module: nn.Module, files: Sequence[Path] = (), exposed: Sequence[str] = ()) -> None:
+    def __init__(self, module: nn.Module, files: LoadedFiles | None = None, exposed: Sequence[str] = ()) -> None:
         # A train() of its own may merge weights or switch scales, so only eval() will do, and on a copy.
         self._has_own_modes = any(not type(m).train.__module__.startswith("torch.") for m in module.modules())
-        if self._has_own_modes and module.training:
+        if self._has_own_modes and _is_training(module):
             module = copy.deepcopy(module).eval()
-        self.module, self.files, self._exposed = module, files, exposed
+        refuse_training_switches(module)
+        super().__init__(module, files)
+        self.module, self._exposed = module, exposed
         weights = [t for t in itertools.chain(module.parameters(), module.buffers()) if t.is_floating_point()]
         self._device = weights[0].device if weights else torch.device("cpu")
-        self._dtype = weights[0].dtype if weights else torch.float32
+        self._dtype = weights[0].dtype if weights else None
+        # TorchScript does not say which of its parts are recurrent, but their weights do.
+        self._has_rnn = any("weight_hh_l" in name for name, _ in module.named_parameters())
         self._takes_any_name = False
         if isinstance(module, torch.jit.ScriptModule):
             arguments = module.forward.schema.arguments[1:]  # type: ignore[attr-defined]
@@ -77,7 +72,9 @@ class ModuleModel(Model):
     def network(self, device: str) -> Network:
         if torch.device(device).type in ("cpu", self._device.type):
             return self
-        return ModuleModel(copy.deepcopy(self.module).to(device), exposed=self._exposed)
+        moved = ModuleModel(copy.deepcopy(self.module).to(device), exposed=self._exposed)
+        moved.end_probing(self.writes_state)
+        return moved
 
     def hashes(self) -> dict[str, str]:
         """Parameters and buffers too, since the code may load them from anywhere."""
@@ -96,7 +93,8 @@ class ModuleModel(Model):
         tensors = {n: t.to(self._device, self._dtype if t.is_floating_point() else None) for n, t in inputs.items()}
         tap = LayerTap()
         calls: dict[str, list[Any]] = {name: [] for name in self._exposed}
-        with _evaluating(self.module, self._has_own_modes), full_precision(self._device), ExitStack() as stack:
+        precision = full_precision(self._device, differentiates_rnn=self._has_rnn and torch.is_grad_enabled())
+        with _evaluating(self.module, self._has_own_modes), precision, ExitStack() as stack:
             for name, results in calls.items():
                 stack.enter_context(self._hookable[name].register_forward_hook(partial(_keep_copy, results)))
             for name in layers:
@@ -104,7 +102,16 @@ class ModuleModel(Model):
             if layers:
                 stack.enter_context(tap)
             outputs = with_exposed(name_outputs(self._call(tensors)), calls)
-        return {name: torch.as_tensor(value).to(home) for name, value in outputs.items()}, tap.activations
+        numbers = {name: value for name, value in outputs.items() if isinstance(value, _NUMBERS)}
+        return {name: torch.as_tensor(value).to(home) for name, value in numbers.items()}, tap.activations
+
+    def _lasting_snapshot(self) -> Snapshot:
+        return Snapshot(self.module, follows_code=False)
+
+    def _beyond_control(self, objects: Iterable[Any]) -> Iterable[Any]:
+        # Modules in a plain list or a global are not reached by eval().
+        registered = {id(each) for each in self.module.modules()}
+        return [each for each in objects if id(each) not in registered]
 
     def _trace_non_finite(self, inputs: Arrays) -> str | None:
         trail = TorchTrail(inputs)
@@ -129,13 +136,9 @@ class ModuleModel(Model):
         return self.module(**{renamed.get(name, name): tensor for name, tensor in tensors.items()})
 
 
-def load_script(path: Path, exposed: Sequence[str]) -> ModuleModel:
-    require_file(path, MOST_MODEL_BYTES)
-    with reading(path, "TorchScript", f"If it came from torch.save, {LOAD_IT_IN_PYTHON}"), quietly():
-        with zipfile.ZipFile(path) as archive:
-            if not any(name.endswith("/constants.pkl") for name in archive.namelist()):
-                raise InputError(f"{path} came from torch.save: it holds weights but no code. So {LOAD_IT_IN_PYTHON}")
-        return ModuleModel(torch.jit.load(path, map_location="cpu"), [path], exposed)
+def _is_training(module: nn.Module) -> bool:
+    """A frozen TorchScript module has no such flag."""
+    return bool(getattr(module, "training", False))
 
 
 def _keep_copy(results: list[Any], _module: object, _inputs: object, result: Any) -> None:
@@ -146,7 +149,7 @@ def _keep_copy(results: list[Any], _module: object, _inputs: object, result: Any
 @contextmanager
 def _evaluating(root: nn.Module, has_own_modes: bool) -> Iterator[None]:
     # The flags are set directly, since train() would then set all children alike.
-    training = [] if has_own_modes and not root.training else [each for each in root.modules() if each.training]
+    training = [] if has_own_modes and not _is_training(root) else list(filter(_is_training, root.modules()))
     for module in training:
         module.training = False
     try:

@@ -1,5 +1,6 @@
 """Programs saved by torch.export (.pt2)."""
 
+import io
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,11 +12,8 @@ from torch import Tensor, fx
 from torch.utils import _pytree
 
 from neurofuzz.errors import InputError
-from neurofuzz.files import require_file
 from neurofuzz.models.base import (
-    MOST_MODEL_BYTES,
     Arrays,
-    Model,
     Network,
     NoNetwork,
     Port,
@@ -27,21 +25,25 @@ from neurofuzz.models.base import (
     with_exposed,
 )
 from neurofuzz.models.extras import quietly
+from neurofuzz.models.function import PythonModel
+from neurofuzz.models.loaded_files import LoadedFiles
+from neurofuzz.models.snapshot import Snapshot
 from neurofuzz.models.torch_layers import LAYER_FUNCTIONS, LayerTap, function_name
 from neurofuzz.models.torch_trail import TorchTrail
+from neurofuzz.models.training_mode import switch_to_evaluation
 
 # Runs one node of a graph, by the call that it is given.
 _Around = Callable[[fx.Node, Callable[[], Any]], Any]
 
 
-class ProgramModel(Model):
+class ProgramModel(PythonModel):
     kind = "PyTorch program"
 
     def __init__(self, path: Path, exposed: Sequence[str] = ()) -> None:
-        require_file(path, MOST_MODEL_BYTES)
-        self.files = [path]
+        files = LoadedFiles()
+        content = files.read(path)
         with reading(path, "a PyTorch program", "Save it again with torch.export.save."), quietly():
-            program = torch.export.load(path)
+            program = torch.export.load(io.BytesIO(content))
         values = {node.name: node.meta.get("val") for node in program.graph.nodes}
         signature = program.graph_signature
         self.inputs = {str(name): _port(values.get(name), path) for name in signature.user_inputs}
@@ -50,7 +52,8 @@ class ProgramModel(Model):
         named = name_outputs(_pytree.tree_unflatten(outputs, self._out_spec))
         self.fixed_batch = declared_batch(self.inputs)
         self.module = program.module()
-        _leave_training_mode(self.module)
+        super().__init__(self.module, files)
+        self.mode_doubt = switch_to_evaluation(self.module)
         self._exposed = _nodes_named(self.module.graph, exposed)
         named = with_exposed(named, {name: [node.meta["val"]] for name, node in self._exposed.items()})
         self.outputs = {name: _port(value, path) for name, value in named.items()}
@@ -72,18 +75,22 @@ class ProgramModel(Model):
     def __call__(
         self, inputs: dict[str, Tensor], layers: Sequence[str] = ()
     ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-        tests, size = len(next(iter(inputs.values()))), self.fixed_batch
+        size = self.fixed_batch
+        tests = max(len(tensor) for tensor in inputs.values() if tensor.ndim) if size else 0
         if size in (None, tests) or any((port.shape or ())[:1] != (size,) for port in self.outputs.values()):
             return self._call(inputs, layers)
         # The size is written all through the graph, so other batches are padded and cut to it.
         assert size is not None
         chunks = (torch.arange(start, start + size).clamp(max=tests - 1) for start in range(0, tests, size))
-        parts = [self._call({name: tensor[rows] for name, tensor in inputs.items()}, layers) for rows in chunks]
+        parts = [self._call({n: t[rows] if t.ndim else t for n, t in inputs.items()}, layers) for rows in chunks]
         outputs, inner = (
             {name: torch.cat([part[name] for part in each])[:tests] for name in each[0]}
             for each in zip(*parts, strict=True)
         )
         return outputs, inner
+
+    def _lasting_snapshot(self) -> Snapshot:
+        return Snapshot(self.module, follows_code=False)
 
     def _call(self, inputs: dict[str, Tensor], layers: Sequence[str]) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         if not layers and not self._exposed:
@@ -152,18 +159,6 @@ def _nodes_named(graph: fx.Graph, names: Sequence[str]) -> dict[str, fx.Node]:
             options = ", ".join(node.name for node in known[name])
             raise InputError(f"outputs: '{name}' gives several values. Name one of their nodes: {options}.")
     return {name: known[name][0] for name in names}
-
-
-def _leave_training_mode(module: fx.GraphModule) -> None:
-    """A module exported while training has the flag written into each dropout and batch norm."""
-    for node in module.graph.nodes:
-        if (schema := getattr(node.target, "_schema", None)) is None:
-            continue
-        for position, argument in enumerate(schema.arguments[: len(node.args)]):
-            # A batch norm without running statistics uses the batch's own in either mode.
-            if argument.name in ("train", "training") and not ("norm" in schema.name and node.args[3] is None):
-                node.update_arg(position, False)
-    module.recompile()
 
 
 def _port(value: Any, path: Path) -> Port:

@@ -81,7 +81,10 @@ class Manifest(BaseModel):
     def change_in(self, target: Target) -> str | None:
         """What differs between this run's target and that one."""
         now = Manifest.of(target, self.settings)
-        if now.hashes["model"] != self.hashes["model"]:
+        # A format 1 run may list fewer files: not those that the model's code opened.
+        if not self.hashes["model"].items() <= now.hashes["model"].items() or any(now.hashes["model"]) > any(
+            self.hashes["model"]
+        ):
             return "the model"
         if now.hashes["seeds"] != self.hashes["seeds"]:
             return "the seeds"

@@ -1,5 +1,6 @@
 """Runs a model in a worker process, under limits of time and memory, and turns its failures into findings."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +9,12 @@ import numpy as np
 from neurofuzz.errors import InputError, located
 from neurofuzz.limits import parser, units
 from neurofuzz.limits.limit import FAILED, TRACE
-from neurofuzz.models.base import Arrays, Model, NoNetwork
+from neurofuzz.models.base import Arrays, Model, NoNetwork, Observed
 from neurofuzz.models.runner import Runner, count, join, take
 from neurofuzz.target.process import TRACE_BYTES, Failure, Worker
 from neurofuzz.target.schema import TargetSpec
+
+_BOOKKEEPING_SECONDS = 600
 
 
 class IsolatedModel(Model):
@@ -21,6 +24,8 @@ class IsolatedModel(Model):
         with located("model.isolate"):
             self._worker = Worker("neurofuzz.target.model:host", (spec.as_written(), folder), spec.model.memory_mb)
         self.kind, self.inputs, self.outputs, self.files, self.fixed_batch, self._hashes = self._loaded()
+        self._first_hashes, self._facts = self._hashes, self._loaded()
+        self._state_matters: bool | None = None  # known once the probes are done
 
     def _loaded(self) -> Any:
         try:
@@ -28,13 +33,29 @@ class IsolatedModel(Model):
         except Failure as failure:
             raise InputError(f"model: it can't be loaded in a worker ({failure}). Fix that first.") from failure
 
-    def _ask(self, method: str, inputs: Arrays) -> Any:
+    def _ask(self, method: str, *arguments: Any, calls: int = 1) -> Any:
         # A failure to load again is no finding about these inputs.
-        self._loaded()
-        return self._worker.call(method, inputs, seconds=self._seconds)
+        if (facts := self._loaded()) is not self._facts:
+            if facts[-1] != self._first_hashes:
+                raise InputError("model: its files changed while it was in use. Start again once they are written.")
+            self._facts = facts
+            if self._state_matters is not None:
+                self._worker.call("end_probing", self._state_matters, seconds=_BOOKKEEPING_SECONDS)
+        return self._worker.call(method, *arguments, seconds=self._seconds * calls if calls else _BOOKKEEPING_SECONDS)
 
     def run(self, inputs: Arrays) -> Arrays:
-        return dict(self._ask("run", inputs))
+        return self.run_fresh([inputs])[0]
+
+    def run_fresh(self, calls: Sequence[Arrays]) -> list[Arrays]:
+        return list(self._ask("run_fresh", calls, calls=len(calls)))
+
+    def observed(self) -> Observed:
+        observed: Observed = self._ask("observed", calls=0)
+        return observed
+
+    def end_probing(self, state_matters: bool) -> None:
+        self._ask("end_probing", state_matters, calls=0)
+        self._state_matters, self._hashes = state_matters, self._ask("hashes", calls=0)
 
     def first_non_finite(self, inputs: Arrays) -> str | None:
         try:
@@ -70,6 +91,9 @@ class ForgivingRunner(Runner):
                 raise
         # One by one, a hang costs one more timeout; halving would cost one for each halving.
         return join([self.alone(take(inputs, [row])) for row in range(tests)])
+
+    def in_turn(self, inputs: Arrays) -> Arrays:
+        return super().in_turn(inputs) | _outcome(count(inputs))
 
     def alone(self, inputs: Arrays) -> Arrays:
         if self._is_probing:

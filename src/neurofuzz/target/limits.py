@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from neurofuzz.errors import InputError, located, suggest
-from neurofuzz.limits import parser, tree, units
+from neurofuzz.limits import parser, polarity, tree, units
 from neurofuzz.limits.functions import Library, require_area
 from neurofuzz.limits.limit import BUILT_IN, COMPLETES, FAILED, TRACE, Limit, Limits
 from neurofuzz.limits.presets import PRESETS
@@ -55,6 +55,7 @@ def _limit(
     text, source = (spec.holds or "", spec.source) if spec.preset is None else _preset(spec.preset, names)
     node = parser.parse(text, names, library.functions, spec.exact)
     _refuse_idle_parts(node)
+    node = polarity.respecting_signs(node, {*names.values()})
     is_tied = any(source.startswith(tree.OF_SEED) for source in node.sources)
     if is_tied:
         _require_nearness(whole)

@@ -6,6 +6,7 @@ from typing import Any
 from neurofuzz.errors import InputError, located
 from neurofuzz.models import loading
 from neurofuzz.models.base import Model
+from neurofuzz.target.batch_axes import with_batch_axes
 from neurofuzz.target.encoders import ImplantEncoder
 from neurofuzz.target.isolation import IsolatedModel
 from neurofuzz.target.schema import TargetSpec
@@ -24,7 +25,9 @@ def open_model(spec: TargetSpec, folder: Path, live: Any = None) -> Model:
 
 def open_here(spec: TargetSpec, folder: Path, live: Any = None) -> Model:
     """In this process."""
-    model = wired(_adapter(spec, folder, live), spec)
+    adapter = _adapter(spec, folder, live)
+    spec = with_batch_axes(spec, adapter)
+    model = wired(adapter, spec)
     if not spec.model.against:
         return model
     from neurofuzz.target.rivals import with_rivals
@@ -36,13 +39,13 @@ def host(written: dict[str, Any], folder: Path) -> tuple[Model, tuple[Any, ...]]
     """What the worker of an isolated model opens."""
     model = open_here(TargetSpec.model_validate(written), folder)
     ports = dict(model.inputs), dict(model.outputs)
-    return model, (model.kind, *ports, list(model.files), model.fixed_batch, model.hashes())
+    return model, (model.kind, *ports, model.files, model.fixed_batch, model.hashes())
 
 
 def _adapter(target: TargetSpec, folder: Path, live: Any) -> Model:
     spec, outputs = target.model, target.model.outputs or ()
     if live is not None:
-        return loading.from_object(live, (), outputs)
+        return loading.from_object(live, outputs=outputs)
     if [spec.path, spec.python, spec.pulse2percept].count(None) != 2:
         raise InputError('model: give either path = "encoder.onnx" or python = "encoder.py:model", under [model].')
     if spec.path is not None:

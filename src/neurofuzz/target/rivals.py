@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from neurofuzz.errors import InputError, brief, located
 from neurofuzz.files import sha256
 from neurofuzz.limits import parser, units
 from neurofuzz.models import backends, loading
-from neurofuzz.models.base import Arrays, Model, Network, NoNetwork
+from neurofuzz.models.base import Arrays, Model, Network, NoNetwork, Observed
 from neurofuzz.models.onnx_model import OnnxModel
 from neurofuzz.target import runtime
 from neurofuzz.target.process import Failure
@@ -40,6 +41,15 @@ class Contrasted(Model):
             outputs |= {f"{name}.{output}": _shaped_like(own[output], array) for output, array in found.items()}
         return outputs
 
+    def fresh_state(self) -> AbstractContextManager[object]:
+        return self.own.fresh_state()
+
+    def observed(self) -> Observed:
+        return self.own.observed()
+
+    def end_probing(self, state_matters: bool) -> None:
+        self.own.end_probing(state_matters)
+
     def network(self, device: str) -> Network:
         raise NoNetwork("runtimes are compared as black boxes")
 
@@ -64,13 +74,13 @@ class Rival:
             model = on_runtime = _OnRuntime(model, backends.file_of(spec.runtime, folder), target)
             self.hashes |= on_runtime.hashes()
         given = [name for name, each in target.inputs.items() if each.to_model]
-        # A file has no state of its own to reset.
+        # The key names a method of the target's own model.
         stateless = target.model_copy(update={"model": target.model.model_copy(update={"reset": None})})
         self._model = wired(_Renamed(model, given), stateless)
 
     def beside(self, own: Arrays, inputs: Arrays) -> Arrays:
         """Its outputs, under the names of the model's own."""
-        found = self._model.run(inputs)
+        found = self._model.run_fresh([inputs])[0]
         return {name: found[theirs] for name, theirs in _paired(list(own), list(found), "outputs").items()}
 
 
@@ -80,6 +90,9 @@ class _Renamed(Model):
     def __init__(self, inner: Model, names: Sequence[str]) -> None:
         self.inner, self.kind = inner, inner.kind
         self._theirs = _paired(names, inner.input_names() or names, "inputs")
+
+    def fresh_state(self) -> AbstractContextManager[object]:
+        return self.inner.fresh_state()
 
     def run(self, inputs: Arrays) -> Arrays:
         given = {self._theirs[name]: array for name, array in inputs.items()}

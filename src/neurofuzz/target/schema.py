@@ -58,7 +58,7 @@ class InputSpec(Section):
     labels: str | None = None
     classes: list[str] | None = None
     rate: str | None = None
-    batch_axis: Annotated[int, Field(ge=0)] = 0
+    batch_axis: Annotated[int, Field(ge=0)] | Annotated[bool, Field(le=0)] = 0  # false: it has none
     to_model: bool = True
     non_finite: bool = False
     encoded: bool = False
@@ -107,6 +107,7 @@ class ChecksSpec(Section):
     quiet: bool = False
     constant: bool = False
     only_errors: bool = False
+    batched: bool = False
 
 
 class TargetSpec(Section):
@@ -122,4 +123,8 @@ class TargetSpec(Section):
     checks: ChecksSpec = ChecksSpec()
 
     def as_written(self) -> dict[str, Any]:
-        return self.model_dump(by_alias=True, exclude_defaults=True)
+        written = self.model_dump(by_alias=True, exclude_defaults=True)
+        # To Python, false equals the default, 0.
+        for name in (name for name, each in self.inputs.items() if each.batch_axis is False):
+            written["inputs"][name]["batch_axis"] = False
+        return written

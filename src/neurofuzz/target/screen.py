@@ -51,7 +51,8 @@ class Screen:
     def hazards(self) -> int:
         """How many divisors, roots and logarithms vary with the input. Raises NoNetwork without gradients."""
         try:
-            _, extras = self._climb(self._probes[-1:], np.array([self.limits.movable.argmax()]), np.zeros(1, int))
+            aim = np.array([self.limits.movable.argmax()])
+            _, extras = self._run_fresh(Screen._climb, self._probes[-1:], aim, np.zeros(1, int))
         except NoNetwork:
             raise
         except Exception as error:
@@ -75,10 +76,16 @@ class Screen:
         return self._or_own_runtime(lambda: self._in_pieces(Screen._climb, x, aim, seed), x, blind)
 
     def run_piece(self, method: Callable[..., Seen], *columns: Array) -> Seen:
-        with full_precision(self.device):
-            if self.runner.temper is Temper.STEADY:
-                return method(self, *columns)
-            return joined(method(self, *(each[row : row + 1] for each in columns)) for row in range(len(columns[0])))
+        if self.runner.temper is Temper.STEADY:
+            return self._run_fresh(method, *columns)
+        rows = range(len(columns[0]))
+        return joined(self._run_fresh(method, *(each[row : row + 1] for each in columns)) for row in rows)
+
+    def _run_fresh(self, method: Callable[..., Seen], *columns: Array) -> Seen:
+        # A network on another device is a copy, with state of its own.
+        fresh_state = getattr(self.network, "fresh_state", self.runner.model.fresh_state)
+        with full_precision(self.device), self.runner.model.files.running(), fresh_state():
+            return method(self, *columns)
 
     def _in_pieces(self, method: Callable[..., Seen], *columns: Array) -> Seen:
         if self.device != HOST:

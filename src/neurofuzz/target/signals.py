@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from neurofuzz.errors import InputError, located, suggest
-from neurofuzz.limits import parser, tree, units
+from neurofuzz.limits import parser, polarity, tree, units
 from neurofuzz.limits.device import Device
 from neurofuzz.limits.exact import Reading
 from neurofuzz.limits.functions import Library
@@ -57,7 +57,9 @@ def _measured(spec: SignalSpec, source: str, arrays: Shapes, device: Device | No
             node = replace(node, labels=device.labels)
         elif node.unit.dimension in _OF_ELECTRODES or "electrode" in (spec.axes or ()):
             node = replace(node, labels=tuple(f"electrode {index}" for index in range(node.shape[-1])))
-    return tree.unary("abs", node) if node.unit.dimension in units.MAGNITUDES and not spec.signed else node
+    if node.unit.dimension not in units.MAGNITUDES or spec.signed:
+        return node
+    return polarity.assumed_magnitude(node) if spec.signed is None else tree.unary("abs", node)
 
 
 def _arranged(raw: Node, spec: SignalSpec) -> Node:
@@ -79,7 +81,10 @@ def _computed(spec: SignalSpec, earlier: Mapping[str, Node], library: Library) -
     if spec.axes or spec.rate:
         raise InputError("only a signal with 'from' has 'axes' or a 'rate'. Remove them.")
     if isinstance(spec.value, str):
-        node = parser.parse(spec.value, earlier, library.functions)
+        node = polarity.respecting_signs(parser.parse(spec.value, earlier, library.functions), {*earlier.values()})
+        # The abs(...) that a computed current needs says no more about polarity than a measured one's does.
+        if node.op == "abs" and node.args[0].op != "-" and spec.signed is None and node not in earlier.values():
+            node = polarity.assumed_magnitude(node.args[0])
     elif spec.unit:
         node = tree.constant(spec.value)
     else:

@@ -55,7 +55,7 @@ def _lightness(target: "Target") -> int:
 
 
 def _is_heavy(target: "Target") -> bool:
-    return sum(file.stat().st_size for file in target.runner.model.files) > _HEAVY_BYTES
+    return target.runner.model.files.size > _HEAVY_BYTES
 
 
 def has_network(target: "Target") -> bool:

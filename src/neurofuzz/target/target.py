@@ -63,6 +63,10 @@ class Target:
         outputs, _ = self.spread.stream(self, _on_own_runtime, batch.x, fill)
         return self.results_of(batch.x, outputs | self._of_seeds(batch.x, batch.seed))
 
+    def judge(self, x: np.ndarray, outputs: Arrays) -> Results:
+        """The results of outputs that the model has already given for `x`."""
+        return self.results_of(x, outputs | self._of_seeds(x, None))
+
     def evaluate_alone(self, row: np.ndarray, seed: int | None = None) -> Results:
         """One input by itself, on the user's own model."""
         outputs = self.runner.alone(self.space.split(row[None]))

@@ -9,6 +9,8 @@ from neurofuzz.models import loading
 from neurofuzz.models.base import Model, Port
 from neurofuzz.models.function import FunctionModel
 
+Shape = tuple[int | None, ...]
+_MOST_AXES_OF_A_STILL = 3
 _LIMITS = """
 [limits]
 # Each limit states what must hold. No bound is safe in general: take yours from your device and protocol.
@@ -31,14 +33,17 @@ def template(reference: str, folder: Path) -> str:
     head = "# Fill in each ? and remove the # before it. Then try it: neurofuzz check THIS_FILE\n"
     if not isinstance(model, FunctionModel):
         line += '\n# outputs = ["?"]  # optional: inner layers to test as well, by name'
-    inputs = "".join(_input(name, model.inputs.get(name)) for name in model.input_names())
+    inputs = "".join(_input(name, model) for name in model.input_names())
     return f"{head}format = 1\n\n[model]\n{line}\n{inputs}{_signals(model)}{_LIMITS}"
 
 
-def _input(name: str, port: Port | None) -> str:
-    shape = without_batch(port)
+def _input(name: str, model: Model) -> str:
+    port = model.inputs.get(name)
+    shape = shape_in_target(model, port)
     lines = [f"\n[inputs.{name if re.fullmatch('[A-Za-z0-9_-]+', name) else _quoted(name)}]"]
-    lines.append(f"{'# ' if None in shape else ''}shape = {_shape(shape)}  # without the batch axis")
+    is_whole = port is not None and shape == port.shape
+    remark = "all of it; if the first axis is a batch, leave that out" if is_whole else "without the batch axis"
+    lines.append(f"{'# ' if None in shape else ''}shape = {_shape(shape)}  # {remark}")
     if len(shape) in (2, 3) or port is None:
         choices = {2: "HW", 3: "HWC or CHW"}.get(len(shape), "HW, HWC or CHW")
         lines.append(f'# layout = "?"  # {choices}, if this is a picture')
@@ -55,11 +60,11 @@ def _signals(model: Model) -> str:
         '# Give each the unit that the model really emits, such as "uA", "A", "Hz" or "ms".',
     ]
     for name, port in model.outputs.items():
-        shape = without_batch(port)
+        shape = shape_in_target(model, port, is_output=True)
         lines.append(f"# The output {_quoted(name)} has the shape {_shape(shape)}.")
         if port.span:
             lines.append(f"# It is quantised, and read in real values: {_span(port.span)}.")
-        lines += [f'# ? = {{ from = {_quoted(source)}, unit = "?" }}' for source in signal_sources(name, port)]
+        lines += [f'# ? = {{ from = {_quoted(source)}, unit = "?" }}' for source in _sources(name, shape)]
     if not model.outputs:
         lines.append('# One array is "output"; a tuple is "output0", "output1"...; a dict keeps its names.')
         lines.append('# amplitude = { from = "output", unit = "?" }')
@@ -67,22 +72,46 @@ def _signals(model: Model) -> str:
     return "\n".join(lines) + "\n"
 
 
+def without_batch(port: Port) -> Shape:
+    return port.shape[1:] if port.shape is not None else (None,)
+
+
 def signal_sources(name: str, port: Port) -> list[str]:
+    return _sources(name, without_batch(port))
+
+
+def _sources(name: str, shape: Shape) -> list[str]:
     """What a signal could be read from: each field of an output that has a few for each electrode, or all of it."""
-    shape = without_batch(port)
     has_fields = len(shape) == 2 and shape[1] in (2, 3, 4)
     return [f"{name}[:, {i}]" for i in range(shape[1] or 0)] if has_fields else [name]
 
 
-def without_batch(port: Port | None) -> tuple[int | None, ...]:
-    return port.shape[1:] if port and port.shape is not None else (None,)
+def shape_in_target(model: Model, port: Port | None, is_output: bool = False) -> Shape:
+    """The shape to suggest for an input or output: without its first axis, if that seems to be a batch."""
+    if port is None or port.shape is None:
+        return (None,)
+    if is_output:
+        is_unbatched = bool(model.inputs) and all(_lacks_batch(model, each) for each in model.inputs.values())
+        return (
+            port.shape if is_unbatched or port.shape[:1] not in ((None,), (model.fixed_batch or 1,)) else port.shape[1:]
+        )
+    return port.shape if _lacks_batch(model, port) else port.shape[1:]
+
+
+def _lacks_batch(model: Model, port: Port) -> bool:
+    """A first axis of fixed length may be either. Taken as part of the input, it can't hide any of a total."""
+    if not port.shape:
+        return port.shape is not None
+    if port.shape[0] == 1 and len(port.shape) > 1:
+        return all(each.shape is not None and not {1, None} & {*each.shape[:2]} for each in model.outputs.values())
+    return port.shape[0] is not None and len(port.shape) <= _MOST_AXES_OF_A_STILL
 
 
 def _span(span: tuple[float, float]) -> str:
     return f"{span[0]:.6g} to {span[1]:.6g}"
 
 
-def _shape(shape: tuple[int | None, ...]) -> str:
+def _shape(shape: Shape) -> str:
     return f"[{', '.join(str(length or '?') for length in shape)}]"
 
 

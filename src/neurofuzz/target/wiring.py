@@ -1,16 +1,16 @@
 """Stands between a target's inputs and a model that wants them otherwise.
 
-It withholds inputs, moves batch axes, decodes files, resets state, and feeds a sequence frame by frame.
+It withholds inputs, moves or drops batch axes, decodes files, resets state, and feeds a sequence frame by frame.
 """
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from neurofuzz.errors import InputError, suggest
-from neurofuzz.models.base import Arrays, Model, Network, NoNetwork, Port
+from neurofuzz.models.base import Arrays, Model, Network, NoNetwork, Observed, Port
 from neurofuzz.space.inputs import file_bytes
 from neurofuzz.target.schema import InputSpec, TargetSpec
 
@@ -21,9 +21,13 @@ Values = dict[str, Any]
 
 
 def wired(model: Model, spec: TargetSpec) -> Model:
-    special = any(each.batch_axis or each.encoded or not each.to_model for each in spec.inputs.values())
+    special = any(_is_special(each) for each in spec.inputs.values())
     needed = special or spec.model.reset or spec.model.per_frame or spec.model.state
     return Wired(model, spec) if needed else model
+
+
+def _is_special(each: InputSpec) -> bool:
+    return bool(each.batch_axis or each.batch_axis is False or each.encoded or not each.to_model)
 
 
 class Wired(Model):
@@ -40,8 +44,16 @@ class Wired(Model):
         self._check()
         self._reset = _resetter(inner, self._spec.reset) if self._spec.reset else lambda: None
         self.inputs = {name: self._as_written(name, port) for name, port in inner.inputs.items()}
-        self.fixed_batch = next((port.shape[0] for port in self.inputs.values() if port.shape), inner.fixed_batch)
-        self._moves_batch = any(each.batch_axis for each in self._given.values())
+        self._without_batch = {name for name, each in self._given.items() if each.batch_axis is False}
+        self.unbatched = self._without_batch == self._given.keys()  # so its outputs have no batch axis either
+        # One call can hold only one value of an input that has no batch axis.
+        self._takes_one_test = self.unbatched or any(self._given[name].value is None for name in self._without_batch)
+        ports = (port for name, port in self.inputs.items() if name not in self._without_batch)
+        own_batch = next((port.shape[0] for port in ports if port.shape), None if self.inputs else inner.fixed_batch)
+        self.fixed_batch = own_batch or (1 if self._takes_one_test else None)
+        self._moves_batch = any(
+            each.batch_axis or (each.batch_axis is False and each.shape) for each in self._given.values()
+        )
         if self._moves_batch:
             # The adapter took the first axis for the batch.
             inner.fixed_batch = None
@@ -61,10 +73,10 @@ class Wired(Model):
     def _as_written(self, name: str, port: Port) -> Port:
         """With the batch first and time in its place, as the target describes the input."""
         each: InputSpec | None = self._given.get(name)
-        if each is None or not port.shape or each.batch_axis >= len(port.shape):
+        if each is None or port.shape is None or (each.batch_axis is not False and each.batch_axis >= len(port.shape)):
             return port
         shape = list(port.shape)
-        shape.insert(0, shape.pop(each.batch_axis))
+        shape.insert(0, None if each.batch_axis is False else shape.pop(each.batch_axis))
         if name in self._time_axes:
             shape.insert(self._time_axes[name], None)
         return Port(tuple(shape), port.dtype)
@@ -72,8 +84,17 @@ class Wired(Model):
     def run(self, inputs: Arrays) -> Arrays:
         return self.drive(self.inner.run, inputs, np)
 
+    def fresh_state(self) -> AbstractContextManager[object]:
+        return self.inner.fresh_state()
+
+    def observed(self) -> Observed:
+        return self.inner.observed()
+
+    def end_probing(self, state_matters: bool) -> None:
+        self.inner.end_probing(state_matters)
+
     def unfixed(self) -> Model | None:
-        freed = None if self._moves_batch else self.inner.unfixed()
+        freed = None if self._moves_batch or self._takes_one_test else self.inner.unfixed()
         return Wired(freed, self._target) if freed else None
 
     def network(self, device: str) -> Network:
@@ -87,22 +108,28 @@ class Wired(Model):
 
     def first_non_finite(self, inputs: Arrays) -> str | None:
         layers: list[str | None] = []
+        # Looking runs the model once more, which would disturb state that it carries from frame to frame.
+        is_fragile = self._time_axes and (self._spec.reset or self.observed().writes_state)
 
         def watched(given: Arrays) -> Arrays:
-            # Looking runs the model once more, which would disturb state that it keeps to itself.
-            layers.append(None if self._spec.reset and self._time_axes else self.inner.first_non_finite(given))
+            layers.append(None if is_fragile else self.inner.first_non_finite(given))
             if not self._time_axes:
                 self._reset()
             return self.inner.run(given)
 
-        self.drive(watched, inputs, np)
+        with self.fresh_state():
+            self.drive(watched, inputs, np)
         return next(filter(None, layers), None)
 
     def drive(self, call: Callable[[Values], Values], inputs: Mapping[str, Any], xp: Any) -> Values:
         """One test for each row: from a fresh state, through the whole sequence."""
+        if self._takes_one_test and len(list(inputs[min(self._without_batch)])) != self.fixed_batch:
+            raise ValueError("the model takes one test a call")
         self._reset()
-        if not self._time_axes:
-            return call(self._arranged(inputs, xp))
+        outputs = self._frame_by_frame(call, inputs, xp) if self._time_axes else call(self._arranged(inputs, xp))
+        return {name: xp.stack([value], 0) for name, value in outputs.items()} if self.unbatched else outputs
+
+    def _frame_by_frame(self, call: Callable[[Values], Values], inputs: Mapping[str, Any], xp: Any) -> Values:
         sequences = {name: xp.moveaxis(inputs[name], axis, 0) for name, axis in self._time_axes.items()}
         state: Values = {}
         steps = []
@@ -112,13 +139,15 @@ class Wired(Model):
                 raise LookupError(f"model.state: there is no output '{missing[0]}'. {suggest(missing[0], outputs)}")
             state = {name: outputs[output] for name, output in self._spec.state.items()}
             steps.append({name: value for name, value in outputs.items() if name not in self._spec.state.values()})
-        return {name: xp.stack([step[name] for step in steps], min(1, first.ndim)) for name, first in steps[0].items()}
+        axes = {name: 0 if self.unbatched else min(1, first.ndim) for name, first in steps[0].items()}
+        return {name: xp.stack([step[name] for step in steps], axis) for name, axis in axes.items()}
 
     def _arranged(self, inputs: Mapping[str, Any], xp: Any) -> Values:
         arranged: Values = {}
         for name, each in self._given.items():
-            moved = xp.moveaxis(inputs[name], 0, each.batch_axis)
-            packed = np.ascontiguousarray(moved) if xp is np else moved.contiguous()
+            given = inputs[name]
+            moved = next(iter(given)) if each.batch_axis is False else xp.moveaxis(given, 0, each.batch_axis)
+            packed = np.asarray(moved, order="C") if xp is np else moved.contiguous()
             arranged[name] = [file_bytes(row) for row in packed] if each.encoded else packed
         return arranged
 
@@ -139,20 +168,17 @@ class _WiredNetwork:
             latest.update(activations)
             return outputs
 
-        return self.wiring.drive(call, inputs, torch), latest
+        outputs = self.wiring.drive(call, inputs, torch)
+        return outputs, {name: each[None] for name, each in latest.items()} if self.wiring.unbatched else latest
 
     def layers(self) -> list[str]:
         return self.inner.layers()
 
+    def fresh_state(self) -> AbstractContextManager[object]:
+        return (self.inner if isinstance(self.inner, Model) else self.wiring).fresh_state()
+
 
 def _resetter(model: Model, name: str) -> Callable[[], object]:
-    """A method of the model's object, or a function beside a model that is a function."""
-    owner = getattr(model, "module", None) or getattr(model, "function", None)
-    first, *rest = name.split(".")
-    homes = [owner, getattr(owner, "__self__", None)]
-    found = next((getattr(home, first) for home in homes if hasattr(home, first)), None)
-    found = getattr(owner, "__globals__", {}).get(first) if found is None else found
-    found = functools.reduce(lambda parent, part: getattr(parent, part, None), rest, found)
-    if not callable(found):
+    if (found := model.method(name)) is None:
         raise InputError(f"model.reset: the model has no method or function '{name}'. Name one that clears its state.")
     return found

@@ -125,7 +125,9 @@ def test_init_names_the_input_and_the_model(saved, tmp_path, capfd):
     assert capfd.readouterr().err == ""
     written = tomllib.loads((tmp_path / "target.toml").read_text())
     assert list(written["inputs"]) == ["x"]
-    assert written["inputs"]["x"].get("shape", [4]) == [4]
+    # A first axis of fixed length may be no batch, so it is kept.
+    batch = loading.from_file(saved.path).fixed_batch if saved.path.suffix != ".py" else None
+    assert written["inputs"]["x"].get("shape", [4]) == ([4] if batch in (None, 1) else [batch, 4])
     (reference,) = written["model"].values()
     assert (tmp_path / reference.removesuffix(":model")).resolve() == saved.path
 

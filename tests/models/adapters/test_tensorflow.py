@@ -86,7 +86,7 @@ def test_outputs_cut_training_off_a_frozen_graph(tf, tmp_path):
     (path := tmp_path / "graph.pb").write_bytes(graph.as_graph_def().SerializeToString())
     assert list(loading.from_file(path).inputs) == ["x", "y", "g"]
     model = loading.from_file(path, outputs=["halves:1"])
-    outputs = model.run({"x": X, "g": np.full(5, 2, "f4")})
+    outputs = model.run({"x": X, "g": np.array(2, "f4")})
     np.testing.assert_allclose(outputs["halves:1"], 2 * (X @ weights)[:, 300:], atol=1e-5)
     with pytest.raises(nf.InputError, match="no tensor 'halves:2'"):
         loading.from_file(path, outputs=["halves:2"])
