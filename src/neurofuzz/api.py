@@ -55,7 +55,10 @@ class Run(Evidence):
 
     @property
     def passed(self) -> bool:
-        """The search finished, could have found a violation, and found none. That is not proof of safety."""
+        """The search finished, could have found a violation, and found none. That is not proof of safety.
+
+        An estimate that met a violation has not passed, although its exit code is 0.
+        """
         return self.summary.outcome == NOTHING_FOUND
 
     def replay(self, target: Target | Location | None = None, finding: int | None = None) -> Replay:

@@ -160,7 +160,10 @@ def test_a_journal_that_is_damaged_or_missed_tests_is_not_trusted(loud, out, cap
     assert compare(out, loud) == 2
     assert "is damaged" in capsys.readouterr().err
     (run / journal.JOURNAL).unlink()
+    (run / "notes.txt").write_text("mine")
+    finished = {name: (run / name).read_bytes() for name in ("manifest.json", "run.sqlite", "notes.txt")}
     assert compare(out, loud) == 0
+    assert {name: (run / name).read_bytes() for name in finished} == finished
     assert without_time(out) == expected
 
 

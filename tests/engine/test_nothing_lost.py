@@ -1,14 +1,18 @@
 import os
+import shutil
 import signal
+import sqlite3
 import subprocess
 import time
+from contextlib import closing
 
 import numpy as np
 import pytest
 
 import neurofuzz as nf
+from neurofuzz.engine import checkpoints, events, ledger
 from neurofuzz.store.directory import RunDirectory
-from tests.support import COMMAND, assert_same_run, cli, cli_process, summary_of, write_target
+from tests.support import COMMAND, assert_same_run, cli, cli_process, summary_of, target_for, write_target
 
 # TROUBLE is code that runs once the model has seen AFTER inputs. Neither is part of the model's file.
 MODEL = """
@@ -138,3 +142,92 @@ def test_a_damaged_directory_gets_a_message(tmp_path, capsys):
     assert "run.sqlite can't be read" in capsys.readouterr().err
     with pytest.raises(nf.InputError, match="holds no run"):
         RunDirectory(tmp_path).manifest()
+
+
+def cut_short(file):
+    file.write_bytes(file.read_bytes()[:-100])
+
+
+def flip_a_bit(file):
+    content, outputs = bytearray(file.read_bytes()), nf.Run(file.parent).findings[0].outputs["output"].tobytes()
+    file.write_bytes(content.replace(outputs, bytes([outputs[0] ^ 1]) + outputs[1:]))
+
+
+def running(statement):
+    def damage(file):
+        with closing(sqlite3.connect(file)) as connection, connection:
+            connection.execute(statement)
+
+    return damage
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("run.sqlite", cut_short),
+        ("run.sqlite", flip_a_bit),
+        ("run.sqlite", lambda file: file.write_bytes(b"S")),
+        ("run.sqlite", running("DELETE FROM arrays WHERE shelf = 'outputs'")),
+        ("run.sqlite", running("DELETE FROM records")),
+        ("run.sqlite", running("UPDATE records SET kind = 'odd'")),
+        ("run.sqlite", running("UPDATE summary SET json = '{'")),
+        ("manifest.json", cut_short),
+        ("manifest.json", lambda file: file.write_text(file.read_text().replace('"shape"', '"shap"'))),
+    ],
+)
+def test_every_reader_refuses_a_damaged_run(tmp_path, unbroken, capsys, name, damage):
+    run = shutil.copytree(unbroken, tmp_path / "run")
+    damage(run / name)
+    commands = [[each, run] for each in ("show", "report", "replay", "resume", "minimise")]
+    commands += [["export", run, tmp_path / "found.npz"]]
+    commands += [["run", new_target(tmp_path), "--out", tmp_path / "next", "--baseline", run]]
+    for command in commands:
+        assert cli(*command) == 2, command
+        assert name in capsys.readouterr().err
+
+
+class Killed(BaseException):
+    """Ends a search with no chance to save."""
+
+
+def stopping(error, tests):
+    def listener(event):
+        if isinstance(event, events.Tested) and event.tests >= tests:
+            raise error
+
+    return listener
+
+
+def worst_by_site(run):
+    return np.max([finding.signal("amplitude") for finding in run.findings], 0).clip(100)
+
+
+@pytest.mark.parametrize("is_random", [False, True])
+def test_what_an_interruption_showed_outlasts_a_resume_that_is_killed(tmp_path, monkeypatch, is_random):
+    monkeypatch.setattr(checkpoints, "_LEAST_SECONDS_APART", 0)
+    rng = np.random.default_rng(0)
+    weights = rng.normal(0, 40, (8, 60))
+    target = target_for(lambda x: np.sin(4 * x) @ weights * (1 + is_random * 0.2 * rng.random()), shape=[8])
+    settings = {"out": tmp_path, "tests": 900, "report": False}
+    shown = nf.fuzz(target, listener=stopping(KeyboardInterrupt, 600), **settings)
+    with pytest.raises(Killed):
+        nf.resume(tmp_path, target, stopping(Killed, 0))
+    killed = nf.Run(tmp_path)
+    assert killed.summary.status == "running"
+    assert {each.test for each in killed.findings} >= {each.test for each in shown.findings}
+    for later in (killed, nf.resume(tmp_path, target)):
+        assert (worst_by_site(later) >= worst_by_site(shown)).all()
+        assert later.summary.limits["peak"].worst >= shown.summary.limits["peak"].worst
+        assert later.summary.sites >= shown.summary.sites
+
+
+def test_a_wide_array_keeps_a_bounded_number_of_findings_and_every_violated_site(monkeypatch):
+    weights = np.random.default_rng(0).normal(0, 60, (16, 1000))
+    target = target_for(lambda x: (x - 0.5) @ weights, shape=[16])
+    whole = nf.fuzz(target, tests=1500)
+    monkeypatch.setattr(ledger, "_MOST_REFINED", 20)
+    monkeypatch.setattr(ledger, "_REFINED_BYTES", 0)
+    bounded = nf.fuzz(target, tests=1500)
+    assert len(bounded.findings) < len(whole.findings) / 2
+    assert bounded.summary.sites == whole.summary.sites == (worst_by_site(bounded) > 100).sum()
+    assert bounded.summary.limits["peak"].worst == whole.summary.limits["peak"].worst

@@ -66,6 +66,6 @@ def test_of_thousands_of_sites_only_the_nearest_misses_are_kept():
 
     run = nf.fuzz(target_for(model, shape=(1,)), tests=40_000, strategy="random")
     assert 200 < len(run.records) < 250
-    confirmed = run.results_of(run.records).score.max(0)
+    confirmed = np.max([record.results.score[0] for record in run.records], 0)
     assert (confirmed[:2000:100] > 0.9).all()
     assert run.site_worst[:2000].min() > 0.4

@@ -53,7 +53,9 @@ def test_results_are_the_same_with_workers_even_if_one_is_killed(tmp_path):
     nf.fuzz(target, out=tmp_path / "none", tests=1500, piece=1)
     fuse.touch()
     arguments = ["run", target, "--out", tmp_path / "three", "--tests", 1500, "--workers", 3]
-    result = without_a_network("env", f"FUSE={fuse}", *COMMAND, *arguments)
+    # As long as macOS's temporary folder, under which Ray's sockets would not fit.
+    (temporary := tmp_path / ("t" * 50)).mkdir()
+    result = without_a_network("env", f"FUSE={fuse}", f"TMPDIR={temporary}", *COMMAND, *arguments)
     assert (result.returncode, summary_of(tmp_path / "three")["status"]) == (1, "finished"), result.stderr
     assert fuse.with_suffix(".blown").exists()
     assert_same_run(tmp_path / "none", tmp_path / "three")

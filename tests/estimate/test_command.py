@@ -26,6 +26,7 @@ def test_an_estimate_exits_0_and_keeps_its_violations_as_findings(tmp_path, caps
     assert found["low"] < 0.12**4 / 24 < found["high"] < 3 * found["low"]
     assert found["per_hour"]["estimate"] == pytest.approx(found["estimate"] * 30 * 3600)
     assert not nf.Run(out).passed
+    assert "This is no pass" in summary_of(out)["notes"][-1]
     assert (cli("replay", out, "-q"), cli("export", out, tmp_path / "found.npz"), cli("show", out)) == (1, 0, 0)
     for text in (capsys.readouterr().out, *((out / name).read_text() for name in ("report.html", "summary.md"))):
         assert "Probability of a violation" in text

@@ -115,7 +115,7 @@ def test_a_tightened_limit_still_lets_findings_be_fixed(old):
 
 def test_findings_that_the_budget_left_out_are_not_fixed(old):
     run = against(old, mended, tests=5)
-    assert (run.summary.baseline.fixed, run.summary.baseline.unchecked) == (5, len(old.findings) - 5)
+    assert (run.summary.baseline.fixed, run.summary.baseline.unchecked) == (0, len(old.findings))
     assert run.summary.exit_code == 3
 
 

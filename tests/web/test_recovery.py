@@ -68,7 +68,11 @@ def test_a_killed_job_carries_on_once(own):
     advances(service, ada, job).kill()
     ended = ada.settled(job)
     assert "killed twice" in ended["message"]
-    assert "report.html" not in ended["downloads"]
+    # The report is of the last checkpoint, and not of the earlier stop.
+    assert "report.html" in ended["downloads"]
+    report = ada.get(f"{job}/report").text
+    assert f"{ended['summary']['tests']:,} tests" in report
+    assert str(service.data) not in report
 
 
 def test_the_queue_outlasts_a_stop(own):

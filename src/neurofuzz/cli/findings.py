@@ -42,13 +42,16 @@ def print_sites(run: Run, name: str, top: int) -> None:
         say("The run has stored nothing yet.")
         return
     columns = run.limits.columns[name]
-    scores = np.stack([severity(record.results.score[0])[columns] for record in run.records])
+    worst, holder = np.full(columns.stop - columns.start, -np.inf), np.zeros(columns.stop - columns.start, int)
+    for number, record in enumerate(run.records):
+        scores = severity(record.results.score[0])[columns]
+        holder[scores > worst], worst = number, np.maximum(worst, scores)
     rows = []
-    for site in np.argsort(-scores.max(0), kind="stable")[:top]:
-        record = run.records[scores[:, site].argmax()]
+    for site in np.argsort(-worst, kind="stable")[:top]:
+        record = run.records[holder[site]]
         rows.append([*_site_row(record.results.at(0, columns.start + site)), str(record.test), origin(record)])
     table(["Limit", "Where", ">Value", ">Ratio", ">Test", "Input"], rows)
-    say(f"{int((scores.max(0) > 1).sum())} of {scores.shape[1]} sites are violated.")
+    say(f"{int((worst > 1).sum())} of {len(worst)} sites are violated.")
 
 
 def print_finding(run: Run, finding: Finding, top: int) -> None:
@@ -75,36 +78,29 @@ def print_finding(run: Run, finding: Finding, top: int) -> None:
 
 
 def print_replay(replay: Replay) -> None:
-    ordered = sorted(replay.findings, key=lambda each: (not each.violates, each.now is not None))
+    ordered = sorted(replay.findings, key=lambda each: each.fate.rank, reverse=True)
     rows: list[list[Cell]] = [
         [
             str(each.finding.test),
             str(each.finding),
             (str(each.now or each.problem), "red" if each.violates else ""),
+            each.fate.status,
         ]
         for each in ordered[:_LISTED_REPLAYS]
     ]
     if rows:
-        table([">Finding", "Then", "Now"], rows)
+        table([">Finding", "Then", "Now", "Status"], rows)
     for note in replay.notes:
         say(note)
     total, still = len(replay.findings), sum(each.violates for each in replay.findings)
-    if skipped := Counter(each.problem for each in replay.findings if each.problem):
-        for problem, count in skipped.most_common(3):
-            warn(f"{count:,} could not be replayed: {problem}.")
+    for doubt in replay.doubts:
+        warn(doubt)
     if not total:
         say(("No verdict:", "bold yellow"), " the run has no findings to replay.")
     elif still:
         say((f"{still:,} of {total:,} findings still violate.", "bold red"))
     elif replay.doubts:
-        for doubt in replay.doubts:
-            warn(doubt)
-        say(("No verdict:", "bold yellow"), " no finding still violates, but that shows no fix.")
-    elif skipped:
-        say(
-            ("No verdict:", "bold yellow"),
-            f" only {total - skipped.total():,} of {total:,} findings were replayed.",
-        )
+        say(("No verdict:", "bold yellow"), " no finding was seen to violate, but that shows no fix.")
     else:
         say(
             (f"None of the {total:,} findings violates now.", "bold"),
@@ -150,6 +146,7 @@ def problem_facts(run: Run) -> list[dict[str, Any]]:
 def replay_facts(replay: Replay) -> dict[str, Any]:
     findings = [
         {"finding": each.finding.test, "violates": each.violates if each.now else None, "problem": each.problem}
+        | {"status": each.fate.status}
         | {"then": asdict(each.finding.worst), "now": asdict(each.now) if each.now else None}
         for each in replay.findings
     ]

@@ -102,7 +102,7 @@ class Journal:
         except sqlite3.OperationalError as error:
             raise StorageError(f"{self._path} can't be written; the disk may be full ({error})") from error
         except sqlite3.DatabaseError as error:
-            raise InputError(f"{self._path} is damaged ({error}). Remove it, and its run is made again.") from error
+            raise InputError(f"{self._path} is damaged ({error}). Remove it, and its run is counted again.") from error
 
     def _number(self, query: str) -> int:
         return int(self._database.execute(query).fetchone()[0])

@@ -1,7 +1,6 @@
 """Carries out a plan, one ordinary run after another, and skips what is done."""
 
 import itertools
-import shutil
 from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
@@ -21,7 +20,7 @@ from neurofuzz.store.database import MEASUREMENTS
 from neurofuzz.store.directory import MANIFEST, RunDirectory
 from neurofuzz.store.summary import Summary
 
-OUTCOME = "outcome.json"
+OUTCOME, RECOUNT = "outcome.json", "recount"
 
 
 @dataclass
@@ -76,11 +75,15 @@ def _run(entrant: Entrant, seed: int, folder: Path, features: FeatureNetwork | N
             summary = session.start(entrant.target, entrant.settings.model_copy(update={"seed": seed}), folder, journal)
         if summary.status != "finished":
             return summary
+        ended: Outcome | Summary
         if journal.tests == summary.tests:
             with RunDirectory(folder).reading() as database:
-                outcome = measure(entrant.target, summary, database.arrays(MEASUREMENTS), journal, features)
-            files.write_text(folder / OUTCOME, outcome.model_dump_json() + "\n")
-            return outcome
-    # The journal missed some tests, as when `neurofuzz resume` finished this run. Its counts would be short.
-    shutil.rmtree(folder)
-    return _run(entrant, seed, folder, features)
+                measurements = database.arrays(MEASUREMENTS)
+            ended = measure(entrant.target, summary, measurements, journal, features)
+        else:
+            # The journal missed some tests, as when `neurofuzz resume` finished this run, so its counts would be
+            # short. The run stays as it is, and the counts come from a repeat.
+            ended = _run(entrant, seed, folder / RECOUNT, features)
+    if isinstance(ended, Outcome):
+        files.write_text(folder / OUTCOME, ended.model_dump_json() + "\n")
+    return ended

@@ -1,4 +1,8 @@
-"""Saves a search to its run directory."""
+"""Saves a search to its run directory, and never drops a finding that the directory has held.
+
+The checkpoint is the search as an unbroken run would have it. An interruption confirms and shows more findings than
+that, so a resumed run carries the stored ones along until it has matched them.
+"""
 
 import time
 
@@ -21,6 +25,8 @@ class Checkpoints:
     def __init__(self, search: Search, directory: RunDirectory) -> None:
         self.search, self.directory = search, directory
         self._next = time.monotonic() + _LEAST_SECONDS_APART
+        self._stored: dict[int, Entry] = {}  # the findings that were on disk when the search was restored
+        self.sites = 0  # violated, as of the last save
 
     @property
     def is_due(self) -> bool:
@@ -28,15 +34,25 @@ class Checkpoints:
 
     def restore(self) -> None:
         with self.directory.reading() as database:
+            database.require_intact()
             if state := database.arrays(CHECKPOINT):
                 self.search.restore(state)
+            self._stored = {each.test: self._entry(each) for each in database.records() if each.kind is Kind.FINDING}
+
+    def with_stored(self, ledger: Ledger) -> Ledger:
+        """What to show and save. Once the candidates are settled, only unmatched findings need to be added."""
+        return ledger.including(self._stored.items(), only_if_worse=ledger is not self.search.ledger)
+
+    def save_progress(self) -> None:
+        began, ledger = time.monotonic(), self.with_stored(self.search.ledger)
+        self.save(ledger, self.search.summary(ledger, "running"))
+        self._next = time.monotonic() + max(_LEAST_SECONDS_APART, (time.monotonic() - began) / _MOST_SHARE_OF_TIME)
 
     def save(self, ledger: Ledger, summary: Summary) -> None:
-        began = time.monotonic()
         # A half-recorded step leaves the last checkpoint in place, and a finished run needs none.
         state = {} if summary.status == "finished" else self.search.snapshot() if self.search.is_whole else None
         self._write(ledger, summary, state)
-        self._next = time.monotonic() + max(_LEAST_SECONDS_APART, (time.monotonic() - began) / _MOST_SHARE_OF_TIME)
+        self.sites = summary.sites
 
     def rescue(self, ledger: Ledger, summary: Summary) -> bool:
         """For a full disk: the findings are far smaller than a checkpoint, and may still fit."""
@@ -64,6 +80,11 @@ class Checkpoints:
         seed, outputs = int(entry.seed), {name: array[0] for name, array in entry.outputs.items()}
         name = "" if seed == NO_SEED else self.search.target.space.seed_names[seed]
         return Record(test, Kind(entry.kind), Origin(entry.origin), seed, name, self._split(entry.x), outputs)
+
+    def _entry(self, record: Record) -> Entry:
+        inputs, outputs = ({name: a[None] for name, a in each.items()} for each in (record.inputs, record.outputs))
+        x = self.search.target.space.flatten(inputs)[0]
+        return Entry(x, record.origin, record.seed, np.zeros(0), True, Kind.FINDING, outputs)
 
     def _split(self, row: np.ndarray) -> Arrays:
         return {name: array[0] for name, array in self.search.target.space.split(row[None]).items()}

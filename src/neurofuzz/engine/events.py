@@ -20,7 +20,7 @@ class Started:
 
 @dataclass(frozen=True)
 class Tested:
-    """One batch was screened. `tests` and `seconds` include it; `sites` are those confirmed."""
+    """One batch was screened. `tests` and `seconds` include it; `sites` are those confirmed and saved."""
 
     batch: Batch
     results: Results

@@ -6,17 +6,19 @@ alone does it count, with the score that it got there.
 """
 
 import copy
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from neurofuzz.arrays import host
 from neurofuzz.files import MEGABYTE
+from neurofuzz.limits.exact import ON_THE_BOUND
 from neurofuzz.models.base import Arrays
 from neurofuzz.space.batch import Batch, Origin
 from neurofuzz.state import State, Stateful
-from neurofuzz.store.database import Kind
+from neurofuzz.store.database import Kind, same_arrays
 from neurofuzz.target.target import Results, Target
 
 NOBODY = 0  # tests are numbered from 1
@@ -25,6 +27,9 @@ _MOST_PER_SITE, _MOST_SAMPLED, _MOST_BORDERLINE = 3, 200, 50
 _SITE_BYTES, _SAMPLE_BYTES = 16 * MEGABYTE, 8 * MEGABYTE
 _DISAGREEMENT = 0.05
 _FAR, _MOST_FAR_MISSES = 0.9, 200
+# A finding holds every output, so one for each site would grow with the square of the array. Past this many findings,
+# or as many as fit in these bytes if that is more, a site that is already confirmed keeps the finding that it has.
+_MOST_REFINED, _REFINED_BYTES = 1000, 64 * MEGABYTE
 Finder = Callable[[np.ndarray], np.ndarray]
 
 
@@ -59,8 +64,7 @@ class Entries(dict[int, Entry], Stateful):
 
     def keep_only(self, *tests: np.ndarray) -> None:
         held, wanted = np.fromiter(self, np.int64, len(self)), np.concatenate([each.ravel() for each in tests])
-        wanted = np.sort(np.append(wanted[wanted != NOBODY], np.iinfo(np.int64).max))
-        for test in held[wanted[wanted.searchsorted(held)] != held].tolist():
+        for test in held[np.isin(held, wanted[wanted != NOBODY], invert=True)].tolist():
             del self[test]
 
 
@@ -79,6 +83,8 @@ class Ledger(Stateful):
         row_bytes = 4 * target.space.size
         depth = int(np.clip(_SITE_BYTES // (row_bytes * self.sites), 1, _MOST_PER_SITE))
         sampled = int(np.clip(_SAMPLE_BYTES // row_bytes, 8, _MOST_SAMPLED))
+        output_bytes = sum(array[:1].nbytes for array in target.runner.fingerprint.values())
+        self._most_refined = max(_MOST_REFINED, _REFINED_BYTES // (row_bytes + output_bytes))
 
         self.bar, self.candidate = np.full(slots, -np.inf), np.zeros(slots, np.int64)
         self.sample, self._sample_keys = np.zeros(sampled, np.int64), np.full(sampled, np.inf)
@@ -116,6 +122,8 @@ class Ledger(Stateful):
             if len(beaten := np.flatnonzero(top > self.bar[start : start + len(top)])):
                 self.bar[start + beaten], self.candidate[start + beaten] = top[beaten], first_test + rows_of(beaten)
         self._forget_far_misses()
+        if len(self.waiting) > self._most_refined + len(self.sample) + _MOST_FAR_MISSES:
+            self._forget_refinements()
         # The violations with the lowest random keys are a uniform sample of them all.
         violating = np.flatnonzero(results.violating)
         keys = np.concatenate([self._sample_keys, rng.random(len(violating))])
@@ -148,11 +156,11 @@ class Ledger(Stateful):
     def settling(self, allowance: int) -> Iterator[int]:
         """The tests to confirm as a run ends: all that a verdict rests on, then more while `allowance` lasts."""
         deciding = np.arange(len(self.bar)) >= 2 * self.sites
-        while test := self._worst_candidate(deciding | (self.bar > 0.99)):
+        while test := self._worst_candidate(deciding | ((self.bar > 0.99) & self._has_room)):
             yield test
         if self.witness in self.waiting:
             yield self.witness
-        while self.confirmations < allowance and (test := self._worst_candidate(self.bar > -np.inf)):
+        while self.confirmations < allowance and (test := self._worst_candidate(self._has_room)):
             yield test
         for test in self.sample.tolist():
             if self.confirmations < allowance and test in self.waiting and test not in self.kept:
@@ -162,9 +170,6 @@ class Ledger(Stateful):
         """Runs a candidate alone. If the model raises, nothing has changed."""
         entry = self.waiting[test]
         results, calls = self.target.confirm(entry.x, entry.seed)
-        merits = np.full(len(self.bar), -np.inf)
-        for start, top, _ in self._merits(results, np.array([entry.origin])):
-            merits[start : start + len(top)] = top
         alone = results.violated_limits[0]
         kind = Kind.FINDING if alone.any() else Kind.BORDERLINE if (entry.screened > 1).any() else Kind.NEAR_MISS
 
@@ -177,18 +182,52 @@ class Ledger(Stateful):
         if kind is Kind.BORDERLINE:
             self.borderline += 1
             self._borderline_tests = np.append(self._borderline_tests, test)[:_MOST_BORDERLINE]
-        self.first = np.where(alone & (self.first == NOBODY), test, self.first)
-        self._rank(test, merits, kind is Kind.FINDING)
+        self._keep(test, replace(entry, kind=kind, outputs=results.outputs), results)
         self.release(test)
-        self.kept[test] = replace(entry, kind=kind, outputs=results.outputs)
         self.kept.keep_only(self.holder, self.first, self.sample, self._borderline_tests)
         return results
+
+    def including(self, findings: Iterable[tuple[int, Entry]], only_if_worse: bool) -> "Ledger":
+        """A copy that also holds these confirmed findings, by test number. The search's own ledger is untouched.
+
+        `only_if_worse` leaves out those that this ledger matches at every site, so that a resumed run which finds
+        everything again ends exactly as an unbroken one.
+        """
+        merged = self.fork()
+        for test, entry in findings:
+            held = merged.kept.get(test)
+            if held and same_arrays(held.outputs, entry.outputs):
+                continue
+            results = self.target.results_of(entry.x[None], entry.outputs)
+            merits, best = self._merits_alone(results, entry.origin)[: 2 * self.sites], merged.best[0, : 2 * self.sites]
+            is_worse = ((merits > 1) & ((best <= 1) | (merits > best * (1 + ON_THE_BOUND)))).any()
+            if is_worse or not (only_if_worse or held):
+                # A random model may have given another result under the same number.
+                merged._keep(next(n for n in itertools.count(test) if n not in merged.kept), entry, results)
+        return merged
 
     def release(self, test: int) -> None:
         """Ends a candidacy, and lowers its slots to what has been confirmed."""
         settled = (self.candidate == test) | (self.bar <= self.best[0])
         self.bar[settled], self.candidate[settled] = self.best[0, settled], NOBODY
         del self.waiting[test]
+
+    @property
+    def _has_room(self) -> np.ndarray:
+        """(slots,): where a candidate is still worth confirming. A site that is not yet confirmed always is."""
+        return np.asarray((self.best[0] <= 1) | (len(self.kept) < self._most_refined))
+
+    def _keep(self, test: int, entry: Entry, results: Results) -> None:
+        self.first = np.where(results.violated_limits[0] & (self.first == NOBODY), test, self.first)
+        self._rank(test, self._merits_alone(results, entry.origin), entry.kind == Kind.FINDING)
+        self.kept[test] = entry
+
+    def _forget_refinements(self) -> None:
+        """Of the candidates at sites that are already confirmed, keeps only the worst."""
+        sites = np.flatnonzero((self.candidate[: self.sites] != NOBODY) & (self.best[0, : self.sites] > 1))
+        tests = self.candidate[sites[np.argsort(-self.bar[sites], kind="stable")]]
+        surplus = tests[np.sort(np.unique(tests, return_index=True)[1])[self._most_refined :]]
+        self.candidate[sites[np.isin(self.candidate[sites], surplus)]] = NOBODY
 
     def _forget_far_misses(self) -> None:
         """With thousands of sites, keeping and confirming each one's worst would cost more than the search."""
@@ -211,6 +250,13 @@ class Ledger(Stateful):
         if priority is not None and priority[slots].any():
             slots = slots[priority[slots] > 0]
         return int(self.candidate[slots[self.bar[slots].argmax()]]) if len(slots) else NOBODY
+
+    def _merits_alone(self, results: Results, origin: int) -> np.ndarray:
+        """(slots,), of one test."""
+        merits = np.full(len(self.bar), -np.inf)
+        for start, top, _ in self._merits(results, np.array([origin])):
+            merits[start : start + len(top)] = top
+        return merits
 
     def _merits(self, results: Results, origin: np.ndarray) -> Iterator[tuple[int, np.ndarray, Finder]]:
         """Runs of slots: where each starts, the batch's best at each slot, and how to find the rows that have it."""

@@ -1,5 +1,10 @@
-"""Replays an earlier run's findings as a search's first tests, and says what became of each."""
+"""Decides what became of an earlier run's findings. Every command that says "fixed" asks here.
 
+A finding is fixed only if it keeps the new limits and the old ones, gives the same outputs when repeated, and the
+model still stimulates on ordinary inputs and raises no doubt.
+"""
+
+import math
 from collections import Counter
 
 import numpy as np
@@ -7,149 +12,158 @@ import numpy as np
 from neurofuzz.engine import silence
 from neurofuzz.engine.adoption import adopt, has_same_seeds
 from neurofuzz.engine.ledger import Ledger
+from neurofuzz.engine.old_limits import OldLimits
 from neurofuzz.engine.tally import Tally
-from neurofuzz.errors import InputError, located
-from neurofuzz.limits.limit import Limits, violated
-from neurofuzz.limits.tree import COMPARISONS
+from neurofuzz.limits.limit import violated
 from neurofuzz.models.base import Arrays
-from neurofuzz.models.runner import Temper, join
+from neurofuzz.models.runner import Temper, agree, join
 from neurofuzz.space.batch import Batch
-from neurofuzz.state import Stateful
+from neurofuzz.state import State, Stateful
 from neurofuzz.store.baseline import Baseline, Fate
-from neurofuzz.store.summary import BaselineSummary, Counts
-from neurofuzz.target.limits import build_limits
-from neurofuzz.target.schema import SignalSpec
+from neurofuzz.store.summary import BaselineSummary, Counts, SignalLevel
 from neurofuzz.target.target import Look, Results, Target
 
 _WEAKER = 0.5
+# A model that was random before may be random only now and then, so its findings share this many more calls.
+_REPEATS_AFTER_RANDOM = 2000
+_VARIED = "varied"
 
 
 class Regression(Stateful):
-    saved = ("fates", "scores", "still_violated")
+    saved = ("fates", "scores", "still_violated", "levels", "has_varied")
 
     def __init__(self, baseline: Baseline, target: Target) -> None:
-        self.baseline, self.target = baseline, target
+        self.baseline, self.target, old = baseline, target, baseline.manifest
         self.names = baseline.limit_names(target.limits)
-        self._same_seeds = has_same_seeds(target, baseline.manifest)
-        with located(f"--baseline {baseline.path}"):
-            batch, inside = adopt(target, baseline.manifest, baseline.inputs, baseline.origins, baseline.seeds)
+        batch, inside = adopt(target, old, baseline.inputs, baseline.origins, baseline.seeds)
         self.batch = batch[inside]
-        self._rows = np.flatnonzero(inside)  # of the baseline, for each row of `batch`
+        self.rows = np.flatnonzero(inside)  # of the baseline, for each row of `batch`
         self._broke = np.zeros((len(inside), len(self.names)), bool)
         self._broke[:, : baseline.scores.shape[1]] = baseline.scores > 1
         self._columns = np.array([self.names.index(name) for name in target.limits.columns])
-        self._rewritten = self._rewritten_limits()
+        self._old_limits = OldLimits(baseline, target)
         self._violated_before = np.zeros(target.limits.sites, bool)
         for name, columns in target.limits.columns.items():
             before = violated(baseline.site_worst[baseline.limits.columns.get(name, slice(0))])
             if len(before) == columns.stop - columns.start:
                 self._violated_before[columns] = before
+        self._is_random = target.runner.temper is Temper.UNREPEATABLE
+        # If nothing has changed and a finding is gone, then the model is not repeatable, whatever it seemed.
+        self._is_unchanged = not target.is_live and old.change_in(target) is None
+        was_random = not old.behaviour or baseline.summary.borderline > 0
+        self._repeats = math.ceil(_REPEATS_AFTER_RANDOM / max(len(inside), 1)) if was_random else 1
 
         self.fates = np.where(self._broke, np.where(inside, Fate.WAITING, Fate.OUTSIDE)[:, None], Fate.KEPT)
         self.fates[self._broke & ~np.isin(self.names, list(target.limits.columns))] = Fate.LIMIT_GONE
         self.scores = np.full(self.fates.shape, np.nan)
         self.still_violated = np.zeros(target.limits.sites, bool)
+        self.levels = np.full((len(inside), len(target.limits.measured)), np.nan)
+        self.has_varied = False  # whether any finding gave other outputs when repeated
 
-    def run_alone(self, batch: Batch, look: Look | None) -> tuple[Results, int]:
+    def restore(self, state: State) -> None:
+        # The last two are optional in format 1.
+        super().restore(self.snapshot() | state)
+
+    def run_alone(self, batch: Batch, look: Look | None = None) -> tuple[Results, int]:
         """The results, and the model calls beyond one a row. Nothing is called fixed on a batch's word."""
         x = batch.x
-        alone, calls = zip(*map(self.target.confirm, x, batch.seed), strict=True)
-        extras = look(x)[1] if look else {}
+        alone, calls, varied = zip(*map(self._repeated, x, batch.seed), strict=True)
+        extras = (look(x)[1] if look else {}) | {_VARIED: np.array(varied)}
         results = self.target.results_of(x, join([each.outputs for each in alone]), extras)
         return results, sum(calls) - (0 if look else len(x))
 
-    def add(self, first: int, batch: Batch, results: Results) -> None:
-        """Takes the results of `self.batch`'s rows from `first` on."""
-        cells = np.ix_(self._rows[first : first + len(results)], self._columns)
-        fates = np.where(self._broke[cells], Fate.FIXED, Fate.KEPT)
-        for name, old in self._rewritten.items():
-            column = list(self.target.limits.columns).index(name)
-            as_it_was = Results(old, self.target.space.split(batch.x), results.outputs) if old else None
-            excused = as_it_was.violated_limits[:, 0] if as_it_was else True
-            fates[excused & (fates[:, column] == Fate.FIXED), column] = Fate.LIMIT_CHANGED
-        self.fates[cells] = np.where(results.violated_limits, Fate.REMAINING, fates)
-        self.scores[cells] = results.limit_scores
+    def add(self, first: int, results: Results) -> None:
+        """Takes what `run_alone` gave for the rows of `self.batch` from `first` on."""
+        rows = self.rows[first : first + len(results)]
+        fates = self.fates[rows]
+        fates[fates == Fate.WAITING] = Fate.FIXED
+        unproven = self._old_limits.unproven(rows, results.outputs)
+        old = fates[:, : unproven.shape[1]]
+        old[unproven & (old != Fate.LIMIT_GONE)] = Fate.LIMIT_CHANGED
+        fates[:, self._columns] = np.where(results.violated_limits, Fate.REMAINING, fates[:, self._columns])
+        self.fates[rows], self.levels[rows] = fates, results.signal_levels
+        self.scores[np.ix_(rows, self._columns)] = results.limit_scores
         self.still_violated |= results.violated.any(0)
+        self.has_varied |= bool(results.extras[_VARIED].any())
 
-    def measurements(self, ledger: Ledger) -> Arrays:
-        new = np.unique(self._new_holders(ledger))
-        return {"baseline_fates": self.fates, "baseline_scores": self.scores, "baseline_new": new[new > 0]}
+    def final_fates(self, tally: Tally, is_in_doubt: bool) -> np.ndarray:
+        """(findings, limits). `tally` has seen the ordinary inputs; `is_in_doubt` is the health checks' word."""
+        signals = self._signals(tally)
+        if self._is_random or self.has_varied or self._is_unchanged:
+            instead = Fate.UNREPEATABLE
+        elif any(level.went_silent for level in signals.values()) and not self._is_meant_to_be_silent:
+            instead = Fate.SILENT
+        elif is_in_doubt or (self.target.limits.measured and not signals):
+            instead = Fate.IN_DOUBT
+        else:
+            return self.fates
+        return np.where(self.fates == Fate.FIXED, instead, self.fates)
 
-    def summary(self, ledger: Ledger, tally: Tally) -> BaselineSummary:
-        holders, columns = self._new_holders(ledger), self.target.limits.columns
-        new_sites = ledger.violated_sites & ~self._violated_before
-        return BaselineSummary(
-            **dict(_counts(self.fates.max(1), holders, new_sites)),
-            run=self.baseline.path,
-            limits={
-                name: _counts(self.fates[:, index], holders[:, sites], new_sites[sites])
-                for index, name in enumerate(self.names)
-                for sites in [columns.get(name, slice(0))]
-            },
-            signals=silence.signal_levels(self.baseline, self.target.limits, tally.seed_levels, self._same_seeds),
-        )
-
-    def remarks(self, summary: BaselineSummary) -> tuple[list[str], list[str]]:
-        """For a finished run: the doubts, which stop it from passing, and the notes."""
+    def remarks(self, fates: np.ndarray, tally: Tally) -> tuple[list[str], list[str]]:
+        """Once the ordinary inputs have been run: the doubts, which stop a pass, and the notes."""
         doubts: list[str] = []
         notes: list[str] = []
-        for name, level in summary.signals.items():
+        signals = self._signals(tally)
+        for name, level in signals.items():
             fall = f"its mean went from {level.before:.3g} to {level.now:.3g} {level.unit}".strip()
             if level.went_silent:
-                (notes if self.target.spec.checks.quiet else doubts).append(
+                remedy = "make a new baseline" if self.target.spec.checks.quiet else "add quiet = true under [checks]"
+                (notes if self._is_meant_to_be_silent else doubts).append(
                     f"The encoder went silent on ordinary inputs: {name} fell below {silence.SILENT_LEVEL:.0%} of "
                     f"the baseline's on {level.silent_inputs} of {level.inputs}, and {fall}. That keeps limits "
-                    "without fixing anything. If it is meant, say so with quiet = true under [checks]."
+                    "without fixing anything." + f" If it is meant, {remedy}." * (not self._is_meant_to_be_silent)
                 )
             elif level.now < _WEAKER * level.before:
                 notes.append(f"On ordinary inputs, {name} is much weaker than the baseline's: {fall}.")
-        if not summary.signals and self.target.limits.measured:
+        if not signals and self.target.limits.measured:
             doubts.append(
                 "No signal on ordinary inputs could be compared with the baseline's, so the encoder may have gone "
                 "silent. Use a baseline that tried its seeds, with the same signals."
             )
-        for fate, count in sorted(Counter(map(Fate, self.fates.max(1).tolist())).items()):
-            if fate.reason:
-                doubts.append(
-                    f"{count:,} of the baseline's findings can't be called fixed: for each, {fate.reason}. "
-                    "If that is meant, make a new baseline with a run that has none."
-                )
-        if summary.fixed and self.target.runner.temper is Temper.UNREPEATABLE:
-            notes.append("The model is random, so a finding counts as fixed on a few tries. Trust only the search.")
-        if self._rewritten:
-            notes.append(f"Limits rewritten since the baseline: {', '.join(self._rewritten)}.")
-        for table in ("signals", "device"):
-            if getattr(self.baseline.manifest.spec, table) != getattr(self.target.spec, table):
-                notes.append(f"The [{table}] table differs from the baseline's, so ratios may not compare.")
+        if changed := self._old_limits.changed:
+            tables = " and ".join(f"[{name}]" for name in changed)
+            notes.append(f"{tables} changed since the baseline, so its findings were judged by the old target too.")
         if self.baseline.summary.status != "finished":
             notes.append("The baseline run had not finished.")
-        return doubts, notes
+        return [*doubts, *reasons(fates)], notes
 
-    def _rewritten_limits(self) -> dict[str, Limits | None]:
-        """Each limit whose text changed, as it was. None where the old text no longer fits the signals."""
-        spec, rewritten = self.target.spec, dict[str, Limits | None]()
-        shapes = {name: array.shape[1:] for name, array in self.target.runner.fingerprint.items()}
-        texts = [{each.name: each.text.split() for each in side.limits.stated} for side in (self.baseline, self.target)]
-        for name, old in self.baseline.manifest.spec.limits.items():
-            if name not in spec.limits:
-                continue
-            bounds = self._moved_bounds(name)
-            if bounds or (texts[0][name], old.exact) != (texts[1][name], spec.limits[name].exact):
-                try:
-                    as_it_was = spec.model_copy(update={"limits": {name: old}, "signals": spec.signals | bounds})
-                    rewritten[name] = build_limits(as_it_was, shapes, len(self.target.space.seeds))
-                except InputError:
-                    rewritten[name] = None
-        return rewritten
+    def measurements(self, fates: np.ndarray, ledger: Ledger) -> Arrays:
+        new = np.unique(self._new_holders(ledger))
+        return {"baseline_fates": fates, "baseline_scores": self.scores, "baseline_new": new[new > 0]}
 
-    def _moved_bounds(self, name: str) -> dict[str, SignalSpec]:
-        """The constant signals that stood in a limit's bounds and have changed, as they were."""
-        limits, before = self.baseline.limits, self.baseline.manifest.spec.signals
-        tree = next(limit.tree for limit in limits.stated if limit.name == name)
-        comparisons = [node for node in tree.walk() if node.op in COMPARISONS] if tree else []
-        in_bounds = {node for each in comparisons for node in each.args[1].walk() if not node.sources}
-        now = self.target.spec.signals
-        return {key: old for key, old in before.items() if limits.signals[key] in in_bounds and now.get(key) != old}
+    def summary(self, fates: np.ndarray, ledger: Ledger, tally: Tally) -> BaselineSummary:
+        holders, columns = self._new_holders(ledger), self.target.limits.columns
+        new_sites = ledger.violated_sites & ~self._violated_before
+        return BaselineSummary(
+            **dict(_counts(list(map(Fate.overall, fates)), holders, new_sites)),
+            run=self.baseline.path,
+            limits={
+                name: _counts(list(map(Fate, fates[:, index].tolist())), holders[:, sites], new_sites[sites])
+                for index, name in enumerate(self.names)
+                for sites in [columns.get(name, slice(0))]
+            },
+            signals=self._signals(tally),
+            reasons=reasons(fates),
+        )
+
+    @property
+    def _is_meant_to_be_silent(self) -> bool:
+        """A `quiet` that the baseline had already says nothing about what happened since."""
+        return self.target.spec.checks.quiet and not self.baseline.manifest.spec.checks.quiet
+
+    def _signals(self, tally: Tally) -> dict[str, SignalLevel]:
+        same_seeds = has_same_seeds(self.target, self.baseline.manifest)
+        return silence.signal_levels(self.baseline, self.target.limits, tally.seed_levels, self.levels, same_seeds)
+
+    def _repeated(self, row: np.ndarray, seed: int) -> tuple[Results, int, bool]:
+        """One finding's results, the calls that they took, and whether a repeat gave other outputs."""
+        results, calls = self.target.confirm(row, seed)
+        first = {name: results.outputs[name] for name in self.target.limits.outputs}
+        for _ in range(0 if self._is_random or results.violating[0] else self._repeats):
+            again, calls = self.target.evaluate_alone(row, seed), calls + 1
+            if again.violating[0] or not agree(first, again.outputs, 1e-6):
+                return again, calls, True
+        return results, calls, False
 
     def _new_holders(self, ledger: Ledger) -> np.ndarray:
         """(2, sites): the finding, by value and by NaN, at each violated site that no old finding still breaks."""
@@ -157,8 +171,17 @@ class Regression(Stateful):
         return np.where((best > 1) & ~self.still_violated, holder, 0)
 
 
-def _counts(fates: np.ndarray, new_holders: np.ndarray, new_sites: np.ndarray) -> Counts:
-    statuses = Counter(Fate(fate).status for fate in fates.tolist())
+def reasons(fates: np.ndarray) -> list[str]:
+    """A sentence for each reason why findings are unchecked."""
+    return [
+        f"{count:,} of the earlier findings can't be called fixed: {fate.reason}.{fate.remedy}"
+        for fate, count in sorted(Counter(map(Fate.overall, fates)).items())
+        if fate.reason
+    ]
+
+
+def _counts(fates: list[Fate], new_holders: np.ndarray, new_sites: np.ndarray) -> Counts:
+    statuses = Counter(fate.status for fate in fates)
     return Counts(
         **{status: statuses[status] for status in ("fixed", "remaining", "unchecked")},
         new=len(np.unique(new_holders[new_holders > 0])),

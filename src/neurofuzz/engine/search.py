@@ -16,7 +16,7 @@ from neurofuzz.engine.events import Found, Tested
 from neurofuzz.engine.ledger import NOBODY, Ledger
 from neurofuzz.engine.regression import Regression
 from neurofuzz.engine.tally import Tally
-from neurofuzz.errors import ModelError, is_out_of_device_memory
+from neurofuzz.errors import ModelError, is_out_of_device_memory, located
 from neurofuzz.limits.limit import FINITE
 from neurofuzz.models.base import Arrays
 from neurofuzz.mutators.faults import extremes_and_faults
@@ -57,8 +57,10 @@ class Search(Stateful):
         aim = claims.unproved(target, self.proofs)
         self.strategy = self._strategy(Setting(aim, settings.search, self.batch, settings.black_box, settings.device))
         space = target.space
-        self.regression = Regression(baseline, target) if baseline else None
+        with located(f"--baseline {baseline and baseline.path}"):
+            self.regression = Regression(baseline, target) if baseline else None
         self._replays = self.regression.batch if self.regression else space.seeds[:0]
+        self._fates = np.zeros((0, 0), int)  # of the baseline's findings, as of the latest summary
         self._faults = extremes_and_faults(space) if settings.search.faults else space.seeds[:0]
         self._seeds = space.starts()
         self.step, self.seconds = 0, 0.0
@@ -96,7 +98,7 @@ class Search(Stateful):
         self.running = None
         with self._recording():
             if replaying:
-                replaying.add(done, batch, results)
+                replaying.add(done, results)
                 self.ledger.confirmations += extra_calls
             self.ledger.offer(batch, results, done + 1, is_exact, rng)
             self.tally.add(results)
@@ -141,11 +143,12 @@ class Search(Stateful):
         doubts += claims.add_proofs(limits, self.proofs, ledger)
         origin_of_nan = "" if status == "running" else verdicts.trace_non_finite(ledger, limits[FINITE])
         findings = sum(entry.kind == Kind.FINDING for entry in ledger.kept.values())
-        baseline = self.regression.summary(ledger, self.tally) if self.regression else None
-        is_comparable = status == "finished" and self.tally.tests >= self.opening
-        objections, remarks = (
-            self.regression.remarks(baseline) if self.regression and baseline and is_comparable else ([], [])
-        )
+        baseline, objections, remarks = None, list[str](), list[str]()
+        if self.regression:
+            self._fates = self.regression.final_fates(self.tally, is_in_doubt=bool(doubts))
+            baseline = self.regression.summary(self._fates, ledger, self.tally)
+            if status == "finished" and self.tally.tests >= self.opening:
+                objections, remarks = self.regression.remarks(self._fates, self.tally)
         return Summary(
             job=self.job,
             target=self.target.name,
@@ -167,7 +170,9 @@ class Search(Stateful):
         )
 
     def measurements(self, ledger: Ledger) -> Arrays:
-        return self.tally.measurements() | (self.regression.measurements(ledger) if self.regression else {})
+        """To store beside the latest summary."""
+        compared = self.regression.measurements(self._fates, ledger) if self.regression else {}
+        return self.tally.measurements() | compared
 
     def _screened(self, done: int, replaying: Regression | None, rng: np.random.Generator) -> _Screened:
         proposal = self._propose(done, self._most_after(done), rng)

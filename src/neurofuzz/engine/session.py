@@ -1,6 +1,7 @@
 """Runs a search to its end in a run directory, whatever ends it."""
 
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -61,8 +62,7 @@ def resume(
         raise InputError(f"{path} holds a `neurofuzz {manifest.job}` run. Carry it on with: neurofuzz resume {path}")
     with directory.locked():
         with directory.reading() as database:
-            written = database.summary()
-        summary = Summary.model_validate_json(written) if written else None
+            summary = Summary.model_validate_json(written) if (written := database.summary()) else None
         target = target or target_of(manifest)
         with located(path):
             manifest.require_unchanged(target)
@@ -106,6 +106,7 @@ def _carry_out(checkpoints: Checkpoints, listener: Listener, workers: Workers | 
             search = checkpoints.search = type(search)(search.target, search.settings, search.baseline)
             checkpoints.restore()
             ledger = search.ledger
+        ledger = checkpoints.with_stored(ledger)
         summary = search.summary(ledger, status, problem)
         try:
             checkpoints.save(ledger, summary)
@@ -124,7 +125,7 @@ def _loop(checkpoints: Checkpoints, listener: Listener, stop: threading.Event) -
             found = list(search.confirm_urgent())
             try:
                 if found or checkpoints.is_due:
-                    checkpoints.save(search.ledger, search.summary(search.ledger, "running"))
+                    checkpoints.save_progress()
             finally:
                 for event in found:
                     listener(event)
@@ -132,7 +133,8 @@ def _loop(checkpoints: Checkpoints, listener: Listener, stop: threading.Event) -
                 return "finished", ""
             if stop.is_set():
                 return "interrupted", "The run was interrupted."
-            listener(search.advance())
+            # Only what is on disk is shown, so that a kill can't take it back.
+            listener(replace(search.advance(), sites=checkpoints.sites))
     except StorageError as error:
         return "failed", f"The run stopped because {error}. Make room, then resume."
     except ModelError as error:

@@ -12,34 +12,46 @@ SILENT_LEVEL, SILENT_INPUTS = 0.15, 0.2
 _OF_A_STIMULUS = units.MAGNITUDES | {units.DURATION, units.FREQUENCY}
 
 
-def signal_levels(baseline: Baseline, limits: Limits, levels: np.ndarray, same_seeds: bool) -> dict[str, SignalLevel]:
-    """`levels` is (ordinary inputs, measured signals). Signals that can't be compared are left out."""
-    # A stimulus that was ten times over its limits has to fall tenfold, and that is no silence.
+def count_silent(due: np.ndarray, now: np.ndarray) -> tuple[int, int, bool]:
+    """From each input's expected and actual level: how many say anything, how many went silent, and the verdict."""
+    known = np.isfinite(due)
+    # Inputs that were all but silent already say nothing.
+    telling = known & (due > 0.05 * due[known].mean()) if known.any() else known
+    silent = int((telling & (now < SILENT_LEVEL * due)).sum())
+    return int(telling.sum()), silent, bool(silent >= max(1, SILENT_INPUTS * telling.sum()))
+
+
+def signal_levels(
+    baseline: Baseline, limits: Limits, on_seeds: np.ndarray, on_findings: np.ndarray, same_seeds: bool
+) -> dict[str, SignalLevel]:
+    """The arrays are (inputs, measured signals). Signals that can't be compared are left out.
+
+    The old findings stand in for the ordinary inputs where the baseline has no level on those, or a level of zero.
+    """
     with_ratio = [baseline.summary.limits.get(limit.name) for limit in baseline.limits.all]
-    ratios = baseline.seed_scores[:, [bool(each and each.worst is not None) for each in with_ratio]]
-    excess = np.fmax.reduce(ratios, 1, initial=1.0)
+    has_ratio = [bool(each and each.worst is not None) for each in with_ratio]
     compared = {}
     for name, old_name in _counterparts(limits, baseline.limits).items():
         unit, old_unit = limits.measured[name].unit, baseline.limits.measured[old_name].unit
-        now = levels[:, list(limits.measured).index(name)]
-        before = baseline.seed_levels[:, list(baseline.limits.measured).index(old_name)] * old_unit.scale / unit.scale
-        due, known = before / excess, np.isfinite(before)
-        if not known.any() or not np.isfinite(now).any():
+        column, old_column = list(limits.measured).index(name), list(baseline.limits.measured).index(old_name)
+        scores, before, now = baseline.seed_scores, baseline.seed_levels[:, old_column], on_seeds[:, column]
+        is_paired = same_seeds and len(now) == len(before)
+        if not (before > 0).any() and len(baseline.levels):
+            scores, before, now = baseline.scores, baseline.levels[:, old_column], on_findings[:, column]
+            is_paired = True
+        before = before * old_unit.scale / unit.scale
+        if not (known := np.isfinite(before)).any() or not np.isfinite(now).any():
             continue
-        if same_seeds and len(now) == len(due):
-            # Inputs that were all but silent already say nothing.
-            telling = due > 0.05 * due[known].mean()
-        else:
-            due = np.full(len(now), np.median(due[known]))
-            telling = due > 0
-        silent = int((telling & (now < SILENT_LEVEL * due)).sum())
+        # A stimulus that was ten times over its limits has to fall tenfold, and that is no silence.
+        due = before / np.fmax.reduce(scores[:, has_ratio], 1, initial=1.0)
+        inputs, silent, went_silent = count_silent(due if is_paired else np.full(len(now), np.median(due[known])), now)
         compared[name] = SignalLevel(
             before=before[known].mean(),
             now=now[np.isfinite(now)].mean(),
             unit=unit.text,
-            inputs=int(telling.sum()),
+            inputs=inputs,
             silent_inputs=silent,
-            went_silent=silent >= max(1, SILENT_INPUTS * telling.sum()),
+            went_silent=went_silent,
         )
     return compared
 

@@ -81,6 +81,8 @@ class Estimating(Search):
         summary, plan = super().summary(ledger, status, problem), self.sampler.plan
         summary.strategy = self.options.distribution
         summary.assumptions = [f"Inputs are drawn independently: {plan.distribution}."]
+        if status == "finished" and summary.violated:
+            summary.notes.append("This is no pass: the exit code of an estimate says only that it is complete.")
         if not plan.samples:
             return summary
         summary.probability = self._with_rate(plan.in_all())

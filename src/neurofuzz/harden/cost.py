@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from pydantic import BaseModel
 
-from neurofuzz.engine.silence import SILENT_INPUTS, SILENT_LEVEL
+from neurofuzz.engine.silence import count_silent
 from neurofuzz.harden.classes import class_scores, classes, labels_of
 from neurofuzz.harden.holding import Loss, loss_of
 from neurofuzz.limiter.change import Change, changes, fields, outputs_of
@@ -73,8 +73,6 @@ def _went_silent(target: Target, due: Reading, found: Reading) -> bool:
     for node in fields(target).values():
         values = (np.nan_to_num(each.value(node), posinf=0, neginf=0) for each in (due, found))
         old, new = (abs(each).reshape(len(each), -1).mean(1) for each in values)
-        # Inputs that were all but silent already say nothing.
-        telling = old > 0.05 * old.mean()
-        if (telling & (new < SILENT_LEVEL * old)).sum() >= max(1, SILENT_INPUTS * telling.sum()):
+        if count_silent(old, new)[2]:
             return True
     return False

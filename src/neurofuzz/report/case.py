@@ -25,6 +25,7 @@ class OldFinding:
 class Case:
     evidence: Evidence
     problems: list[Problem]
+    folder: str = ""  # how commands name the run directory, if not by its path
 
     @cached_property
     def limits(self) -> list[tuple[Limit, LimitSummary]]:
@@ -53,12 +54,12 @@ class Case:
         )
         for test, then, fates, now in rows:
             scores = {names[i]: (then[i] if i < len(then) else float("nan"), now[i]) for i in fates.nonzero()[0]}
-            findings.append(OldFinding(int(test), Fate(fates.max()), scores))
-        return sorted(findings, key=lambda each: -each.fate)
+            findings.append(OldFinding(int(test), Fate.overall(fates), scores))
+        return sorted(findings, key=lambda each: each.fate.rank, reverse=True)
 
     @cached_property
     def new_findings(self) -> set[int]:
         return {int(test) for test in self.evidence.measurements.get("baseline_new", ())}
 
     def command(self, name: str, *options: object) -> str:
-        return shlex.join(["neurofuzz", name, str(self.evidence.path), *map(str, options)])
+        return shlex.join(["neurofuzz", name, self.folder or str(self.evidence.path), *map(str, options)])

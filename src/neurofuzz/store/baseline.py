@@ -1,8 +1,7 @@
 """baseline.npz: what a run keeps of the run that it is compared with, so that the old one may be deleted."""
 
 import io
-import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
@@ -18,10 +17,11 @@ from neurofuzz.store.manifest import Manifest
 from neurofuzz.store.summary import Summary
 
 _ARRAYS = ("tests", "origins", "seeds", "scores", "site_worst", "seed_scores", "seed_levels")
+_OPTIONAL = ("levels", "labels")
 
 
 class Fate(IntEnum):
-    """What became of an old finding at one limit. Over several limits, the highest stands."""
+    """What became of an old finding at one limit. The numbers are stored in run directories."""
 
     KEPT = 0  # it broke this limit neither then nor now
     FIXED = 1
@@ -30,6 +30,19 @@ class Fate(IntEnum):
     LIMIT_GONE = 4
     LIMIT_CHANGED = 5
     REMAINING = 6
+    UNREPEATABLE = 7
+    SILENT = 8
+    IN_DOUBT = 9
+
+    @classmethod
+    def overall(cls, by_limit: np.ndarray) -> "Fate":
+        """A finding remains if it does at any limit, and is fixed only if none leaves it unchecked."""
+        return max(map(cls, by_limit.tolist()), key=lambda fate: fate.rank)
+
+    @property
+    def rank(self) -> tuple[bool, bool, int]:
+        """Higher is worse. A reason of the finding's own comes before one that applies to the whole model."""
+        return self is Fate.REMAINING, Fate.FIXED < self < Fate.REMAINING, self.value
 
     @property
     def status(self) -> str:
@@ -38,11 +51,19 @@ class Fate(IntEnum):
     @property
     def reason(self) -> str:
         return {
-            Fate.WAITING: "the run ended before its replay",
-            Fate.OUTSIDE: "it lies outside this target's inputs",
-            Fate.LIMIT_GONE: "a limit that it broke is gone from the target",
-            Fate.LIMIT_CHANGED: "a limit was rewritten, and it is not shown to keep the old one",
+            Fate.WAITING: "the replay was not completed",
+            Fate.OUTSIDE: "the input lies outside this target's inputs",
+            Fate.LIMIT_GONE: "a limit that was broken is gone from the target",
+            Fate.LIMIT_CHANGED: "the target was rewritten, and the model is not shown to keep the old limits",
+            Fate.UNREPEATABLE: "the model is random or stateful, so it may keep its limits by chance",
+            Fate.SILENT: "the encoder went silent on ordinary inputs",
+            Fate.IN_DOUBT: "the other checks of this model are unfinished or in doubt",
         }.get(self, "")
+
+    @property
+    def remedy(self) -> str:
+        is_a_choice = self in (Fate.OUTSIDE, Fate.LIMIT_GONE, Fate.LIMIT_CHANGED, Fate.UNREPEATABLE)
+        return " If that is meant, search this target afresh, with no baseline." * is_a_choice
 
 
 @dataclass(frozen=True)
@@ -60,6 +81,8 @@ class Baseline:
     site_worst: np.ndarray
     seed_scores: np.ndarray
     seed_levels: np.ndarray
+    levels: np.ndarray = field(default_factory=lambda: np.zeros(0))  # (findings, measured signals)
+    labels: np.ndarray = field(default_factory=lambda: np.zeros(0))  # (findings,), if the seeds have labels
 
     @cached_property
     def limits(self) -> Limits:
@@ -71,7 +94,8 @@ class Baseline:
 
     def to_bytes(self) -> bytes:
         texts = {"manifest": self.manifest.model_dump_json(), "summary": self.summary.model_dump_json()}
-        arrays: dict[str, Any] = {name: getattr(self, name) for name in _ARRAYS} | named_under("inputs", self.inputs)
+        arrays: dict[str, Any] = {name: getattr(self, name) for name in (*_ARRAYS, *_OPTIONAL)}
+        arrays |= named_under("inputs", self.inputs)
         buffer = io.BytesIO()
         np.savez(buffer, **arrays, **texts)  # type: ignore[arg-type]
         return buffer.getvalue()
@@ -87,6 +111,7 @@ class Baseline:
                 Summary.model_validate_json(arrays["summary"].item()),
                 under("inputs", arrays),
                 **{name: arrays[name] for name in _ARRAYS},
+                **{name: arrays[name] for name in _OPTIONAL if name in arrays},
             )
-        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+        except Exception as error:
             raise InputError(f"{file} can't be read ({brief(error)}). Copy the whole run directory.") from error

@@ -2,6 +2,7 @@
 
 import io
 import sqlite3
+import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from neurofuzz.errors import brief
 from neurofuzz.models.base import Arrays
 from neurofuzz.space.batch import Origin
 
@@ -55,6 +57,12 @@ class Database:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
 
+    def require_intact(self) -> None:
+        """Checks every table and index, which reads the whole file."""
+        (problem,) = self._connection.execute("PRAGMA integrity_check(1)").fetchone()
+        if problem != "ok":
+            raise sqlite3.DatabaseError(" ".join(problem.split()))
+
     def summary(self) -> str | None:
         row = self._connection.execute("SELECT json FROM summary").fetchone()
         return row[0] if row else None
@@ -65,7 +73,7 @@ class Database:
 
     def arrays(self, shelf: str, key: int = 0) -> Arrays:
         query = "SELECT name, npy FROM arrays WHERE shelf = ? AND id = ? ORDER BY rowid"
-        return {name: np.load(io.BytesIO(npy)) for name, npy in self._connection.execute(query, (shelf, key))}
+        return {name: _array(npy) for name, npy in self._connection.execute(query, (shelf, key))}
 
     def set_arrays(self, shelf: str, key: int, arrays: Mapping[str, np.ndarray]) -> None:
         self._connection.execute("DELETE FROM arrays WHERE shelf = ? AND id = ?", (shelf, key))
@@ -102,7 +110,7 @@ class Database:
             self._connection.execute("INSERT INTO records VALUES (?, ?, ?, ?, ?)", row)
             tests.add(record.test)
             # After a kill, a test's number may be met again with another result, if the model is random.
-            if record.test not in stored or not _same(self.arrays(OUTPUTS, record.test), record.outputs):
+            if record.test not in stored or not same_arrays(self.arrays(OUTPUTS, record.test), record.outputs):
                 self.set_arrays(INPUTS, record.test, record.inputs)
                 self.set_arrays(OUTPUTS, record.test, record.outputs)
         self.keep_only(INPUTS, tests)
@@ -114,11 +122,22 @@ def transaction(path: Path, write: bool = False) -> Iterator[Database]:
     """All that is done inside lands, or none of it."""
     is_new = not path.exists() or not path.stat().st_size
     with closing(sqlite3.connect(":memory:" if is_new and not write else path, timeout=60)) as connection:
-        if write or not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
+        if write or is_new or not _has_tables(connection, path):
             connection.executescript(_SCHEMA)
         with connection:
             connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             yield Database(connection)
+
+
+def _has_tables(connection: sqlite3.Connection, path: Path) -> bool:
+    """Raises if the file was cut short. SQLite itself would read the missing end of the last page as zeros."""
+    with connection:
+        connection.execute("BEGIN")
+        query = "SELECT page_count * page_size, (SELECT count(*) FROM sqlite_master) "
+        expected, tables = connection.execute(query + "FROM pragma_page_count, pragma_page_size").fetchone()
+        if (size := path.stat().st_size) < expected or (size and not expected):
+            raise sqlite3.DatabaseError(f"it is cut short at {size:,} bytes")
+    return bool(tables)
 
 
 def named_under(prefix: str, arrays: Arrays) -> Arrays:
@@ -131,10 +150,27 @@ def under(prefix: str, arrays: Arrays) -> Arrays:
 
 
 def _npy(array: np.ndarray) -> memoryview:
+    """The array as a .npy file, followed by its CRC-32. NumPy ignores what follows the data."""
     buffer = io.BytesIO()
     np.save(buffer, array, allow_pickle=False)
+    buffer.write(_checksum(buffer.getbuffer()))
     return buffer.getbuffer()
 
 
-def _same(first: Arrays, second: Arrays) -> bool:
+def _array(npy: bytes) -> np.ndarray:
+    try:
+        array: np.ndarray = np.load(buffer := io.BytesIO(npy))
+    except Exception as error:
+        raise sqlite3.DatabaseError(f"an array is damaged: {brief(error)}") from error
+    # The checksum is optional in format 1.
+    if npy[buffer.tell() :] not in (b"", _checksum(memoryview(npy)[: buffer.tell()])):
+        raise sqlite3.DatabaseError("an array does not match its checksum")
+    return array
+
+
+def _checksum(content: memoryview) -> bytes:
+    return zlib.crc32(content).to_bytes(4)
+
+
+def same_arrays(first: Arrays, second: Arrays) -> bool:
     return first.keys() == second.keys() and all(first[n].tobytes() == second[n].tobytes() for n in first)

@@ -12,7 +12,7 @@ import filelock
 from pydantic import BaseModel, ValidationError
 
 from neurofuzz import files
-from neurofuzz.errors import InputError, StorageError, brief
+from neurofuzz.errors import InputError, StorageError, brief, located
 from neurofuzz.store.baseline import Baseline
 from neurofuzz.store.database import Database, transaction
 from neurofuzz.store.manifest import FORMAT, Manifest
@@ -84,7 +84,10 @@ class RunDirectory:
                 raise InputError(
                     f"{self.path} holds a `neurofuzz {written['job']}` run, with no target. Name a search."
                 )
-            return Manifest.model_validate(written)
+            manifest = Manifest.model_validate(written)
+        with located(self.path / MANIFEST):
+            _ = manifest.spec
+        return manifest
 
     def manifest_as(self, form: type[M]) -> M:
         """That of a job with no target."""
@@ -109,6 +112,7 @@ class RunDirectory:
 
     @contextmanager
     def reading(self) -> Iterator[Database]:
+        """Any failure to decode the rows inside the block is reported as damage to the file."""
         path = self.path / DATABASE
         # The summary is only ever written after the database.
         if (self.path / SUMMARY).exists() and not (path.exists() and path.stat().st_size):
@@ -116,8 +120,9 @@ class RunDirectory:
         try:
             with transaction(path) as database:
                 yield database
-        except sqlite3.DatabaseError as error:
-            raise InputError(f"{path} can't be read ({error}). Restore it from a copy.") from error
+        except (sqlite3.DatabaseError, ValueError, LookupError, TypeError, AttributeError) as error:
+            # All but the first come from decoding rows that hold something other than what was written.
+            raise InputError(f"{path} can't be read ({brief(error)}). Restore it from a copy.") from error
 
     @contextmanager
     def writing(self) -> Iterator[Database]:

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from neurofuzz import files
-from neurofuzz.errors import InputError
+from neurofuzz.errors import InputError, located
 from neurofuzz.limits.limit import TRACE, Limits, severity
 from neurofuzz.limits.sites import SiteValue
 from neurofuzz.models.base import Arrays
@@ -20,9 +21,17 @@ from neurofuzz.store.directory import BASELINE, MANIFEST, RunDirectory
 from neurofuzz.store.minimised import Minimised, Sample
 from neurofuzz.store.summary import Summary
 from neurofuzz.target.inputs import build_input
+from neurofuzz.target.limits import LABEL
 from neurofuzz.target.target import Results
 
-_CHUNK = 256
+
+class Outline(NamedTuple):
+    """What sorting and grouping need of a finding. Its scores would take eight times the memory."""
+
+    severity: float
+    limit_scores: np.ndarray  # (limits,)
+    violated: np.ndarray  # (sites,)
+    undefined: np.ndarray  # the numbers of the violated sites that NaN or infinity broke
 
 
 @dataclass(frozen=True)
@@ -40,8 +49,14 @@ class Finding(Record):
         return self.results.worst(0)
 
     @cached_property
+    def outline(self) -> Outline:
+        results = self.results
+        worst, undefined = float(severity(results.score[0]).max()), np.flatnonzero(results.site_undefined)
+        return Outline(worst, results.limit_scores[0], results.violated[0], undefined.astype(np.int32))
+
+    @property
     def severity(self) -> float:
-        return float(severity(self.results.score[0]).max())
+        return self.outline.severity
 
     @property
     def violations(self) -> list[SiteValue]:
@@ -71,18 +86,34 @@ class Evidence:
         self.directory = RunDirectory(Path(path))
         self.manifest = self.directory.manifest()
         self.spec = self.manifest.spec
-        self.limits = self.manifest.limits()
+        with located(self.path / MANIFEST):
+            self.limits = self.manifest.limits()
+        unstarted = Summary(
+            target=self.manifest.name, strategy=self.manifest.settings.search.strategy, status="running"
+        )
         with self.directory.reading() as database:
+            database.require_intact()
             written = database.summary()
+            self.summary = Summary.model_validate_json(written) if written else unstarted
             self.records = [Finding(**vars(record), limits=self.limits) for record in database.records()]
             self.measurements = database.arrays(MEASUREMENTS)
             self.seeds = {seed: database.arrays(SEEDS, seed) for seed in database.keys(SEEDS)}
             forms = [Minimised.from_arrays(database.arrays(MINIMISED, key)) for key in sorted(database.keys(MINIMISED))]
+            self._require_consistent()
         self.minimised = {(form.test, form.limit): form for form in forms}
-        unstarted = Summary(
-            target=self.manifest.name, strategy=self.manifest.settings.search.strategy, status="running"
-        )
-        self.summary = Summary.model_validate_json(written) if written else unstarted
+
+    def _require_consistent(self) -> None:
+        """Catches rows that are missing, and a database that belongs to another run."""
+        if (found := sum(record.kind is Kind.FINDING for record in self.records)) != self.summary.findings:
+            raise ValueError(f"it holds {found:,} of its {self.summary.findings:,} findings")
+        if self.summary.limits and list(self.summary.limits) != list(self.limits.columns):
+            raise ValueError(f"its limits are not those in {MANIFEST}")
+        inputs = {name: tuple(each.shape) for name, each in self.spec.inputs.items()}
+        outputs = {name: tuple(self.manifest.outputs[name]) for name in self.limits.outputs}
+        for record in self.records:
+            for arrays, shapes in ((record.inputs, inputs), (record.outputs, outputs)):
+                if any(name not in arrays or arrays[name].shape != shape for name, shape in shapes.items()):
+                    raise ValueError(f"the arrays of test {record.test} are not those in {MANIFEST}")
 
     @property
     def path(self) -> Path:
@@ -108,22 +139,19 @@ class Evidence:
                 inputs[name] = replace(inputs[name], low=rows.min(0), high=rows.max(0), only_seeds=True)
         return inputs
 
-    def results_of(self, records: Sequence[Finding]) -> Results:
-        outputs = {name: np.stack([each.outputs[name] for each in records]) for name in records[0].outputs}
-        return Results(self.limits, self.stacked(records), outputs)
-
     @cached_property
     def site_worst(self) -> np.ndarray:
         """(sites,): each site's highest score. Over 1 only where confirmed; NaN where only NaN broke it."""
         worst = np.minimum(self.measurements.get("site_highest", np.full(self.limits.sites, -np.inf)), 1)
         undefined = np.zeros(self.limits.sites, bool)
-        for start in range(0, len(self.records), _CHUNK):
-            score = self.results_of(self.records[start : start + _CHUNK]).score
-            worst, undefined = np.fmax(worst, np.fmax.reduce(score, 0)), undefined | np.isnan(score).any(0)
+        for record in self.records:
+            score = record.results.score[0]
+            worst, undefined = np.fmax(worst, score), undefined | np.isnan(score)
         return np.where(undefined & (worst <= 1), np.nan, worst)
 
-    def as_baseline(self) -> Baseline:
-        found, limits = self.findings, self.limits
+    def as_baseline(self, findings: Sequence[Finding] | None = None) -> Baseline:
+        """What another run needs to test these findings again; by default, all of them."""
+        found, limits = self.findings if findings is None else findings, self.limits
         columns = (np.array([getattr(each, key) for each in found], int) for key in ("test", "origin", "seed"))
         tests, origins, seeds = columns
         return Baseline(
@@ -134,10 +162,12 @@ class Evidence:
             tests=tests,
             origins=origins,
             seeds=seeds,
-            scores=self.results_of(found).limit_scores if found else np.zeros((0, len(limits.all))),
+            scores=np.array([each.outline.limit_scores for each in found]).reshape(len(found), len(limits.all)),
             site_worst=self.site_worst,
             seed_scores=self.measurements.get("seed_scores", np.zeros((0, len(limits.all)))),
             seed_levels=self.measurements.get("seed_levels", np.zeros((0, len(limits.measured)))),
+            levels=np.array([each.results.signal_levels[0] for each in found]),
+            labels=np.array([each.outputs[LABEL] for each in found if LABEL in each.outputs]),
         )
 
     def keep_minimised(self, forms: Sequence[Minimised]) -> None:

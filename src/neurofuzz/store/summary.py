@@ -90,6 +90,7 @@ class BaselineSummary(Counts):
     run: str
     limits: dict[str, Counts]
     signals: dict[str, SignalLevel]
+    reasons: list[str] = []  # why findings are unchecked
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -103,12 +103,18 @@ class Results:
         """(tests, 2, sites): value and bound, in SI units."""
         return self.limits.sides(self.reading, len(self))
 
+    @cached_property
+    def _worst_frames(self) -> dict[str, np.ndarray]:
+        """By limit, filled as needed: listing every site must not score the limit again for each."""
+        return {}
+
     def at(self, row: int, site: int) -> SiteValue:
         value, bound = self.sides[row, :, site]
         limit, frame = self.limits.all[self.limits.limit_of_site[site]], None
         if limit.tree and limit.tree.frame and not limit.seeds:
-            frames = self.limits.worst_rivals(self.reading, limit, len(self))
-            frame = int(frames[row, site - self.limits.columns[limit.name].start])
+            if limit.name not in self._worst_frames:
+                self._worst_frames[limit.name] = self.limits.worst_rivals(self.reading, limit, len(self))
+            frame = int(self._worst_frames[limit.name][row, site - self.limits.columns[limit.name].start])
         return SiteValue.of(self.limits, site, self.score[row, site], value, bound, frame)
 
     def worst(self, row: int, limit: str | None = None) -> SiteValue:
@@ -120,3 +126,9 @@ class Results:
         """(tests, *shape), in the signal's own unit."""
         node = self.limits.signals[name]
         return self.reading.xp.broadcast_to(self.reading.value(node) / node.unit.scale, (len(self), *node.shape))
+
+    @property
+    def signal_levels(self) -> np.ndarray:
+        """(tests, measured signals): each signal's mean magnitude, in its own unit."""
+        means = [host(abs(self.signal(name)).reshape(len(self), -1).mean(1)) for name in self.limits.measured]
+        return np.reshape(means, (len(means), len(self))).T

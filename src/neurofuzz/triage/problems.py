@@ -53,7 +53,7 @@ class _Family:
     looks: np.ndarray  # (rows, elements), in [0, 1]
 
     def __post_init__(self) -> None:
-        self.leads = [0]
+        self.leads, self._counts = [0], self.broken.sum(1)
         self._likeness = [self._likeness_to(0)]
 
     def next_lead(self) -> int | None:
@@ -82,8 +82,8 @@ class _Family:
         ]
 
     def _likeness_to(self, row: int) -> np.ndarray:
-        counts = self.broken.sum(1)
-        overlap = self.broken[:, self.broken[row]].sum(1) / np.minimum(counts, counts[row])
+        shared = np.array([np.count_nonzero(sites & self.broken[row]) for sites in self.broken])
+        overlap = shared / np.minimum(self._counts, self._counts[row])
         # Inputs are alike up to a root-mean-square difference of a tenth of the range.
         resemblance = _ALIKE ** (np.sqrt(((self.looks - self.looks[row]) ** 2).mean(1)) / 0.1)
         return np.asarray(np.maximum(overlap, resemblance) + resemblance / 1000)
@@ -104,17 +104,20 @@ def group(evidence: Evidence) -> list[Problem]:
 
 
 def _families(evidence: Evidence) -> list[_Family]:
-    findings, limits = evidence.findings, evidence.limits
-    results, looks = evidence.results_of(findings), _looks(evidence)
+    findings, limits, looks = evidence.findings, evidence.limits, _looks(evidence)
     is_free = np.array([finding.origin is Origin.FREE for finding in findings])
-    has_nan_output = results.violated[:, limits.columns[FINITE]]
+    violated = np.stack([finding.outline.violated for finding in findings])
+    is_nan = np.zeros(violated.shape, bool)
+    for row, finding in enumerate(findings):
+        is_nan[row, finding.outline.undefined] = True
+    has_nan_output = violated[:, limits.columns[FINITE]]
     families = []
-    for limit in limits.all:
-        score = results.score[:, limits.columns[limit.name]]
-        over = score > 1
+    for index, limit in enumerate(limits.all):
+        columns = limits.columns[limit.name]
+        over = violated[:, columns] & ~is_nan[:, columns]
         # One NaN output breaks every limit that reads it, and is one problem: `finite`'s.
-        by_nan = np.isnan(score) & (~has_nan_output | (limit.name == FINITE))
-        highest = np.fmax.reduce(score, 1, initial=1.0)
+        by_nan = is_nan[:, columns] & (~has_nan_output | (limit.name == FINITE))
+        highest = np.where(over.any(1), [finding.outline.limit_scores[index] for finding in findings], 1.0)
         for undefined, broken in ((True, by_nan), (False, over & is_free[:, None]), (False, over & ~is_free[:, None])):
             rows = np.flatnonzero(broken.any(1))
             # All NaNs are as bad, so the most plausible input leads.

@@ -4,13 +4,19 @@ import io
 import tempfile
 import zipfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
 from django.http import FileResponse, HttpRequest, HttpResponse
+from filelock import FileLock
 
+from neurofuzz.errors import InputError
+from neurofuzz.report import writing
+from neurofuzz.report.case import Case
 from neurofuzz.report.export import export
 from neurofuzz.store import directory
+from neurofuzz.triage.problems import group
 from neurofuzz.web import config, layout
 from neurofuzz.web.evidence import browsing
 from neurofuzz.web.models import File, Job, Project, Target
@@ -26,6 +32,7 @@ RESULTS = {
     layout.TARGET: "The target as it was tested",
     WHOLE_RUN: "Everything, for the command line",
 }
+_REPORTS = {directory.REPORT, directory.TABLE, directory.JUNIT}
 # The sandbox gives it an origin of its own, with no scripts, forms or cookies.
 _REPORT_POLICY = "sandbox; default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'"
 
@@ -35,7 +42,7 @@ def available(job: Job) -> dict[str, str]:
         return {layout.TARGET: RESULTS[layout.TARGET]}
     names = {INPUTS, directory.SUMMARY, layout.TARGET}
     if not job.is_active:
-        names |= {WHOLE_RUN, *(path.name for path in job.run_folder.iterdir())}
+        names |= {WHOLE_RUN, *_REPORTS}
     return {name: description for name, description in RESULTS.items() if name in names}
 
 
@@ -54,6 +61,9 @@ def result(request: HttpRequest, project: Project, job: Job, name: str) -> HttpR
             export(browsing.of(job).evidence, exported := Path(folder, INPUTS))
             content = exported.open("rb")
     elif name == WHOLE_RUN:
+        # A run that is too large or too damaged to read here must still be downloadable.
+        with suppress(InputError):
+            _update_reports(job)
         held = {f"{layout.RUN}/{path.name}": path for path in job.run_folder.glob("[!.]*") if path.is_file()}
         content = _zipped(held | {layout.TARGET: job.folder / layout.TARGET})
     elif name == layout.TARGET:
@@ -77,6 +87,18 @@ def file(request: HttpRequest, project: Project, file: File) -> HttpResponse:
 def _require(job: Job, name: str) -> None:
     if name not in available(job):
         raise Refusal(404, f"{job} has no {name} yet." if name in RESULTS else NOT_FOUND)
+    if name in _REPORTS:
+        _update_reports(job)
+
+
+def _update_reports(job: Job) -> None:
+    """A job that was killed wrote no report of its last checkpoint, so it is written on the first request."""
+    folder = job.run_folder
+    with FileLock(folder / ".reporting"):
+        saved = (folder / directory.SUMMARY).stat().st_mtime_ns
+        if not all((folder / name).exists() and (folder / name).stat().st_mtime_ns >= saved for name in _REPORTS):
+            evidence = browsing.of(job).evidence
+            writing.write_all(Case(evidence, group(evidence), layout.RUN))
 
 
 def _zipped(paths: Mapping[str, Path]) -> IO[bytes]:

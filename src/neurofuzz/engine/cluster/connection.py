@@ -17,6 +17,8 @@ MOST_WORKERS, RETRIES = 1000, 3
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DISABLE_IMPORT_WARNING": "1", "RAY_enable_open_telemetry": "0"}
 # Without this, Ray opens an outward socket to learn its own address.
 _LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+# Ray puts its sockets up to 66 bytes below our folder, and macOS allows a socket's path 103 bytes in all.
+_MOST_TEMPORARY_BYTES = 24
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -105,7 +107,8 @@ def _ray() -> Any:
 @cache
 def _private_home() -> tempfile.TemporaryDirectory[str]:
     """One for the whole process, since Ray writes its token there only once."""
-    home = tempfile.TemporaryDirectory(prefix="nf-", ignore_cleanup_errors=True)
+    is_too_long = os.name == "posix" and len(tempfile.gettempdirb()) > _MOST_TEMPORARY_BYTES
+    home = tempfile.TemporaryDirectory(prefix="nf-", dir="/tmp" if is_too_long else None, ignore_cleanup_errors=True)
     # With this file in its home, Ray doesn't probe cloud metadata addresses to learn where it runs.
     Path(home.name, "ray_bootstrap_config.yaml").write_text("{}\n")
     # The command's child process ends without Python's usual clean-up.

@@ -37,11 +37,6 @@ class Browser:
         self.evidence = Evidence(folder)
         self.limits = self.evidence.limits
 
-    @cached_property
-    def _scores(self) -> np.ndarray:
-        """(findings, sites)"""
-        return np.array([each.results.score[0] for each in self.evidence.findings]).reshape(-1, self.limits.sites)
-
     def limit(self, name: str) -> Limit:
         if name not in self.limits.columns:
             raise InputError(f"limit: the job has no limit '{name}'. {suggest(name, self.limits.columns)}")
@@ -55,13 +50,13 @@ class Browser:
                 raise InputError("site: a site belongs to a limit. Name that too.")
             column = whole.start + self.site_number(self.limit(limit), site)
             columns = slice(column, column + 1)
-        scores, counts = self._scores[:, columns], violated(self._scores[:, whole]).sum(1)
-        order = np.argsort(-severity(self._scores)[:, columns].max(1), kind="stable")
-        rows = order[violated(scores).any(1)[order]]
-        return [Hit(self.evidence.findings[row], columns, int(counts[row])) for row in rows]
+        found = [each for each in self.evidence.findings if each.outline.violated[columns].any()]
+        if limit:
+            found.sort(key=lambda each: -severity(each.results.score[0])[columns].max())
+        return [Hit(each, columns, int(each.outline.violated[whole].sum())) for each in found]
 
     def violated_sites(self, limit: Limit) -> list[int]:
-        return np.flatnonzero(violated(self._scores[:, self.limits.columns[limit.name]]).any(0)).tolist()
+        return np.flatnonzero(violated(self.evidence.site_worst[self.limits.columns[limit.name]])).tolist()
 
     def site_number(self, limit: Limit, site: str) -> int:
         if (names := site_names(limit)) and site in names:
