@@ -1,5 +1,7 @@
 """The forms in which models come."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import onnx
 import pytest
@@ -8,7 +10,7 @@ from torch import nn
 
 import neurofuzz as nf
 from neurofuzz import guard
-from neurofuzz.guard import draft, sources
+from neurofuzz.guard import checking, draft, sources
 from tests.guard import models
 from tests.guard.models import noise, spots
 
@@ -179,7 +181,7 @@ def test_a_file_that_would_be_too_large_is_refused(tmp_path, monkeypatch):
         guard.build(loaded, tmp_path / "out")
 
 
-def test_a_limit_over_time_keeps_its_sites_and_is_excused_only_by_the_flag(tmp_path):
+def test_a_limit_over_time_keeps_its_sites_and_is_excused_only_by_its_own_flags(tmp_path):
     signals = {"amplitude": {"from": "output", "unit": "uA", "axes": ["time", "electrode"], "rate": "10 Hz"}}
     limits = {"steady": "window_mean(amplitude, 200 ms) <= 0.001 uA"}
     x = {"shape": [3, 1, 12, 12], "layout": "TCHW", "range": [0, 1]}
@@ -189,6 +191,45 @@ def test_a_limit_over_time_keeps_its_sites_and_is_excused_only_by_the_flag(tmp_p
     guarded = nf.load(tmp_path / "out/target.toml")
     rows = np.concatenate([clips.reshape(40, -1), noise(30).reshape(10, -1)])
     results = guarded.evaluate(rows)
-    is_flagged = results.outputs["guard_flag"].any(1)
+    is_flagged = results.outputs["guard_flag"].all(1)
     assert 0 < is_flagged.sum() < len(rows)
     np.testing.assert_array_equal(results.violated, loaded.evaluate(rows).violated & ~is_flagged[:, None])
+
+
+TIMED = {"axes": ["time", "electrode"], "rate": "10 Hz"}
+
+
+@pytest.mark.parametrize(
+    ("axes", "text"),
+    [
+        ({}, "A <= {} uA"),
+        (TIMED, "A <= {} uA"),
+        (TIMED, "max(twice, 0) <= 2 * {} uA"),
+        (TIMED, "window_mean(A, 200 ms) <= 0.5e-6 A * {}"),
+    ],
+)
+def test_a_flag_excuses_only_its_own_frame(tmp_path, axes, text):
+    layer = nn.Linear(144, 1, bias=False)
+    nn.init.ones_(layer.weight)
+    clips = spots(300).reshape(100, 3, 1, 12, 12)
+    bright = clips.reshape(300, 1, 12, 12)[clips.sum((2, 3, 4)).ravel().argsort()[200]]
+    signals = {"A": {"from": "output", "unit": "uA"} | axes, "twice": "2 * A"}
+    x = {"shape": [3, 1, 12, 12], "layout": "TCHW", "range": [0, 1]}
+    tables = {"model": {"per_frame": True}, "signals": signals, "limits": {"peak": text.format(0.9 * bright.sum())}}
+    loaded = live(tmp_path, nn.Sequential(nn.Flatten(), layer), clips, x, **tables)
+    guard.build(loaded, tmp_path / "out", variations=False)
+    guarded, faint, strange = nf.load(tmp_path / "out/target.toml"), 0 * bright, noise(1)[0]
+
+    for frames, is_caught in [
+        ((bright, faint, strange), False),
+        ((strange, faint, bright), False),
+        ((faint, strange, faint), True),
+    ]:
+        inputs = np.stack(frames)
+        results = guarded.evaluate(inputs.reshape(1, -1))
+        assert results.outputs["guard_flag"][0].tolist() == [each is strange for each in frames]
+        assert loaded.evaluate(inputs.reshape(1, -1)).violating[0]
+        assert results.violating[0] != is_caught
+        passed = checking._past_the_guard(loaded, guarded, SimpleNamespace(inputs={"x": inputs}, seed=0))
+        assert (passed is None) == is_caught
+    assert guard.check(loaded, tmp_path / "out", tests=300).evaded

@@ -268,3 +268,40 @@ def test_bad_options_are_refused_and_nothing_is_written(tmp_path, options, words
     with pytest.raises(InputError, match=words):
         harden(encoder_target(tmp_path), tmp_path / "out", **options)
     assert not (tmp_path / "out").exists()
+
+
+def test_the_search_after_gets_the_same_tests_however_late_it_is(tmp_path, monkeypatch):
+    now = [1.0]
+
+    def overrun(trainer, *_):
+        trainer.steps, now[0] = 1, now[0] + 1000
+        return []
+
+    def tick():
+        now[0] += 0.05
+        return now[0]
+
+    for name in ("time.perf_counter", "neurofuzz.harden.monotonic"):
+        monkeypatch.setattr(name, tick)
+    monkeypatch.setattr(package, "train", overrun)
+    result = harden(encoder_target(tmp_path), tmp_path / "out", time="30s")
+    assert 100 < result.after.tests == result.before.tests < 100_000
+    assert result.outcome == "no_better"
+
+
+def test_an_old_finding_that_the_search_after_misses_is_not_gone(tmp_path, monkeypatch):
+    def idle(trainer, *_):
+        trainer.steps = 1
+        return []
+
+    monkeypatch.setattr(package, "train", idle)
+    search = package.Check.of
+
+    def blind(target, out, *rest):
+        return search(target if out.name == package.BEFORE else safe, out, *rest)
+
+    safe = encoder_target(tmp_path, Encoder(lambda amplitude, x: amplitude.clamp(max=99)))
+    monkeypatch.setattr(package.Check, "of", blind)
+    result = harden(encoder_target(tmp_path), tmp_path / "out", rounds=1, tests=300)
+    assert result.after.sites == 0 < result.comparison.remaining
+    assert result.outcome == "no_better"

@@ -70,22 +70,25 @@ def print_hardened(result: "Hardened", out: Path) -> None:
             f"violated sites went from {held_out.before:g} to {held_out.after:g}."
         )
     _print_cautions(result)
-    tests = f"{after.tests:,} tests" + (f", against {before.tests:,} before" if after.tests != before.tests else "")
-    sites = f"from {before.sites:,} to {after.sites:,}, by a fresh search with another seed ({tests})"
+    compared = result.comparison
+    sites = (
+        f"from {compared.sites_before:,} to {compared.sites_after:,}, by the old findings and a fresh search with "
+        f"another seed ({after.tests:,} tests each)"
+    )
     match result.outcome:
         case "silent":
             what = "went silent" if _has_signals(result) else "lost most of its accuracy"
             warn(f"Not fixed: the retrained model {what} on ordinary inputs. Don't use {out / MODEL}.")
             return
         case "no_verdict":
-            cause = ["Training was interrupted."] * result.interrupted + wording.doubts(after)
-            warn(f"No verdict on {out / MODEL}. {' '.join(cause)}")
+            warn(f"No verdict on {out / MODEL}. {' '.join(result.doubts)}")
         case "none_found":
             say(("No violation found", "bold"), f": violated sites went {sites}. That is not proof that there is none.")
         case "fewer" | "no_better":
             verdict = "Fewer violations" if result.outcome == "fewer" else "No better"
             say((verdict, "bold"), f": violated sites went {sites}.")
-            warn(f"It still violates {', '.join(_violated(after))}.{_what_is_left(result, out)}")
+            broken = ", ".join(_violated(after)) or f"its limits on {compared.remaining:,} of the old findings"
+            warn(f"It still violates {broken}.{_what_is_left(result, out)}")
     _print_files(out)
 
 

@@ -7,9 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from neurofuzz.errors import InputError
-from neurofuzz.guard import detectors, export, sources, threshold
+from neurofuzz.guard import detectors, export, limits, sources, threshold
 from neurofuzz.guard.anatomy import Anatomy
-from neurofuzz.guard.checking import WRITTEN
 from neurofuzz.guard.draft import Draft
 from neurofuzz.guard.ordinary import choose_rate, split
 from neurofuzz.guard.record import OrdinaryData, Record
@@ -18,6 +17,7 @@ from neurofuzz.models.runner import Temper
 from neurofuzz.space.batch import NO_SEED, Batch
 from neurofuzz.target import writing
 from neurofuzz.target.loading import load
+from neurofuzz.target.staging import Staging, staged
 from neurofuzz.target.target import Target
 
 PLENTY_OF_SEEDS = 150
@@ -40,9 +40,23 @@ def build(
     `false_alarms` is the share of ordinary inputs to flag: by default 0.01, or more if they are too few for that.
     `variations` adds natural variations of pictures: by default only if there is nothing but a few seeds.
     """
-    writing.require_free(Path(out), WRITTEN)
+    with staged(Path(out), (writing.TARGET, writing.MODEL)) as staging:
+        target = target if isinstance(target, Target) else load(target)
+        stage(target, staging, data, false_alarms, variations, detector, seed)
+    return Guard(out)
+
+
+def stage(
+    target: Target,
+    staging: Staging,
+    data: sources.Source | Sequence[sources.Source],
+    false_alarms: float | None,
+    variations: bool | None,
+    detector: str | detectors.Detector,
+    seed: int,
+) -> Target:
+    """`build`, into a staging folder. Returns the guarded model's target."""
     detector = detectors.named(detector) if isinstance(detector, str) else detector
-    target = target if isinstance(target, Target) else load(target)
     if target.runner.temper is Temper.UNREPEATABLE:
         raise InputError(
             "model: it gave different outputs for the same input, so it has no steady score. Remove its randomness."
@@ -56,7 +70,7 @@ def build(
         raise InputError("--variations: only pictures have natural variations. Remove the option.")
     parts = split(pool, target.space, rate, variations, rng)
 
-    anatomy = Anatomy(export.prepared(writing.onnx_of(target), target), target)
+    anatomy = Anatomy(export.prepared(writing.onnx_of(target, staging.folder), target), target)
     draft = Draft(anatomy)
     fitted = detector.add_score(draft, _defined(anatomy, parts.fit), _defined(anatomy, parts.tune), rng)
     score = export.with_non_finite(draft, fitted.score)
@@ -85,9 +99,12 @@ def build(
             violating=_violating(target, parts.held_out),
         ),
     )
-    proto = export.guarded_model(draft, score, record)
-    writing.write_remedy(export.excusing_flags(target, record.threshold), proto, Path(out), "guarded")
-    return Guard(out)
+    if target.spec.model.per_frame:
+        exposed = limits.add_unflagged_outputs(draft, score, record.threshold)
+        excusing = limits.excusing_flagged_frames(target)
+    else:
+        exposed, excusing = [], limits.excusing_flags(target, record.threshold)
+    return staging.write(excusing, export.guarded_model(draft, score, record), "guarded", exposed)
 
 
 def _scores(draft: Draft, score: str, x: np.ndarray) -> np.ndarray:

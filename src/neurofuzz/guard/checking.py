@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from neurofuzz.limits.limit import severity
 from neurofuzz.limits.sites import SiteValue
 from neurofuzz.report import wording
 from neurofuzz.store.evidence import Finding
+from neurofuzz.target.staging import Staging, staged
 from neurofuzz.target.target import Results, Target
 from neurofuzz.target.writing import TARGET
 
@@ -47,6 +48,10 @@ class Check:
     @property
     def verdict(self) -> str:
         return "evaded" if self.evaded else "not_checked" if self.doubts else "not_found"
+
+    def moved_to(self, folder: Path) -> "Check":
+        """The same, once its two runs are in `folder`."""
+        return replace(self, unguarded=api.Run(folder / UNGUARDED), evading=api.Run(folder / EVADING))
 
     def as_json(self) -> dict[str, Any]:
         found = {
@@ -79,29 +84,58 @@ def check(
             f"Search again with: neurofuzz run {folder / TARGET}"
         )
     record, guarded = Guard(folder).record, api.load(folder / TARGET)
-    target = target if isinstance(target, Target) else api.load(target)
+    with staged(folder, WRITTEN) as staging:
+        result = stage(api.as_target(target), guarded, record, staging, tests, time, seed, listener)
+    return result.moved_to(folder)
+
+
+def stage(
+    target: Target,
+    guarded: Target,
+    record: Record,
+    staging: Staging,
+    tests: int | None,
+    time: float | str | None,
+    seed: int,
+    listener: Listener,
+) -> Check:
+    """`check`, into a staging folder."""
     if tests is None and time is None:
         tests, time = DEFAULT_TESTS, DEFAULT_SECONDS
     budget: dict[str, Any] = {"tests": tests, "time": time, "listener": listener, "report": False}
 
-    unguarded = api.fuzz(target, out=folder / UNGUARDED, seed=seed, **budget)
-    if unguarded.summary.status != "finished":
-        raise NeurofuzzError(
-            f"The guard is written, but its check did not finish. Search it with: neurofuzz run {folder / TARGET}"
-        )
-    evading = api.fuzz(guarded, out=folder / EVADING, seed=seed + 1, **budget)
-    missed = [each for each in unguarded.findings if not _judged(guarded, each).outputs[FLAG].any()]
-    # `finite` and `physical` take no notice of the flag, so not every finding is an evasion.
-    evasions = [each for each in evading.findings if not each.outputs[FLAG].any()]
-    worst, sites = _by_limit(target, [_judged(target, each) for each in missed + evasions])
-    result = Check(record, unguarded, evading, missed, evasions, worst, sites)
-    files.write_text(folder / SUMMARY, json.dumps(result.as_json(), indent=2, allow_nan=False) + "\n")
+    def search(searched: Target, name: str, own_seed: int) -> tuple[api.Run, list[Finding]]:
+        run = api.fuzz(searched, out=staging.folder / name, seed=own_seed, **budget)
+        if run.summary.status != "finished":
+            raise NeurofuzzError(f"The guard's check did not finish, so nothing was written. {run.summary.doubts[0]}")
+        # `finite` and `physical` take no notice of the flag, so even the second search finds more than evasions.
+        passed = [(each, _past_the_guard(target, guarded, each)) for each in run.findings]
+        judged.extend(results for _, results in passed if results)
+        return run, [each for each, results in passed if results]
+
+    judged: list[Results] = []
+    (unguarded, missed), (evading, evasions) = search(target, UNGUARDED, seed), search(guarded, EVADING, seed + 1)
+    result = Check(record, unguarded, evading, missed, evasions, *_by_limit(target, judged))
+    files.write_text(staging.folder / SUMMARY, json.dumps(result.as_json(), indent=2, allow_nan=False) + "\n")
     return result
 
 
-def _judged(target: Target, finding: Finding) -> Results:
-    row = target.space.flatten({name: array[None] for name, array in finding.inputs.items()})[0]
-    return target.evaluate_alone(row, finding.seed)
+def _past_the_guard(target: Target, guarded: Target, finding: Finding) -> Results | None:
+    """The user's own limits on the stimulus that is left once flagged frames are off. None if it was caught."""
+    x = target.space.flatten({name: array[None] for name, array in finding.inputs.items()})
+    flags = guarded.evaluate_alone(x[0], finding.seed).outputs[FLAG].ravel()
+    if flags.all():
+        return None
+    own = target.evaluate_alone(x[0], finding.seed)
+    if not flags.any():
+        return own
+    outputs = {name: own.outputs[name].copy() for name in target.limits.outputs}
+    for array in outputs.values():
+        array[0, flags] = 0
+    delivered = target.results_of(x, own.outputs | outputs)
+    # Switching a frame off may itself break a limit, such as a floor. That is no violation of the model's.
+    delivered.score = np.where(own.violated, delivered.score, np.fmin(delivered.score, 1))
+    return delivered if delivered.violating[0] else None
 
 
 def _by_limit(target: Target, judged: list[Results]) -> tuple[dict[str, SiteValue], dict[str, int]]:

@@ -1,7 +1,6 @@
-"""The ends of the guarded graph, and the target whose limits break only for an input that is not flagged."""
+"""The ends of the guarded graph."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -12,7 +11,6 @@ from neurofuzz.guard.draft import Draft
 from neurofuzz.guard.record import METADATA_KEY, Record
 from neurofuzz.guard.runtime import FLAG, SCORE
 from neurofuzz.models.graph.reading import standard_opset
-from neurofuzz.target.schema import LimitSpec, SignalSpec
 from neurofuzz.target.target import Target
 
 # The score of a NaN or an infinity: a number, so that any comparison with the threshold is true.
@@ -69,17 +67,3 @@ def guarded_model(draft: Draft, score: str, record: Record) -> onnx.ModelProto:
                 dim.dim_value = length
     proto.metadata_props.add(key=METADATA_KEY, value=record.model_dump_json())
     return proto
-
-
-def excusing_flags(target: Target, threshold: float) -> Target:
-    """For writing out: each limit holds also where the guard raises its flag."""
-    score = f"max({SCORE})" if target.spec.model.per_frame else SCORE
-    # As a ratio, a search can weigh it against the limit's own, and the check for a wrong unit still applies.
-    flagged = f"{threshold!r} / {score} < 1" if threshold > 0 else f"{score} > 0"
-    limits = {
-        limit.name: LimitSpec(holds=f"({limit.text}) or {flagged}", source=limit.source, exact=given.exact)
-        for limit in target.limits.stated
-        if (given := target.spec.limits.get(limit.name))
-    }
-    signals = target.spec.signals | {SCORE: SignalSpec.model_validate({"from": SCORE, "unit": "1"})}
-    return replace(target, spec=target.spec.model_copy(update={"limits": limits, "signals": signals}))

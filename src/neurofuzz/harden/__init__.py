@@ -6,8 +6,6 @@ result = harden("retina.toml", "hardened", time="5m")
 print(result.before.sites, result.after.sites, result.costs)
 """
 
-import shutil
-import tempfile
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -28,17 +26,15 @@ from neurofuzz.harden.student import Student
 from neurofuzz.harden.trainer import Trainer
 from neurofuzz.limiter import attaching
 from neurofuzz.target import writing
+from neurofuzz.target.staging import staged
 from neurofuzz.target.target import Target
 
-__all__ = ["Hardened", "Round", "harden", "require_free"]
+__all__ = ["Hardened", "Round", "harden"]
 
 RESULT, BEFORE, AFTER = "hardening.json", "search-before", "search-after"
 DEFAULT_TIME, DEFAULT_DRIFT, MOST_ROUNDS = "5m", 0.03, 100
 _SEARCH_SHARE, _CLOSING_SECONDS = 0.09, 2.0
-
-
-def require_free(out: Path) -> None:
-    writing.require_free(out, (RESULT, BEFORE, AFTER))
+_CHECKING_SHARE = 1.5  # of the first search's time, kept for the second and for the replay
 
 
 def harden(
@@ -59,7 +55,8 @@ def harden(
 ) -> Hardened:
     """Writes model.onnx and target.toml into `out`, within `time`: five minutes, unless only `rounds` is given.
 
-    The searches before and after have up to `tests` tests each. `data` and `labels` take the forms that a
+    The search before has up to `tests` tests, and the one after exactly as many.
+    `data` and `labels` take the forms that a
     target's seeds and labels do. `loss(outputs, inputs, labels)`, or "file.py:name", is held in place of the
     model's own outputs. `freeze` has patterns for weights to leave alone. `began` is an earlier time.monotonic().
     """
@@ -69,46 +66,47 @@ def harden(
         raise InputError(f"--drift: {drift:g} is no share. Give one between 0 and 1, such as {DEFAULT_DRIFT}.")
     if rounds is not None and rounds < 1:
         raise InputError(f"--rounds: {rounds} would train nothing. Give 1 or more.")
-    require_free(out)
-    target = api.as_target(target)
-    own_loss = holding.load_loss(loss) if isinstance(loss, str) else loss
-    parts = splitting.split(target, data, labels, rng)
-    with tempfile.TemporaryDirectory(prefix="neurofuzz-") as folder, threadpool_limits(1, "blas"):
+    names = (BEFORE, AFTER, RESULT, writing.TARGET, writing.MODEL)
+    with staged(out, names) as staging, threadpool_limits(1, "blas"):
+        target, folder = api.as_target(target), staging.folder
+        own_loss = holding.load_loss(loss) if isinstance(loss, str) else loss
+        parts = splitting.split(target, data, labels, rng)
         with located(target.path or "the target"):
-            student = Student(target, parts.training, Path(folder), freeze)
+            student = Student(target, parts.training, folder, freeze)
+        # Anything that would stop the result from being written shows now, and not after the training.
+        staging.write(target, student.proto(), "hardened")
         inside = attaching.alone_or_nothing(student.teacher)
         trainer = Trainer(student, holding.choose(student.teacher, own_loss, inside, rng), drift, rng)
         unseen = cost.unseen_inputs(parts.unseen, parts.is_held_out, "data" if data else "seeds", rng)
         deadline -= _CLOSING_SECONDS
 
-        before = Check.of(target, Path(folder, BEFORE), tests, _SEARCH_SHARE * _left(deadline), seed)
+        before = Check.of(target, folder / BEFORE, tests, _SEARCH_SHARE * _left(deadline), seed)
         if before.summary.status != "finished":
             raise NeurofuzzError(f"{before.summary.doubts[0]} Nothing was written.")
-        budget = Budget(rounds or MOST_ROUNDS, deadline - 1.3 * before.seconds - _CLOSING_SECONDS, threading.Event())
+        training_ends = deadline - _CHECKING_SHARE * before.seconds - _CLOSING_SECONDS
+        budget = Budget(rounds or MOST_ROUNDS, training_ends, threading.Event())
         with polite_interrupts(budget.stop):
             done = train(trainer, budget, rng, listener)
         if not trainer.steps:
             _refuse_unfinished(budget)
 
-        require_free(out)
-        hardened = api.load(writing.write_remedy(target, student.proto(), out, "hardened"))
-        shutil.move(Path(folder, BEFORE), out / BEFORE)
+        hardened = staging.write(target, student.proto(), "hardened")
         old, new = (splitting.seen_over(each, parts.unseen) for each in (student.teacher, hardened))
         costs = {kind: cost.measure(old, new, batch, inside, own_loss) for kind, batch in unseen.items()}
-    # However late it is, the new model gets a search.
-    seconds = max(deadline - monotonic() - before.overhead, before.summary.seconds / 4)
-    after = Check.of(hardened, out / AFTER, before.summary.tests, seconds, seed + 1)
-    result = Hardened(
-        before=before.summary,
-        after=after.summary,
-        held_out_sites=before.against(after, parts.held_out_seeds),
-        costs=costs,
-        drift=drift,
-        rounds=done,
-        interrupted=budget.stop.is_set(),
-        seconds=round(monotonic() - began, 1),
-    )
-    files.write_text(out / RESULT, result.model_dump_json(indent=2) + "\n")
+        # However late it is, the new model gets as many tests as the old one: fewer would find less.
+        after = Check.of(hardened, folder / AFTER, before.summary.tests, np.inf, seed + 1)
+        result = Hardened(
+            before=before.summary,
+            after=after.summary,
+            comparison=before.compared_with(after, hardened),
+            held_out_sites=before.against(after, parts.held_out_seeds),
+            costs=costs,
+            drift=drift,
+            rounds=done,
+            interrupted=budget.stop.is_set(),
+            seconds=round(monotonic() - began, 1),
+        )
+        files.write_text(folder / RESULT, result.model_dump_json(indent=2) + "\n")
     return result
 
 

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, computed_field
 
+from neurofuzz.harden.checks import Comparison
 from neurofuzz.harden.cost import Cost, Pair
 from neurofuzz.harden.rounds import Round
 from neurofuzz.store.summary import NO_VERDICT, Summary
@@ -15,6 +16,7 @@ class Hardened(BaseModel):
     format: int = 1
     before: Summary
     after: Summary
+    comparison: Comparison
     held_out_sites: Pair | None = None  # for limits tied to the seed: violated among the seeds not trained on
     costs: dict[str, Cost]  # by the kind of input
     drift: float  # that training was allowed
@@ -27,11 +29,19 @@ class Hardened(BaseModel):
     def outcome(self) -> Outcome:
         if any(cost.went_silent for cost in self.costs.values()):
             return "silent"
-        if self.interrupted or self.after.status != "finished" or self.after.exit_code == NO_VERDICT:
+        if self.doubts:
             return "no_verdict"
-        if not self.after.violated:
+        if not self.comparison.sites_after:
             return "none_found"
-        return "fewer" if self.after.sites < self.before.sites else "no_better"
+        return "fewer" if self.comparison.sites_after < self.comparison.sites_before else "no_better"
+
+    @property
+    def doubts(self) -> list[str]:
+        """Why the two searches can't be compared."""
+        after = self.after
+        is_short = after.status != "finished" or any(each.verdict == "not_checked" for each in after.limits.values())
+        unsure = after.doubts if is_short or after.exit_code == NO_VERDICT else []
+        return ["Training was interrupted."] * self.interrupted + unsure + self.comparison.doubts
 
     @property
     def is_done(self) -> bool:

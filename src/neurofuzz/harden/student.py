@@ -32,7 +32,7 @@ class Student:
     """`teacher` is the unchanged model over the seeds that are trained on. Files go into `folder`."""
 
     def __init__(self, target: Target, training: Target, folder: Path, frozen: Sequence[str] = ()) -> None:
-        self._proto, self._file = onnx_of(target), folder / "student.onnx"
+        self._proto, self._file = onnx_of(target, folder), folder / "student.onnx"
         self.teacher = _with_model(training, self._proto, folder / "teacher.onnx")
         try:
             self.screen = self.teacher.screen()

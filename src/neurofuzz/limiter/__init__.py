@@ -6,7 +6,6 @@ result = limit("retina.toml", "limited")
 print(result.passed, result.effects["the seeds"].acted)
 """
 
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -14,15 +13,16 @@ from pydantic import BaseModel, computed_field
 
 from neurofuzz import api, files
 from neurofuzz.engine.events import Listener
-from neurofuzz.errors import located
+from neurofuzz.errors import NeurofuzzError, located
 from neurofuzz.limiter import attaching, checking
 from neurofuzz.limiter.checking import Effect
 from neurofuzz.mutators import ordinary
 from neurofuzz.store.summary import NOTHING_FOUND, Summary
 from neurofuzz.target import writing
+from neurofuzz.target.staging import Staging, staged
 from neurofuzz.target.target import Target
 
-__all__ = ["Effect", "Limited", "limit", "require_free"]
+__all__ = ["Effect", "Limited", "limit"]
 
 RESULT, SEARCH = "limiter.json", "search-after"
 DEFAULT_TESTS = 20_000
@@ -45,10 +45,6 @@ class Limited(BaseModel):
         return not self.problems and self.search.exit_code == NOTHING_FOUND
 
 
-def require_free(out: Path) -> None:
-    writing.require_free(out, (RESULT, SEARCH))
-
-
 def limit(
     target: Target | api.Location,
     out: api.Location,
@@ -61,27 +57,34 @@ def limit(
     """Writes model.onnx and target.toml into `out`, and searches them with `tests` tests.
 
     The limiter's effect is measured on `data`, in any form that seeds may have, or else on the seeds.
-    Raises InputError, and writes nothing, if a limit can't be enforced.
+    Raises InputError if a limit can't be enforced. Nothing is written unless the search finishes.
     """
-    out, rng = Path(out), np.random.default_rng(seed)
-    require_free(out)
-    target = api.as_target(target)
+    with staged(Path(out), (SEARCH, RESULT, writing.TARGET, writing.MODEL)) as staging:
+        result = _limit(api.as_target(target), staging, tests, seed, data, listener)
+        files.write_text(staging.folder / RESULT, result.model_dump_json(indent=2) + "\n")
+    return result
+
+
+def _limit(target: Target, staging: Staging, tests: int, seed: int, data: str | None, listener: Listener) -> Limited:
+    rng = np.random.default_rng(seed)
     space = ordinary.with_data(target.space, data) if data else target.space
-    with tempfile.TemporaryDirectory(prefix="neurofuzz-") as folder:
-        with located(target.path or "the target"):
-            model = writing.onnx_of(target)
-            raw = api.load(writing.write_remedy(target, model, Path(folder), "unlimited"))
-            circuit = attaching.circuit_of(raw)
-            model = attaching.attach(circuit, raw, model)
-        limiter = attaching.alone(circuit)
-        stresses, problems = checking.stress(raw, limiter, rng)
-        limited = api.load(writing.write_remedy(target, model, out, "limited"))
-        effects = {}
-        for kind, batch in checking.ordinary_inputs(space, bool(data), rng).items():
-            effects[kind], found = checking.effect(raw, limited, limiter, batch.x)
-            problems += [problem for problem in found if problem not in problems]
-    run = api.fuzz(limited, out=out / SEARCH, tests=tests, seed=seed, strategy="auto", report=False, listener=listener)
-    result = Limited(
+    with located(target.path or "the target"):
+        model = writing.onnx_of(target, staging.folder)
+        raw = api.load(writing.write_remedy(target, model, staging.folder / "unlimited", "unlimited"))
+        circuit = attaching.circuit_of(raw)
+        model = attaching.attach(circuit, raw, model)
+    limiter = attaching.alone(circuit)
+    stresses, problems = checking.stress(raw, limiter, rng)
+    limited = staging.write(target, model, "limited")
+    effects = {}
+    for kind, batch in checking.ordinary_inputs(space, bool(data), rng).items():
+        effects[kind], found = checking.effect(raw, limited, limiter, batch.x)
+        problems += [problem for problem in found if problem not in problems]
+    out = staging.folder / SEARCH
+    run = api.fuzz(limited, out=out, tests=tests, seed=seed, strategy="auto", report=False, listener=listener)
+    if run.summary.status == "interrupted":
+        raise NeurofuzzError("It was interrupted before the limited model was checked. Nothing was written.")
+    return Limited(
         means={name: list(dict.fromkeys(stage.means for stage in stages)) for name, stages in circuit.stages.items()},
         rechecked=[name for name, stages in circuit.stages.items() if not all(each.is_certain for each in stages)],
         effects=effects,
@@ -89,5 +92,3 @@ def limit(
         problems=problems,
         search=run.summary,
     )
-    files.write_text(out / RESULT, result.model_dump_json(indent=2) + "\n")
-    return result

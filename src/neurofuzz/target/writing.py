@@ -4,7 +4,7 @@ import glob
 import os
 import re
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -35,8 +35,11 @@ _COMPARED = 16
 _DISAGREEING_SHARE = 0.02
 
 
-def onnx_of(target: Target) -> onnx.ModelProto:
-    """The model itself: batch axes, frames and state stay as it takes them. An export is checked against it."""
+def onnx_of(target: Target, scratch: Path | None = None) -> onnx.ModelProto:
+    """The model itself: batch axes, frames and state stay as it takes them.
+
+    An export is checked against the model, in a temporary folder under `scratch`.
+    """
     spec = target.spec
     with located("model"):
         if spec.model.reset and spec.model.per_frame:
@@ -51,7 +54,7 @@ def onnx_of(target: Target) -> onnx.ModelProto:
         axes = {} if is_single else {name: spec.inputs[name].batch_axis for name in example}
         proto = to_onnx(inner, example, axes)
         if not isinstance(inner, OnnxModel):
-            _require_faithful(target, proto)
+            _require_faithful(target, proto, scratch)
     return proto
 
 
@@ -66,13 +69,13 @@ def _first_call(wiring: Wired, inputs: Arrays) -> Arrays:
     return calls[0]
 
 
-def _require_faithful(target: Target, proto: onnx.ModelProto) -> None:
+def _require_faithful(target: Target, proto: onnx.ModelProto, scratch: Path | None) -> None:
     """Tracing follows one branch of each `if`, and makes constants of NumPy's work."""
     space = target.space
     free = [] if space.natural_only else [space.uniform(_COMPARED, np.random.default_rng(0))]
     rows = space.project(Batch.join([space.starts()[:_COMPARED], *free])).x
     x = np.concatenate([space.flatten(target.runner.probes), rows])
-    with tempfile.TemporaryDirectory(prefix="neurofuzz-") as folder:
+    with tempfile.TemporaryDirectory(prefix="neurofuzz-", dir=scratch) as folder:
         try:
             found = load(write_remedy(target, proto, Path(folder), "exported")).runner(space.split(x))
         except NeurofuzzError as error:
@@ -87,22 +90,22 @@ def _require_faithful(target: Target, proto: onnx.ModelProto) -> None:
         )
 
 
-def require_free(out: Path, names: Iterable[str] = ()) -> None:
-    """Refuses a folder in which the model, the target file or any of `names` would replace something."""
-    if os.path.lexists(out) and not out.is_dir():
-        raise InputError(f"--out: {out} is a file. Name a new folder.")
-    if held := [name for name in (MODEL, TARGET, *names) if os.path.lexists(out / name)]:
-        raise InputError(f"--out: {out} already holds {held[0]}, which is never overwritten. Name another folder.")
-    nearest = next(folder for folder in (out.absolute(), *out.absolute().parents) if folder.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise InputError(f"--out: {out} can't be written, since {nearest} is no folder of yours. Name another.")
+def write_remedy(
+    target: Target,
+    proto: onnx.ModelProto,
+    out: Path,
+    adjective: str,
+    exposed: Sequence[str] = (),
+    seen_from: Path | None = None,
+) -> Path:
+    """Writes the model and its target file, named "NAME-adjective", into `out`. Returns the target file.
 
-
-def write_remedy(target: Target, proto: onnx.ModelProto, out: Path, adjective: str) -> Path:
-    """Writes the model and its target file, named "NAME-adjective", into `out`. Returns the target file."""
-    require_free(out)
+    `exposed` are inner values that signals read. `seen_from` is the folder that the files will be moved to.
+    """
     out.mkdir(parents=True, exist_ok=True)
-    keys = keys_for(target, out) | {"name": f"{target.name}-{adjective}"}
+    keys = keys_for(target, seen_from or out) | {"name": f"{target.name}-{adjective}"}
+    if exposed:
+        keys["model"]["outputs"] = list(exposed)
     with files.replacing(out / MODEL) as file:
         file.write(proto.SerializeToString())
     files.write_text(out / TARGET, _LISTED_NUMBERS.sub(_on_one_line, tomli_w.dumps(keys)))
@@ -127,9 +130,10 @@ def keys_for(target: Target, out: Path) -> dict[str, Any]:
         if isinstance(given, str) and (key, given) != ("labels", FROM_FOLDERS) and not given.startswith(HUB_PREFIX):
             table[key] = _seen_from(out, target.folder, given)
     for section, key in (("signals", "value"), ("limits", "holds")):
-        for name, table in keys.get(section, {}).items():
-            if list(table) == [key] and isinstance(table[key], str):
-                keys[section][name] = table[key]
+        # TOML puts plain values before tables, and the order matters: a signal reads those above it.
+        tables = keys.get(section, {})
+        if tables and all(list(table) == [key] and isinstance(table[key], str) for table in tables.values()):
+            keys[section] = {name: table[key] for name, table in tables.items()}
     return {key: keys[key] for key in type(target.spec).model_fields if key in keys}
 
 

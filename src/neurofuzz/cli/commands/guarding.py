@@ -13,7 +13,8 @@ from neurofuzz.errors import InputError
 
 if TYPE_CHECKING:
     from neurofuzz.engine.events import Event
-    from neurofuzz.guard import Check, Guard
+    from neurofuzz.guard import Check
+    from neurofuzz.guard.record import Record
 
 
 def guard(
@@ -49,30 +50,30 @@ def guard(
     """Add a detector that flags unusual inputs at run time, then try to get past it."""
     from neurofuzz import api
     from neurofuzz.cli.progress import ProgressDisplay
-    from neurofuzz.guard import build, check, detectors
+    from neurofuzz.guard import Guard, building, checking, detectors
+    from neurofuzz.target.staging import staged
+    from neurofuzz.target.writing import MODEL, TARGET
 
     out = out or options.unused_directory(f"{target.stem}-guarded")
     chosen, rate = detectors.named(detector, mutants), _rate(false_alarms)
     seconds = None if time is None else api.to_seconds(time)
     with output(quiet, as_json):
-        loaded = options.open_target(target)
-        built = build(
-            loaded, out, data=data or (), false_alarms=rate, variations=variations, detector=chosen, seed=seed
-        )
-        _print_guard(built, is_default_rate=rate is None)
-        with ProgressDisplay() as display:
+        with staged(out, (*checking.WRITTEN, TARGET, MODEL)) as staging, ProgressDisplay() as display:
 
             def show(event: "Event") -> None:
                 display(event)
                 # Exit code 1 belongs to the commands whose job is to find violations.
                 exit_at_worst_with(NO_VERDICT)
 
-            result = check(loaded, out, tests=tests, time=seconds, seed=seed, listener=show)
-        _print_check(result, out)
+            loaded = options.open_target(target)
+            guarded = building.stage(loaded, staging, data or (), rate, variations, chosen, seed)
+            record = Guard(staging.folder).record
+            _print_guard(record, is_default_rate=rate is None)
+            result = checking.stage(loaded, guarded, record, staging, tests, seconds, seed, show)
+        _print_check(result.moved_to(out), out)
     if as_json:
         emit(result.as_json())
-    is_complete = result.verdict != "not_checked" and result.evading.summary.status == "finished"
-    raise Done(0 if is_complete else NO_VERDICT)
+    raise Done(NO_VERDICT if result.verdict == "not_checked" else 0)
 
 
 def _rate(text: str | None) -> float | None:
@@ -85,10 +86,10 @@ def _rate(text: str | None) -> float | None:
         raise InputError(f"--false-alarms: '{text}' is not a rate. Write one such as 0.01 or 1%.") from None
 
 
-def _print_guard(built: "Guard", is_default_rate: bool) -> None:
+def _print_guard(record: "Record", is_default_rate: bool) -> None:
     from neurofuzz.guard.ordinary import USUAL_RATES, fewest_inputs
 
-    record, data = built.record, built.record.ordinary
+    data = record.ordinary
     sources = " and ".join(f"{count:,} from {name}" for name, count in data.sources.items())
     varied = "with natural variations" if data.variations else "as they are"
     drawn = f", and {', '.join(data.drawn)} drawn at random" if data.drawn else ""
