@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from neurofuzz.errors import InputError, brief
+from neurofuzz.space import tiff
 from neurofuzz.web.intake import kinds
 from neurofuzz.web.intake.archives import Room
 
@@ -27,7 +28,7 @@ _BYTE_ORDER_MARKS = (b"\xff\xfe", b"\xfe\xff")
 def require_genuine(path: Path, room: Room) -> None:
     suffix = kinds.suffix(path)
     try:
-        if suffix in kinds.PICTURES:
+        if suffix in kinds.PICTURES and kinds.PICTURES[suffix] != "TIFF":
             Image.open(path, formats=[kinds.PICTURES[suffix]]).close()
         elif suffix in kinds.SOUNDS:
             _check_sound(path, kinds.SOUNDS[suffix])
@@ -50,7 +51,11 @@ def _check_sound(path: Path, wanted: str) -> None:
 
 
 def _check_head(head: bytes, suffix: str) -> None:
-    if suffix in kinds.VIDEOS:
+    if suffix in kinds.PICTURES:
+        # Pillow can't open every TIFF, and the reader of seeds goes by this signature.
+        if not head.startswith(tiff.SIGNATURES):
+            raise ValueError("it does not begin as a TIFF does")
+    elif suffix in kinds.VIDEOS:
         if not re.match(_VIDEO_HEADS[suffix], head, re.DOTALL):
             raise ValueError("it does not begin as such a video does")
     elif b"\0" in head and not head.startswith(_BYTE_ORDER_MARKS):

@@ -59,7 +59,7 @@ ALLOWED: dict[str, Any] = {
         **_values("strategy batch piece faults methods mutations bins cap threshold top layers"),
         **_values("profile_size corpus_mb"),
     },
-    "checks": _values("quiet constant only_errors"),
+    "checks": _values("quiet constant only_errors batched"),
 }
 _RUNS_CODE = "it runs code. Upload the model as ONNX, TFLite or Caffe and name it with 'path'"
 _REASONS = {
