@@ -169,7 +169,7 @@ def test_a_bound_raised_in_the_signals_fixes_nothing(tmp_path):
     assert run("before", "100 uA", "1").exit_code == 1
     raised = run("raised", "300 uA", "1", baseline=tmp_path / "before")
     assert (raised.exit_code, raised.baseline.fixed) == (3, 0)
-    assert run("weaker", "100 uA", "0.4", baseline=tmp_path / "before").exit_code == 0
+    assert run("weaker", "100 uA", "0.4", baseline=tmp_path / "before").exit_code == 3
 
 
 def test_a_few_tries_clear_no_finding_of_a_random_model():
