@@ -6,15 +6,17 @@ import subprocess
 import sys
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 
 import neurofuzz as nf
+from neurofuzz import guard
 from neurofuzz.errors import InputError, NeurofuzzError
-from neurofuzz.harden import rounds
+from neurofuzz.harden import harden, rounds
 from neurofuzz.limiter import limit
 from neurofuzz.target import staging
-from tests.support import cli, export_onnx
+from tests.support import cli, export_onnx, target_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 OPTIONS = {"limit": [], "harden": ["--rounds", 1], "guard": ["--mutants", 2]}
@@ -103,3 +105,30 @@ def test_a_second_writer_is_refused(tmp_path, monkeypatch):
         with pytest.raises(InputError, match="another process"), staging.staged(tmp_path, []):
             pass
         assert first.folder.exists()
+
+
+class Unbatched(torch.nn.Module):
+    """Takes one 6 x 4 stimulus."""
+
+    def __init__(self):
+        super().__init__()
+        self.dense = torch.nn.Linear(4, 3)
+        torch.nn.init.constant_(self.dense.weight, 20)
+
+    def forward(self, x):
+        return self.dense(x.reshape(6, 4))
+
+
+@pytest.mark.parametrize("form", ["onnx", "module"])
+def test_a_model_with_no_batch_axis_is_limited_and_hardened_whole(tmp_path, target, form):
+    x = {"shape": [6, 4], "range": [0, 1]} | ({"batch_axis": False} if form == "module" else {})
+    model = Unbatched() if form == "module" else export_onnx(Unbatched(), tmp_path / "whole.onnx", (4,), batch=6)
+    whole = target_for(model, inputs={"x": x}, limits={"total": "sum(amplitude) <= 1 mA"})
+    assert limit(whole, tmp_path / "limited", tests=200).passed
+    assert harden(whole, tmp_path / "hardened", rounds=1, tests=200).is_done
+    for name, most in (("limited", 1000.001), ("hardened", 1500)):
+        session = onnxruntime.InferenceSession(tmp_path / name / "model.onnx")
+        (output,) = session.run(None, {"x": np.ones((6, 4), np.float32)})
+        assert output.shape == (6, 3) and 990 < output.sum() <= most
+    with pytest.raises(InputError, match=r"inputs\.x: it has no batch axis"):
+        guard.build(whole, tmp_path / "guarded")

@@ -61,6 +61,12 @@ def stage(
         raise InputError(
             "model: it gave different outputs for the same input, so it has no steady score. Remove its randomness."
         )
+    inputs = writing.with_stated_batch_axes(target).spec.inputs
+    if unbatched := [name for name, each in inputs.items() if each.to_model and each.batch_axis is False]:
+        raise InputError(
+            f"inputs.{unbatched[0]}: it has no batch axis, and a guard gives a score for each entry of a batch. "
+            "Export the model with a batch axis, even of length 1."
+        )
     given = [data] if isinstance(data, str | os.PathLike) else data
     pool, rng = sources.gather(target.space, given), np.random.default_rng(seed)
     rate = choose_rate(false_alarms, len(pool.batch))

@@ -68,7 +68,8 @@ def harden(
         raise InputError(f"--rounds: {rounds} would train nothing. Give 1 or more.")
     names = (BEFORE, AFTER, RESULT, writing.TARGET, writing.MODEL)
     with staged(out, names) as staging, threadpool_limits(1, "blas"):
-        target, folder = api.as_target(target), staging.folder
+        original, folder = api.as_target(target), staging.folder
+        target = writing.with_stated_batch_axes(original)
         own_loss = holding.load_loss(loss) if isinstance(loss, str) else loss
         parts = splitting.split(target, data, labels, rng)
         with located(target.path or "the target"):
@@ -80,7 +81,7 @@ def harden(
         unseen = cost.unseen_inputs(parts.unseen, parts.is_held_out, "data" if data else "seeds", rng)
         deadline -= _CLOSING_SECONDS
 
-        before = Check.of(target, folder / BEFORE, tests, _SEARCH_SHARE * _left(deadline), seed)
+        before = Check.of(original, folder / BEFORE, tests, _SEARCH_SHARE * _left(deadline), seed)
         if before.summary.status != "finished":
             raise NeurofuzzError(f"{before.summary.doubts[0]} Nothing was written.")
         training_ends = deadline - _CHECKING_SHARE * before.seconds - _CLOSING_SECONDS

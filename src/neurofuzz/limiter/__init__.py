@@ -66,7 +66,7 @@ def limit(
 
 
 def _limit(target: Target, staging: Staging, tests: int, seed: int, data: str | None, listener: Listener) -> Limited:
-    rng = np.random.default_rng(seed)
+    target, rng = writing.with_stated_batch_axes(target), np.random.default_rng(seed)
     space = ordinary.with_data(target.space, data) if data else target.space
     with located(target.path or "the target"):
         model = writing.onnx_of(target, staging.folder)

@@ -114,7 +114,8 @@ def _fix_shapes(body: onnx.GraphProto, target: Target) -> None:
         spec, dims = target.spec.inputs[value.name], value.type.tensor_type.shape.dim
         time = (spec.layout or "").find("T") if target.spec.model.per_frame else -1
         shape: list[int | None] = [length for axis, length in enumerate(spec.shape) if axis != time]
-        shape.insert(spec.batch_axis, None)
+        if spec.batch_axis is not False:
+            shape.insert(spec.batch_axis, None)
         for dim, length in zip(dims, shape, strict=False):
             if length:
                 dim.dim_value = length

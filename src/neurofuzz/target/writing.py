@@ -5,6 +5,7 @@ import os
 import re
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,14 @@ import tomli_w
 
 from neurofuzz import files
 from neurofuzz.errors import InputError, NeurofuzzError, brief, located
-from neurofuzz.models.base import Arrays
+from neurofuzz.models.base import Arrays, Model
 from neurofuzz.models.onnx_export import to_onnx
 from neurofuzz.models.onnx_model import OnnxModel
 from neurofuzz.models.runner import Temper, agree, take
 from neurofuzz.space.batch import Batch
 from neurofuzz.space.labels import FROM_FOLDERS
 from neurofuzz.space.seeds import file_and_key
+from neurofuzz.target.batch_axes import with_batch_axes
 from neurofuzz.target.loading import load, read_spec
 from neurofuzz.target.model import open_here
 from neurofuzz.target.search_spec import HUB_PREFIX
@@ -35,23 +37,37 @@ _COMPARED = 16
 _DISAGREEING_SHARE = 0.02
 
 
+def with_stated_batch_axes(target: Target) -> Target:
+    """The same target, saying `batch_axis = false` wherever that was inferred, so that an export is read alike."""
+    model = _model_here(target)
+    return replace(target, spec=with_batch_axes(target.spec, model.inner if isinstance(model, Wired) else model))
+
+
+def _model_here(target: Target) -> Model:
+    return open_here(target.spec, target.folder) if target.spec.model.isolate else target.runner.model
+
+
 def onnx_of(target: Target, scratch: Path | None = None) -> onnx.ModelProto:
     """The model itself: batch axes, frames and state stay as it takes them.
 
     An export is checked against the model, in a temporary folder under `scratch`.
     """
+    target = with_stated_batch_axes(target)
     spec = target.spec
     with located("model"):
-        if spec.model.reset and spec.model.per_frame:
+        if (spec.model.reset and spec.model.per_frame) or target.runner.keeps_state:
             raise InputError(
-                "it keeps state to itself from frame to frame, which an ONNX file can't. "
+                "it keeps state to itself from call to call, which an ONNX file can't. "
                 "Make the state an input and an output, and name both under model.state."
             )
-        model = open_here(spec, target.folder) if spec.model.isolate else target.runner.model
+        if target.runner.mode_doubt:
+            raise InputError(target.runner.mode_doubt)
+        model = _model_here(target)
         is_single = target.runner.temper is Temper.UNBATCHABLE
         example = take(target.runner.probes, [0] * (model.fixed_batch or (1 if is_single else 2)))
         inner, example = (model.inner, _first_call(model, example)) if isinstance(model, Wired) else (model, example)
-        axes = {} if is_single else {name: spec.inputs[name].batch_axis for name in example}
+        stated = {name: spec.inputs[name].batch_axis for name in example}
+        axes = {} if is_single else {name: axis for name, axis in stated.items() if axis is not False}
         proto = to_onnx(inner, example, axes)
         if not isinstance(inner, OnnxModel):
             _require_faithful(target, proto, scratch)
@@ -65,7 +81,8 @@ def _first_call(wiring: Wired, inputs: Arrays) -> Arrays:
         calls.append({name: np.copy(array) for name, array in given.items()})
         return wiring.inner.run(given)
 
-    wiring.drive(noted, inputs, np)
+    with wiring.fresh_state():
+        wiring.drive(noted, inputs, np)
     return calls[0]
 
 
