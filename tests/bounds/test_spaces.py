@@ -100,8 +100,8 @@ def test_a_graph_that_is_misread_proves_nothing(tmp_path, monkeypatch):
     assert "can't be trusted" in proofs.obstacle(0)
 
 
-def test_rows_are_rounded_as_a_model_of_whole_numbers_gets_them(tmp_path):
-    np.save(tmp_path / "rows.npy", np.float32([[0.6], [2.6]]))
+def test_rows_of_whole_numbers_are_covered(tmp_path):
+    np.save(tmp_path / "rows.npy", np.float32([[1], [3]]))
     g = Builder(["batch", 1], np.int32)
     onnx.save(g.model(g("Abs", "x")), tmp_path / "whole.onnx")
     keys = {

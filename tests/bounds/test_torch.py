@@ -77,7 +77,7 @@ class Everything(nn.Module):
 @pytest.fixture(scope="module")
 def everything():
     model = ModuleModel(Everything())
-    return model, torch_graph.lower(model, {"x": variable(SHAPE)}, {"x": np.zeros(SHAPE, np.float32)})
+    return model, torch_graph.TorchGraph(model)({"x": variable(SHAPE)})
 
 
 def test_nothing_escapes_and_a_point_is_bounded_tightly(everything):
@@ -93,6 +93,16 @@ def test_nothing_escapes_and_a_point_is_bounded_tightly(everything):
     boxes = random_boxes(rng, 32, -3, 3)
     boxes = Interval(boxes.low[::3], boxes.high[::3])
     assert_tight_on_a_point(*assert_contained(joined, run, boxes, rng, samples=10), 2e-2)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 45), (1, 1, 1, 45)])
+def test_nearest_upsampling_may_round_either_way(shape):
+    model, rng = ModuleModel(nn.Upsample((*shape[2:-1], 129))), np.random.default_rng(0)
+    output = torch_graph.TorchGraph(model)({"input": variable(shape)})["output"]
+    point = np.arange(45.0)[None]
+    assert_contained(
+        output, lambda row: model.run({"input": np.float32(row).reshape(shape)})["output"], Interval(point, point), rng
+    )
 
 
 class Calls(nn.Module):

@@ -1,21 +1,24 @@
-"""The bounds are on one input alone, so they hold in a batch only if the graph keeps its rows apart.
+"""The bounds are on one input alone, so they hold in a batch only if the graph keeps its rows apart and alike.
 
 Trying batches can't show that: a gain that the whole batch shares may act only on rare inputs.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 
+from neurofuzz.bounds.identity import hashes
 from neurofuzz.bounds.lowering import model
-from neurofuzz.bounds.lowering.tensor import Tensor, Value
+from neurofuzz.bounds.lowering.tensor import Tensor, Value, lifted
 from neurofuzz.bounds.nodes.base import Node, Source, ancestry
 from neurofuzz.bounds.nodes.moves import Join, Take
-from neurofuzz.bounds.precision import Unbounded, precision_of
+from neurofuzz.bounds.precision import JUDGE, Unbounded, precision_of
 from neurofuzz.models.runner import Temper, agree, count, take
 from neurofuzz.target.target import Target
 
 
-def require_rows_apart(target: Target, names: list[str]) -> None:
-    """In these outputs."""
+def require_rows_as_alone(target: Target, graph: model.Graph, alone: Mapping[str, np.ndarray]) -> None:
+    """`alone` holds the `hashes` of the outputs to check, for one test."""
     runner, space = target.runner, target.space
     rows = runner.model.fixed_batch or (2 if runner.temper is Temper.STEADY else 1)
     if rows == 1:
@@ -33,8 +36,8 @@ def require_rows_apart(target: Target, names: list[str]) -> None:
             batch[name] = Tensor(source, columns[:, space.columns[name]].reshape(shape), precision_of(each.dtype))
         else:
             batch[name] = np.tile(each.value.astype(each.dtype), rows).reshape(shape)
-    outputs = model.lower_batch(target, batch, rows, is_quick=False)
-    wanted = [outputs[name] for name in names]
+    outputs = model.lower_batch(target, graph, batch, rows)
+    wanted = [outputs[name] for name in alone]
     if reason := next((each for each in wanted if isinstance(each, Unbounded)), None):
         raise reason
     varying = [each.flat for each in wanted if isinstance(each, Tensor)]
@@ -44,6 +47,9 @@ def require_rows_apart(target: Target, names: list[str]) -> None:
             reads[node] = _rows_read(node, [reads[operand] for operand in node.operands])
     if any((reads[node] > _of_own_row(node, rows)).any() for node in varying):
         raise Unbounded(model.BATCH_DEPENDENT)
+    found = hashes([lifted(each, JUDGE).flat for each in wanted if not isinstance(each, Unbounded)], space.size)
+    if any((each.reshape(rows, -1) != one).any() for each, one in zip(found, alone.values(), strict=True)):
+        raise Unbounded(f"{model.BATCH_DEPENDENT}: on its size, or on the input's place in it")
 
 
 def _of_own_row(node: Node, rows: int) -> np.ndarray:

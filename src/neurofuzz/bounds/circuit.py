@@ -8,10 +8,11 @@ import numpy as np
 
 from neurofuzz.bounds import batches, regions
 from neurofuzz.bounds.goal import Goal, GoalBuilder
+from neurofuzz.bounds.identity import hashes
 from neurofuzz.bounds.lowering import arithmetic, model
 from neurofuzz.bounds.lowering.limit_tree import TreeBounds
 from neurofuzz.bounds.lowering.tensor import Tensor, Value, lifted
-from neurofuzz.bounds.nodes.base import Interval, Source, ancestry
+from neurofuzz.bounds.nodes.base import Interval, Node, Source, ancestry
 from neurofuzz.bounds.precision import JUDGE, Unbounded, precision_of
 from neurofuzz.bounds.sweep import Sweep
 from neurofuzz.errors import brief
@@ -30,10 +31,11 @@ class Circuit:
         self.target = target
         self.source = Source(target.space.size + regions.seed_columns(target).shape[1])
         sources = self._sources()
-        outputs = _or_reason(partial(self._outputs, {name: sources[name] for name in target.space.inputs}, is_quick))
-        names = [*target.limits.outputs, FAILED]
-        self.outputs: Outputs = dict.fromkeys(names, outputs) if isinstance(outputs, Unbounded) else outputs
-        self._bounds = TreeBounds({**sources, **self.outputs})
+        self.doubt = ""  # why the model may do more than the bounded graph shows, if it may
+        versions = _or_reason(partial(self._versions, {name: sources[name] for name in target.space.inputs}, is_quick))
+        if isinstance(versions, Unbounded):
+            versions = [dict.fromkeys([*target.limits.outputs, FAILED], versions)]
+        self._outputs, self._bounds = versions, [TreeBounds({**sources, **each}) for each in versions]
         self.goals = [_or_reason(partial(self._goal, limit)) for limit in target.limits.all]
 
     def _sources(self) -> dict[str, Value]:
@@ -52,19 +54,29 @@ class Circuit:
             start += table[0].size
         return sources
 
-    def _outputs(self, inputs: dict[str, Value], is_quick: bool) -> Outputs:
-        outputs = model.lower(self.target, inputs, is_quick)
-        self._check(outputs, is_quick)
-        if bounded := [name for name, each in outputs.items() if not isinstance(each, Unbounded)]:
-            batches.require_rows_apart(self.target, bounded)
-        return outputs
+    def _versions(self, inputs: dict[str, Value], is_quick: bool) -> list[Outputs]:
+        """The outputs of each graph that computes them in a way of its own. A limit must hold for all of these."""
+        versions: list[Outputs] = []
+        known: dict[tuple[str, bytes], Value] = {}
+        for graph in model.graphs(self.target, is_quick):
+            outputs = model.lower(self.target, graph, inputs)
+            bounded = {name: each for name, each in outputs.items() if not isinstance(each, Unbounded)}
+            if not bounded:
+                return [*versions, outputs]
+            nodes = {name: lifted(each, JUDGE).flat for name, each in bounded.items()}
+            found = dict(zip(nodes, hashes(list(nodes.values()), self.source.size), strict=True))
+            if fresh := {name: node for name, node in nodes.items() if (name, found[name].tobytes()) not in known}:
+                self._check(fresh, is_quick and not versions)
+            batches.require_rows_as_alone(self.target, graph, found)
+            outputs |= {name: known.setdefault((name, found[name].tobytes()), each) for name, each in bounded.items()}
+            if fresh or bounded.keys() != {name for name, _ in known}:
+                versions.append(outputs)
+            self.doubt = self.doubt or graph.doubt
+        return versions
 
-    def _check(self, outputs: Outputs, is_quick: bool) -> None:
+    def _check(self, bounded: Mapping[str, Node], is_quick: bool) -> None:
         """A graph that we misread must prove nothing: the model's own outputs have to lie inside its bounds."""
         runner = self.target.runner
-        bounded = {n: lifted(each, JUDGE).flat for n, each in outputs.items() if not isinstance(each, Unbounded)}
-        if not bounded:
-            return
         nodes = ancestry(*bounded.values())
         cost = sum(node.cost for node in nodes)
         if is_quick and cost > _QUICK_COST:
@@ -75,10 +87,7 @@ class Circuit:
         sweep = Sweep(nodes, Interval(x, x))
         for name, node in bounded.items():
             own, found = runner.fingerprint[name][probes].reshape(len(x), -1), sweep.intervals[node]
-            if (
-                own.shape != found.low.shape
-                or not (found.is_undefined | (found.low <= own) & (own <= found.high)).all()
-            ):
+            if own.shape != found.low.shape or not found.holds(own).all():
                 raise Unbounded(
                     f"the model's own '{name}' lies outside the bounds on its graph, so they can't be trusted"
                 )
@@ -88,15 +97,23 @@ class Circuit:
         if limit.tree is not None:
             return builder.of_truth(limit.tree, 1 if limit.seeds else limit.sites)
         if limit.name == FINITE:
-            broken = [arithmetic.is_nan(lifted(self._output(name), JUDGE), or_infinite=True) for name in limits.outputs]
-            return builder.of_gaps(broken)
-        timings = [arithmetic.mirrored(lifted(self._bounds.value(node), JUDGE)) for node in limits.timings]
-        return builder.of_gaps(timings or [lifted(arithmetic.number(0), JUDGE)])
+            values = (_bounded(outputs[name]) for outputs in self._outputs for name in limits.outputs)
+            return builder.of_gaps([arithmetic.is_nan(lifted(each, JUDGE), or_infinite=True) for each in values])
+        timings = [lifted(bounds.value(node), JUDGE) for bounds in self._bounds for node in limits.timings]
+        return builder.of_gaps(list(map(arithmetic.mirrored, timings)) or [lifted(arithmetic.number(0), JUDGE)])
 
-    def _output(self, name: str) -> Value:
-        if isinstance(output := self.outputs[name], Unbounded):
-            raise output
-        return output
+    def is_in_doubt(self, limit: Limit) -> bool:
+        """Whether its bounds are only those of the model's export."""
+        limits = self.target.limits
+        trees = limits.timings if limit.tree is None else [limit.tree]
+        reads_model = limit.name == FINITE or any(tree.sources & {*limits.outputs, FAILED} for tree in trees)
+        return bool(self.doubt) and reads_model
+
+
+def _bounded(output: Value | Unbounded) -> Value:
+    if isinstance(output, Unbounded):
+        raise output
+    return output
 
 
 def _or_reason(build: Callable[[], Built]) -> Built | Unbounded:
@@ -105,6 +122,6 @@ def _or_reason(build: Callable[[], Built]) -> Built | Unbounded:
             return build()
     except Unbounded as reason:
         return reason
-    except (ValueError, TypeError, LookupError, AttributeError, AssertionError) as error:
+    except (ValueError, TypeError, ArithmeticError, LookupError, AttributeError, AssertionError) as error:
         # A graph that no rule foresaw may cost the user a proof, but not the search.
         return Unbounded(f"the graph could not be read ({brief(error)})")

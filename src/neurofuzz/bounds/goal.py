@@ -67,15 +67,21 @@ class _Clause:
 
 
 class GoalBuilder:
-    def __init__(self, bounds: TreeBounds) -> None:
-        self.bounds = bounds
+    """The goal is met where the limit holds for each of these `versions` of the model."""
+
+    def __init__(self, versions: list[TreeBounds]) -> None:
+        self._versions, self.bounds = versions, versions[0]
         self._gaps: list[tuple[Node, bool, np.ndarray]] = []
         self._gates: list[Gate] = []
         self._gap_count = self._row_count = 0
         self._clauses: dict[tuple[tree.Node, bool], _Clause] = {}
 
     def of_truth(self, truth: tree.Node, sites: int) -> Goal:
-        return self._goal(self._closed(self._clause(truth, True)).reshape(-1, sites).T)
+        truths = []
+        for bounds in self._versions:
+            self.bounds, self._clauses = bounds, {}
+            truths.append(self._closed(self._clause(truth, True)).reshape(-1, sites).T)
+        return self._goal(np.hstack(truths))
 
     def of_gaps(self, gaps: list[Tensor]) -> Goal:
         """One site, which holds where none of these is over zero."""

@@ -26,6 +26,7 @@ class Proofs(Stateful):
         self.limits, self.circuit = target.limits, Circuit(target, is_quick)
         self.excess = np.full(self.limits.sites, np.inf)  # see `Goal`
         self.method = np.full(len(self.limits.all), INTERVALS)
+        self.is_in_doubt = np.array([self.circuit.is_in_doubt(limit) for limit in self.limits.all])
         self.goals = {index: goal for index, goal in enumerate(self.circuit.goals) if isinstance(goal, Goal)}
         nodes = ancestry(*(goal.gaps for goal in self.goals.values()))
         if not nodes:
@@ -36,7 +37,7 @@ class Proofs(Stateful):
         plain = Sweep(nodes, boxes.box)
         for index, goal in self.goals.items():
             self.record(index, self.by_site(index, goal.excess(plain.intervals[goal.gaps].high), boxes.seed), INTERVALS)
-        still_open = {index: goal for index, goal in self.goals.items() if not self.is_proved(index)}
+        still_open = {index: goal for index, goal in self.goals.items() if not self.is_kept(index)}
         if still_open and plain.work < _QUICK_LINES / 3:
             sweep = Sweep(ancestry(*(goal.gaps for goal in still_open.values())), boxes.box, _QUICK_LINES)
             for index, goal in still_open.items():
@@ -45,9 +46,13 @@ class Proofs(Stateful):
     @property
     def proved(self) -> np.ndarray:
         """(sites,)"""
-        return self.excess <= 0
+        return (self.excess <= 0) & ~self.is_in_doubt.repeat([limit.sites for limit in self.limits.all])
 
     def is_proved(self, index: int) -> bool:
+        return self.is_kept(index) and not self.is_in_doubt[index]
+
+    def is_kept(self, index: int) -> bool:
+        """By the graph that was bounded. That is a proof unless the model may do more than its graph shows."""
         return bool((self.of(index) <= 0).all())
 
     def of(self, index: int) -> np.ndarray:
@@ -58,9 +63,17 @@ class Proofs(Stateful):
         """Why a limit has no bound, if it has none."""
         if index not in self.goals:
             return str(self.circuit.goals[index])
+        if self.is_in_doubt[index]:
+            kept = " and keeps this limit" * self.is_kept(index)
+            return (
+                f"only the module's export is bounded{kept}. Called in Python, the module {self.circuit.doubt}. "
+                "If the export is what you deploy, save it as .pt2 or ONNX and prove that file"
+            )
         is_finite = self.limits.all[index] is self.limits.all[-2]
-        if self.of(index).max() == np.inf or (is_finite and not self.is_proved(index)):
+        if self.of(index).max() == np.inf or (is_finite and not self.is_kept(index)):
             return "the bounds can't rule out a NaN, a zero divisor or an overflow"
+        if self.limits.all[index] is self.limits.all[-1] and not self.is_kept(index):
+            return "the bounds can't rule out a negative frequency or duration"
         return ""
 
     def by_site(self, index: int, excess: np.ndarray, seed: np.ndarray) -> np.ndarray:

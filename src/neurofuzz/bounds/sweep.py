@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from neurofuzz.bounds.nodes.base import Interval, Linear, Node, Nonlinear, Planes, Source
-from neurofuzz.bounds.precision import OWN_ERROR
+from neurofuzz.bounds.precision import JUDGE, OWN_ERROR
 
 _ELEMENTS_IN_CACHE, _FEWEST_ROWS = 2**15, 16
 _MOST_KEPT_SLOPES, _FEW_INPUTS = 2**22, 64
+_LARGEST_HALF, _HUGE = float(np.finfo(np.float16).max), 2.0**130
 # Intervals take several products, and planes several more passes.
 FORWARD_COST = 6
 
@@ -44,9 +45,11 @@ class Sweep:
         # Those that lines can't improve on. With few inputs they get them anyway, for the sake of their `pulls`.
         self._tight: set[Node] = set()
         self._has_many_inputs = box.low.shape[1] > _FEW_INPUTS
+        self._largest = np.full(self.boxes, _HUGE)  # no finite value so far is larger
         self.work = FORWARD_COST * float(self._cost[-1]) * self.boxes
         with np.errstate(all="ignore"):
-            self._middle, self._radius = (box.low + box.high) / 2, (box.high - box.low) / 2 + OWN_ERROR * box.magnitude
+            self._middle = (box.low + box.high) / 2
+            self._radius = (box.high - box.low) / 2 + OWN_ERROR * box.magnitude + JUDGE.tiny * (box.magnitude > 0)
             for node in nodes:
                 self._visit(node, (known or {}).get(node))
 
@@ -78,7 +81,8 @@ class Sweep:
         """The slopes and levels of `Lines`. `losses` gets what each operand's elements cost the bound."""
         place = self._place[node]
         self.work += len(box) * self._cost[place]
-        waiting, level = {node: weights}, np.zeros(len(box))
+        # A weight may underflow on the way, and then be missed on a huge value.
+        waiting, level = {node: weights}, JUDGE.tiny * self._largest[box]
         slopes = np.zeros((len(box), self.box.low.shape[1]))
         with np.errstate(all="ignore"):
             for each in self.nodes[place::-1]:
@@ -158,11 +162,16 @@ class Sweep:
             self._tight.add(node)
         found = self.box if isinstance(node, Source) else node.interval(*(self.intervals[o] for o in node.operands))
         low, high = (np.broadcast_to(end, (self.boxes, node.size)) for end in (found.low, found.high))
-        if (is_undefined := ~(low <= high)).any():
+        if not (high - low >= 0).all():
+            is_undefined = ~(low <= high)
+            # Kernels such as Clip and MaxPool turn an infinity into the largest number of their type.
+            low, high = np.where(low == np.inf, _LARGEST_HALF, low), np.where(high == -np.inf, -_LARGEST_HALF, high)
             low, high = np.where(is_undefined, np.nan, low), np.where(is_undefined, np.nan, high)
         if known is not None:
             low, high = np.fmax(low, known.low), np.fmin(high, known.high)
         self.intervals[node] = Interval(low, high, found.error)
+        if not (size := self.intervals[node].magnitude).max(initial=0) < _HUGE:
+            np.maximum(self._largest, size.max(1, where=np.isfinite(size), initial=0), out=self._largest)
 
     def _tighten(self, node: Node, wanted: np.ndarray) -> None:
         before = self.intervals[node]

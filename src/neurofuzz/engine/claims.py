@@ -60,7 +60,7 @@ def _is_passed(proof: Proof, limit: LimitSummary) -> bool:
 
 def _proof(proofs: Proofs, index: int) -> Proof:
     limit, excess = proofs.limits.all[index], proofs.of(index)
-    proof = Proof(sites=int((excess <= 0).sum()), obstacle=proofs.obstacle(index))
+    proof = Proof(sites=int(proofs.proved[proofs.limits.columns[limit.name]].sum()), obstacle=proofs.obstacle(index))
     if proof.obstacle:
         return proof
     proof.method, worst, node = METHODS[proofs.method[index]], float(excess.max()), limit.comparison

@@ -85,7 +85,7 @@ class Proving(Search):
 
     def _bound(self) -> None:
         """One step, if it is the bounds' turn, for the open limit that has had least."""
-        wanted = [index for index in self._unsettled if index in self.proofs.goals]
+        wanted = [index for index in self._unsettled if index in self.proofs.goals and not self.proofs.is_kept(index)]
         is_ahead = sum(pace.work for pace in self._paces) > self._share * self._search_work
         if not wanted or is_ahead or self.tally.tests < self.opening + _HEAD_START // 4:
             return

@@ -7,6 +7,7 @@ import numpy as np
 
 from neurofuzz.bounds.lowering.tensor import Tensor, Value, constant, lifted, require_room, stacked
 from neurofuzz.bounds.nodes import curves, groups, kinks, pairs, steps, sums
+from neurofuzz.bounds.nodes.base import Constant
 from neurofuzz.bounds.precision import JUDGE, Unbounded, precision_of
 
 TRUTH = precision_of(np.dtype(bool))
@@ -164,20 +165,28 @@ def where(condition: Value, a: Value, b: Value) -> Tensor:
     made = condition.made if isinstance(condition, Tensor) else ("",)
     if made[0] == "not":
         return where(made[1], b, a)
-    if _is_guarded_softplus(made, a, b) and isinstance(b, Tensor):
-        return b
+    if _is_guarded_softplus(made, a, b) and isinstance(a, Tensor):
+        return curve(a, curves.SOFTPLUS)
     shape = np.broadcast_shapes(condition.shape, a.shape, b.shape)
     a, b = _given(made, True, a), _given(made, False, b)
     if_true, if_false, truth = (lifted(each, precision).spread(shape).flat for each in (a, b, condition))
     return Tensor.of(pairs.Choose(if_true, if_false, truth, precision.is_judge), shape, precision)
 
 
+def one_of(a: Tensor, b: Tensor) -> Tensor:
+    """Either may be taken, wherever they are not the same element."""
+    differs = (a.index != b.index) | (a.node is not b.node)
+    return where(a.then(Constant(differs / 2, differs / 2)), a, b)
+
+
 def _is_guarded_softplus(made: tuple, a: Value, b: Value) -> bool:
     """PyTorch exports softplus as where(x > 20, x, softplus(x))."""
     if made[0] != "greater" or made[1] is not a or not isinstance(made[2], np.ndarray) or not isinstance(b, Tensor):
         return False
-    is_softplus = b.made[0] == "curve" and b.made[1] is a and b.made[2] is curves.SOFTPLUS
-    return is_softplus and made[2].ndim <= a.ndim and made[2].size == 1 and made[2].item() >= SOFTPLUS_IS_STRAIGHT
+    is_softplus = b.made[0] == "curve" and b.made[1] is a and b.made[2] in (curves.SOFTPLUS, curves.LITERAL_SOFTPLUS)
+    if not is_softplus or made[2].ndim > a.ndim or made[2].size != 1:
+        return False
+    return bool(SOFTPLUS_IS_STRAIGHT <= made[2].item() < np.log(b.precision.largest / 2))
 
 
 def _given(made: tuple, is_true: bool, branch: Value) -> Value:

@@ -39,12 +39,13 @@ def hard_sigmoid(x: Tensor, slope: float = 1 / 6, level: float = 0.5) -> Tensor:
     return clip(line, number(0), number(1))
 
 
-def hard_swish(x: Tensor) -> Tensor:
-    return _blurred(multiply(x, hard_sigmoid(x)))
+def hard_swish(x: Tensor, slope: float = 1 / 6) -> Tensor:
+    """PyTorch divides by 6 last, so it overflows early."""
+    return multiply(multiply(x, multiply(hard_sigmoid(x, slope), number(6))), number(1 / 6), _ROUNDINGS)
 
 
-def swish(x: Tensor, gain: float = 1.0) -> Tensor:
-    return multiply(x, curve(x if gain == 1 else multiply(x, number(gain)), curves.SIGMOID))
+def swish(x: Tensor, gain: float = 1.0, sigmoid: curves.Shape = curves.SIGMOID) -> Tensor:
+    return multiply(x, curve(x if gain == 1 else multiply(x, number(gain), _ROUNDINGS), sigmoid))
 
 
 def mish(x: Tensor) -> Tensor:
@@ -57,7 +58,7 @@ def gelu(x: Tensor, by_tanh: bool) -> Tensor:
         gate = curve(multiply(inner, number(math.sqrt(2 / math.pi)), _ROUNDINGS), curves.TANH)
     else:
         gate = curve(multiply(x, number(math.sqrt(0.5)), _ROUNDINGS), curves.ERF)
-    return _blurred(multiply(multiply(x, number(0.5)), add(gate, number(1))))
+    return _blurred(multiply(multiply(x, add(gate, number(1))), number(0.5)))
 
 
 def batch_norm(x: Tensor, statistics: list[np.ndarray], epsilon: float) -> Tensor:
@@ -80,6 +81,11 @@ def normalise(x: Tensor, axes: Axes, epsilon: float, gain: Value | None, bias: V
     return (
         result if bias is None else add(result, _rounded(bias, abs(bias), x) if isinstance(bias, np.ndarray) else bias)
     )
+
+
+def rms_norm(x: Tensor, axes: Axes, epsilon: float, gain: Value) -> Tensor:
+    square = add(reductions.mean(power(x, number(2)), axes, keep=True), _rounded(number(epsilon), epsilon, x))
+    return _blurred(multiply(multiply(x, power(square, number(-0.5))), gain))
 
 
 def _rounded(value: np.ndarray, size: np.ndarray | float, like: Tensor) -> Tensor:

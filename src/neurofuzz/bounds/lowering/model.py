@@ -1,8 +1,8 @@
 """A target's model as nodes, whatever its format."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from neurofuzz.bounds.lowering.tensor import Tensor, Value, stacked
 from neurofuzz.bounds.precision import Unbounded
 from neurofuzz.files import MEGABYTE
 from neurofuzz.models.base import Model
-from neurofuzz.models.runner import Temper, take
+from neurofuzz.models.runner import Temper
 from neurofuzz.target.target import Target
 from neurofuzz.target.wiring import Wired
 
@@ -20,8 +20,19 @@ TOO_LARGE = "the model is too large for the quick bounds of a search; neurofuzz 
 BATCH_DEPENDENT = "the model's output depends on the rest of its batch"
 
 
-def lower(target: Target, inputs: Mapping[str, Value], is_quick: bool) -> dict[str, Value | Unbounded]:
-    """The outputs of one test run alone, as `Runner.alone` runs it. No value here has a batch axis."""
+Outputs = dict[str, Value | Unbounded]
+
+
+class Graph(Protocol):
+    """It is called with a single test first, and takes any axis that grows after that for the batch."""
+
+    doubt: str  # why the model may do more than this graph shows, if it may
+
+    def __call__(self, inputs: Mapping[str, Value]) -> Outputs: ...
+
+
+def graphs(target: Target, is_quick: bool) -> Iterator[Graph]:
+    """A proof must hold for each of these."""
     runner = target.runner
     if target.spec.model.isolate:
         raise Unbounded("an isolated model can't be looked into")
@@ -29,18 +40,64 @@ def lower(target: Target, inputs: Mapping[str, Value], is_quick: bool) -> dict[s
         raise Unbounded("the model is random, or keeps state to itself")
     if runner.temper is Temper.BATCH_DEPENDENT:
         raise Unbounded(BATCH_DEPENDENT)
-    copies = runner.model.fixed_batch or 1
+    model = runner.model.inner if isinstance(runner.model, Wired) else runner.model
+    if model.kind in _PYTORCH:
+        if is_quick:
+            raise Unbounded("a search doesn't wait for a PyTorch model's graph; neurofuzz prove captures it")
+        from neurofuzz.bounds.lowering.torch_graph import TorchGraph
+
+        yield TorchGraph(model)
+    elif model.kind == "ONNX model":
+        yield from _onnx_graphs(model, target.spec.model.outputs or [], is_quick)
+    else:
+        raise Unbounded(f"this {model.kind} has no graph that can be bounded; ONNX and PyTorch models do")
+
+
+def _onnx_graphs(model: Model, exposed: Sequence[str], is_quick: bool) -> Iterator[Graph]:
+    """The graph as it is written, and as onnxruntime's optimiser rewrites it."""
+    from neurofuzz.bounds.lowering import onnx_runtime
+    from neurofuzz.bounds.lowering.onnx_graph import OnnxGraph
+    from neurofuzz.models.onnx_model import OnnxModel
+
+    if type(model) is not OnnxModel:
+        raise Unbounded("a model in a worker process has no graph here to bound")
+    proto, most = model.proto(), _QUICK_ELEMENTS if is_quick else np.inf
+    if is_quick and proto.ByteSize() > _QUICK_BYTES:
+        raise Unbounded(TOO_LARGE)
+    yield OnnxGraph(proto, most, TOO_LARGE)
+    # The optimiser pads channels to whole blocks, so the size of its graph says little.
+    yield OnnxGraph(onnx_runtime.optimised(proto))
+    # An inner value that the target reads may prevent a rewrite that the user's own session makes.
+    if exposed and (own := onnx_runtime.without_outputs(proto, exposed)).graph.output:
+        yield _Completed(OnnxGraph(onnx_runtime.optimised(own)), OnnxGraph(proto))
+
+
+class _Completed:
+    """A graph that lacks some outputs, with those of another."""
+
+    doubt = ""
+
+    def __init__(self, graph: Graph, other: Graph) -> None:
+        self.graph, self.other = graph, other
+
+    def __call__(self, inputs: Mapping[str, Value]) -> Outputs:
+        return self.other(inputs) | self.graph(inputs)
+
+
+def lower(target: Target, graph: Graph, inputs: Mapping[str, Value]) -> Outputs:
+    """The outputs of one test run alone, as `Runner.alone` runs it. No value here has a batch axis."""
+    copies = target.runner.model.fixed_batch or 1
     batch = {name: _Wire(value).each(np.broadcast_to, (copies, *value.shape)).value for name, value in inputs.items()}
     return {
         name: found if isinstance(found, Unbounded) else _Wire(found).each(np.take, 0, 0).value
-        for name, found in lower_batch(target, batch, copies, is_quick).items()
+        for name, found in lower_batch(target, graph, batch, copies).items()
     }
 
 
-def lower_batch(target: Target, batch: dict[str, Value], rows: int, is_quick: bool) -> dict[str, Value | Unbounded]:
+def lower_batch(target: Target, graph: Graph, batch: dict[str, Value], rows: int) -> Outputs:
     """Inputs and outputs have their rows on axis 0."""
     runner = target.runner
-    outputs = _call(target, runner.model, batch, rows, is_quick)
+    outputs = _driven(runner.model, graph, batch) if isinstance(runner.model, Wired) else graph(batch)
     assert runner.layouts is not None
     return {
         name: found
@@ -50,35 +107,12 @@ def lower_batch(target: Target, batch: dict[str, Value], rows: int, is_quick: bo
     }
 
 
-def _call(
-    target: Target, model: Model, batch: dict[str, Value], rows: int, is_quick: bool
-) -> dict[str, Value | Unbounded]:
-    inner = model.inner if isinstance(model, Wired) else model
-    if inner.kind in _PYTORCH and inner is model:
-        if is_quick:
-            raise Unbounded("a search doesn't wait for a PyTorch model's graph; neurofuzz prove captures it")
-        from neurofuzz.bounds.lowering import torch_graph
-
-        return torch_graph.lower(model, batch, take(target.runner.probes, [0] * rows))
-    if inner.kind != "ONNX model":
-        raise Unbounded(f"this {inner.kind} has no graph that can be bounded; ONNX and PyTorch models do")
-    from neurofuzz.bounds.lowering.onnx_graph import OnnxGraph
-    from neurofuzz.models.onnx_model import OnnxModel
-
-    if type(inner) is not OnnxModel:
-        raise Unbounded("a model in a worker process has no graph here to bound")
-    if is_quick and sum(file.stat().st_size for file in inner.files) > _QUICK_BYTES:
-        raise Unbounded(TOO_LARGE)
-    graph = OnnxGraph(inner.proto(), _QUICK_ELEMENTS if is_quick else np.inf, TOO_LARGE)
-    return _unrolled(model, graph, batch) if isinstance(model, Wired) else graph(batch)
-
-
-def _unrolled(model: Wired, graph: Any, batch: dict[str, Value]) -> dict[str, Value | Unbounded]:
+def _driven(model: Wired, graph: Graph, batch: dict[str, Value]) -> Outputs:
     def call(given: dict[str, _Wire]) -> dict[str, _Wire]:
         outputs = graph({name: wire.value for name, wire in given.items()})
         if reason := next((each for each in outputs.values() if isinstance(each, Unbounded)), None):
             raise reason
-        return {name: _Wire(value) for name, value in outputs.items()}
+        return {name: _Wire(value) for name, value in outputs.items() if not isinstance(value, Unbounded)}
 
     library = SimpleNamespace(moveaxis=lambda wire, *axes: wire.each(np.moveaxis, *axes), stack=_stack)
     outputs = model.drive(call, {name: _Wire(value) for name, value in batch.items()}, library)

@@ -1,6 +1,7 @@
 """The rule for each ONNX operator that computes. A rule takes the node's attributes, then its inputs."""
 
 import functools
+import platform
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -143,15 +144,20 @@ def _dropout(given: Attributes, x: Tensor, _ratio: Value | None = None, is_train
     return x
 
 
+def _softplus(_: Attributes, x: Tensor) -> Tensor:
+    """onnxruntime has a kernel only for float32. In other types it may compute log(exp(x) + 1) as that is written."""
+    return arithmetic.curve(x, curves.SOFTPLUS if x.precision.dtype == np.float32 else curves.LITERAL_SOFTPLUS)
+
+
 def _wave(function: Callable[[np.ndarray], np.ndarray]) -> Rule:
     return lambda _, x: x.then(curves.Wave(x.flat, function, x.precision))
 
 
+_SIGMOID = curves.onnx_sigmoid(platform.machine())
 _CURVES = {
     "Exp": curves.EXP,
     "Log": curves.LOG,
-    "Softplus": curves.SOFTPLUS,
-    "Sigmoid": curves.SIGMOID,
+    "Sigmoid": _SIGMOID,
     "Tanh": curves.TANH,
     "Erf": curves.ERF,
     "Atan": curves.ATAN,
@@ -162,6 +168,7 @@ _CURVES = {
 
 RULES: dict[str, Rule] = {
     **{name: _plain(arithmetic.curve, shape) for name, shape in _CURVES.items()},
+    "Softplus": _softplus,
     "Identity": lambda _, x: x,
     "Dropout": _dropout,
     "Add": _plain(arithmetic.add),
@@ -199,11 +206,13 @@ RULES: dict[str, Rule] = {
     "LeakyRelu": lambda given, x: arithmetic.leaky(x, number(given.get("alpha", _single(0.01)))),
     "PRelu": _plain(arithmetic.leaky),
     "Elu": lambda given, x: layers.elu(x, given.get("alpha", 1.0)),
-    "Selu": lambda given, x: layers.elu(x, given.get("alpha", 1.67326319), given.get("gamma", 1.05070102)),
+    "Selu": lambda given, x: layers.elu(
+        x, given.get("alpha", _single(1.67326319)), given.get("gamma", _single(1.05070102))
+    ),
     "Celu": lambda given, x: layers.celu(x, given.get("alpha", 1.0)),
-    "HardSigmoid": lambda given, x: layers.hard_sigmoid(x, given.get("alpha", 0.2), given.get("beta", 0.5)),
-    "HardSwish": _plain(layers.hard_swish),
-    "Swish": lambda given, x: layers.swish(x, given.get("alpha", 1.0)),
+    "HardSigmoid": lambda given, x: layers.hard_sigmoid(x, given.get("alpha", _single(0.2)), given.get("beta", 0.5)),
+    "HardSwish": _plain(layers.hard_swish, _single(1 / 6)),
+    "Swish": lambda given, x: layers.swish(x, given.get("alpha", 1.0), _SIGMOID),
     "Mish": _plain(layers.mish),
     "Gelu": lambda given, x: layers.gelu(x, given.get("approximate") == "tanh"),
     "Softmax": _softmax(False),

@@ -77,7 +77,7 @@ def matmul(a: Value, b: Value, scale: float = 1.0) -> Tensor:
     if isinstance(a, Tensor) and isinstance(b, np.ndarray) and b.ndim == 2:
         if not np.isfinite(b).all():
             raise Unbounded("a weight is NaN or infinite")
-        node = sums.Dense(a.flat, b.astype(np.float64) * scale, a.precision)
+        node = sums.Dense(a.flat, np.multiply(b, scale, dtype=np.float64), a.precision)
         return Tensor.of(node, (*a.shape[:-1], b.shape[1]), a.precision)
     if isinstance(a, np.ndarray) and a.ndim == 2:
         flipped = matmul(transposed(b), a.T, scale)

@@ -37,8 +37,11 @@ class Tensor:
     @cached_property
     def flat(self) -> Node:
         require_room(self.shape)
-        is_whole = self.index.size == self.node.size and (self.index.ravel() == np.arange(self.node.size)).all()
-        return self.node if is_whole else Take(self.node, self.index)
+        node = self.node
+        if isinstance(node, Join) and self.index.max() < node.operands[0].size:
+            node = node.operands[0]
+        is_whole = self.index.size == node.size and (self.index.ravel() == np.arange(node.size)).all()
+        return node if is_whole else Take(node, self.index)
 
     def moved(self, move: Callable[..., Any], *arguments: Any) -> "Tensor":
         return Tensor(self.node, np.asarray(move(self.index, *arguments)), self.precision)

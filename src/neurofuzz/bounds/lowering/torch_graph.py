@@ -1,80 +1,58 @@
 """A PyTorch model as nodes, through the graph that torch.export captures.
 
-Capture fails where Python code branches on a tensor's values, so a graph that exists holds for every input.
 Constants and the movement of elements are left to PyTorch itself.
 """
 
-import copy
 import operator
-import pickle
-import random
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from torch import fx, nn
+from torch import fx
+from torch.export import ExportedProgram
 from torch.utils import _pytree
 
 from neurofuzz.bounds.lowering.tensor import Tensor, Value, rearranged
+from neurofuzz.bounds.lowering.torch_capture import capture
 from neurofuzz.bounds.lowering.torch_rules import MOVES, RULES, SHAPED
+from neurofuzz.bounds.nodes.base import Node, ancestry
+from neurofuzz.bounds.nodes.sums import WeightedSum
 from neurofuzz.bounds.precision import Unbounded, precision_of
-from neurofuzz.errors import brief
-from neurofuzz.models.base import Arrays
-from neurofuzz.models.extras import quietly
 
 _CHECKS = ("_assert_tensor_metadata", "_assert_scalar", "_assert_async", "sym_constrain_range_for_size")
+_PRODUCTS = ("linear", "addmm", "mm", "bmm", "matmul")
+# How many roundings of float32 it amounts to, to cut both factors of a product short.
+_CUT_SHORT = {"tf32": 2**15, "bf16": 2**18}
 
 
-class _Whole(nn.Module):
-    """The adapter as a module, so that the graph ends in the outputs as they are named."""
-
+class TorchGraph:
     def __init__(self, adapter: Any) -> None:
-        super().__init__()
-        self.adapter, self.module = adapter, adapter.module
+        self._adapter, self.doubt = adapter, ""
+        self._programs: dict[tuple[tuple[int, ...], ...], ExportedProgram] = {}
 
-    def forward(self, inputs: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-        outputs: dict[str, torch.Tensor] = self.adapter(inputs)[0]
+    def __call__(self, inputs: Mapping[str, Value]) -> dict[str, Value | Unbounded]:
+        program = self._program(inputs)
+        stored, fed = {**program.state_dict, **program.constants}, iter(inputs.values())
+        specs = program.graph_signature.input_specs
+        arguments = [next(fed) if spec.target is None else stored[spec.target] for spec in specs]
+        with torch.no_grad():
+            flat = _Lowering(program.graph_module).run(*map(_as_torch, arguments), enable_io_processing=False)
+        outputs: dict[str, Any] = _pytree.tree_unflatten(list(map(_as_numpy, flat)), program.call_spec.out_spec)
         return outputs
 
-
-def lower(adapter: Any, inputs: Mapping[str, Value], example: Arrays) -> dict[str, Value | Unbounded]:
-    if torch.get_float32_matmul_precision() != "highest":
-        raise Unbounded("PyTorch is set to multiply matrices with fewer digits")
-    try:
-        with quietly(), torch.no_grad():
-            # Capture runs the user's code on stand-ins for tensors, which it might keep.
-            whole, given = _Whole(copy.deepcopy(adapter)), {name: torch.tensor(example[name]) for name in inputs}
-            before = _python_state(whole)
-            whole({name: tensor.clone() for name, tensor in given.items()})
-            is_stateful = _python_state(whole) != before
-            program = torch.export.export(whole, (given,), strict=False).run_decompositions({})
-    except Exception as error:
-        raise Unbounded(f"torch.export can't capture the model ({brief(error)[:160]})") from error
-    signature = program.graph_signature
-    if is_stateful or len(signature.user_outputs) < len(signature.output_specs):
-        raise Unbounded("the model changes its own state or its input, or draws random numbers")
-    stored, fed = {**program.state_dict, **program.constants}, iter(inputs.values())
-    arguments = [next(fed) if spec.target is None else stored[spec.target] for spec in signature.input_specs]
-    with torch.no_grad():
-        flat = _Lowering(program.graph_module).run(*map(_as_torch, arguments), enable_io_processing=False)
-    outputs: dict[str, Any] = _pytree.tree_unflatten(list(map(_as_numpy, flat)), program.call_spec.out_spec)
-    return outputs
-
-
-def _python_state(root: nn.Module) -> list[object]:
-    """What a graph would take for constant, as far as it can be seen: attributes, and random generators."""
-
-    def seen(value: Any) -> object:
-        if isinstance(value, random.Random | np.random.RandomState | np.random.Generator):
-            return pickle.dumps(value)
-        if isinstance(value, np.ndarray):
-            return value.tobytes()
-        return value if isinstance(value, int | float | str | None) else id(value)
-
-    attributes = [vars(each) for each in root.modules()]
-    generators = [random.getstate(), np.random.get_state()]  # noqa: NPY002
-    return list(map(seen, _pytree.tree_leaves([attributes, generators])))
+    def _program(self, inputs: Mapping[str, Value]) -> ExportedProgram:
+        shapes = tuple(each.shape for each in inputs.values())
+        if shapes not in self._programs:
+            grown = zip(inputs, next(iter(self._programs), shapes), shapes, strict=True)
+            axes = {name: int(np.argmax(np.not_equal(first, now))) for name, first, now in grown if first != now}
+            example = {
+                name: torch.tensor(np.zeros(each.shape, each.precision.dtype) if isinstance(each, Tensor) else each)
+                for name, each in inputs.items()
+            }
+            self._programs[shapes], doubt = capture(self._adapter, example, axes)
+            self.doubt = self.doubt or doubt
+        return self._programs[shapes]
 
 
 class _Lowering(fx.Interpreter):
@@ -120,9 +98,24 @@ def _lower(node: fx.Node, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     result = RULES[name](given | {"dtype": dtype})
     if result.shape != tuple(declared.shape) or result.precision != precision_of(dtype):
         raise Unbounded(f"there is no sound rule for this kind of {name}")
+    if name in _PRODUCTS or name.startswith("conv"):
+        operands = {each.node for each in leaves if isinstance(each, Tensor)}
+        _allow_fewer_digits(result.node, operands, "matmul" if name in _PRODUCTS else "conv")
     if isinstance(node.meta["val"], torch.Tensor):
         return result
     return [result, *[Unbounded(f"there is no sound rule for the further outputs of {name}")] * len(node.meta["val"])]
+
+
+def _allow_fewer_digits(node: Node, operands: set[Node], kind: str) -> None:
+    """The user may have let the CPU multiply in TF32 or bfloat16. Settings for CUDA don't reach it."""
+    switches = [getattr(torch.backends.mkldnn, each, None) for each in ("matmul", kind)]
+    settings = [each.fp32_precision for each in switches if each is not None]
+    # Before PyTorch 2.9 there is one setting. Later versions refuse to read it once the new ones are set.
+    settings = settings or [{"high": "tf32", "medium": "bf16"}.get(torch.get_float32_matmul_precision(), "")]
+    newest = max(each.number for each in operands)
+    for each in ancestry(node):
+        if each.number > newest and isinstance(each, WeightedSum) and each.precision.dtype == np.float32:
+            each.roundings += max(_CUT_SHORT.get(setting, 0) for setting in settings)
 
 
 def _moved(
@@ -147,6 +140,8 @@ def _moved(
         return [each.numpy() for each in _pytree.tree_leaves(result)]
 
     results = rearranged(values, move)
+    if not all(each.index.size for each in results):
+        raise Unbounded(f"{function} gives an empty tensor, which may not be empty in a larger batch")
     return results if is_list[0] else results[0]
 
 

@@ -21,7 +21,7 @@ MOVES = dict.fromkeys(
         *("view", "_unsafe_view", "reshape", "flatten", "unflatten", "squeeze", "unsqueeze", "permute", "transpose"),
         *("t", "select", "slice", "narrow", "expand", "repeat", "flip", "roll", "cat", "stack", "clone", "contiguous"),
         *("alias", "detach", "lift_fresh_copy", "split", "split_with_sizes", "chunk", "unbind", "index", "gather"),
-        *("index_select", "pixel_shuffle", "pixel_unshuffle", "upsample_nearest1d", "upsample_nearest2d", "movedim"),
+        *("index_select", "pixel_shuffle", "pixel_unshuffle", "movedim"),
     ),
     1,
 ) | dict.fromkeys(("copy", "slice_scatter", "select_scatter"), 2)
@@ -205,6 +205,23 @@ def _prelu(given: Arguments) -> Tensor:
     return arithmetic.leaky(given["self"], windows.per_channel(given["weight"], given["self"]))
 
 
+def _nearest(given: Arguments) -> Tensor:
+    """Where a sample falls on the edge of a pixel, rounding decides, and PyTorch's kernels round differently."""
+    x = given["input"] if "input" in given else given["self"]
+    scales = given.get("scale_factors") or [given[key] for key in given if key.startswith("scales")] or [None] * x.ndim
+    for axis, scale in zip(range(2, x.ndim), scales, strict=False):
+        length = x.shape[axis]
+        count = given["output_size"][axis - 2] if given["output_size"] else int(length * scale)
+        places, step = np.arange(count), 1 / scale if scale else length / count
+        exact, single = places * step, places * float(np.float32(step))
+        sources = [exact, exact.astype(np.float32), single, single.astype(np.float32)]
+        sources += [places * length // count] * (count in (length, 2 * length))
+        options = np.unique(np.minimum(np.floor(sources), length - 1).astype(np.int64), axis=0)
+        x = functools.reduce(arithmetic.one_of, [x.moved(np.take, each, axis) for each in options])
+    assert isinstance(x, Tensor)
+    return x
+
+
 def _wave(x: Tensor, function: Callable[[np.ndarray], np.ndarray]) -> Tensor:
     return x.then(curves.Wave(x.flat, function, x.precision))
 
@@ -226,6 +243,7 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(("batch_norm", "_native_batch_norm_legit_no_training"), _batch_norm),
     **dict.fromkeys(("pad", "constant_pad_nd"), _pad),
     **dict.fromkeys(("mm", "bmm"), _of(reductions.matmul, names=("self", "mat2"))),
+    **{f"upsample_nearest{axes}d": _nearest for axes in (1, 2, 3)},
     "matmul": _pair(reductions.matmul),
     "linear": _linear,
     "addmm": _addmm,

@@ -27,6 +27,9 @@ class Interval:
     def is_undefined(self) -> np.ndarray:
         return np.isnan(self.magnitude)
 
+    def holds(self, values: np.ndarray) -> np.ndarray:
+        return np.asarray(self.is_undefined | (self.low <= values) & (values <= self.high))
+
 
 @dataclass(frozen=True)
 class Planes:

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -22,6 +23,7 @@ class Shape:
     least: float = -np.inf  # that the runtime's own kernel returns
     most: float = np.inf
     is_defined: Callable[[np.ndarray, np.ndarray], np.ndarray] = lambda low, high: low <= high
+    exponentiates: bool = False  # the kernel overflows wherever the exponential of its operand does
 
 
 def _either_sign(place: np.ndarray) -> list[np.ndarray]:
@@ -40,6 +42,7 @@ def _not_negative(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     return low >= 0
 
 
+@cache
 def power(exponent: float) -> Shape:
     is_whole = exponent == round(exponent)
 
@@ -62,6 +65,7 @@ EXP = Shape(np.exp, lambda slope: [np.log(slope)], least=0)
 LOG = Shape(np.log, lambda slope: [1 / slope], absolute=2e-6, is_defined=_not_negative)
 LOG10 = Shape(np.log10, lambda slope: [1 / (slope * np.log(10))], absolute=2e-6, is_defined=_not_negative)
 SOFTPLUS = Shape(lambda x: np.logaddexp(0, x), lambda slope: [np.log(slope / (1 - slope))], absolute=2e-6, least=0)
+LITERAL_SOFTPLUS = replace(SOFTPLUS, exponentiates=True)
 # onnxruntime's sigmoid and tanh do pass 1, by half of what is allowed here.
 SIGMOID = Shape(_sigmoid, lambda s: _either_sign(2 * np.arccosh(0.5 / np.sqrt(s))), 0, 2e-6, 0, 1 + 2.0**-22)
 TANH = Shape(np.tanh, lambda s: _either_sign(np.arccosh(1 / np.sqrt(s))), 0, 2e-6, -1 - 2.0**-21, 1 + 2.0**-21)
@@ -71,6 +75,11 @@ ATAN = Shape(np.arctan, lambda slope: _either_sign(np.sqrt(1 / slope - 1)))
 SOFTSIGN = Shape(
     lambda x: x / (1 + abs(x)), lambda s: _either_sign(1 / np.sqrt(s) - 1), 0, 2e-6, -1 - 2.0**-22, 1 + 2.0**-22
 )
+
+
+def onnx_sigmoid(machine: str) -> Shape:
+    """Only onnxruntime's kernels for x86-64 keep it from going under zero. On Arm it can be -6e-8."""
+    return SIGMOID if machine.lower() in ("x86_64", "amd64") else replace(SIGMOID, least=-(2.0**-22))
 
 
 class Curve(Nonlinear):
@@ -94,6 +103,8 @@ class Curve(Nonlinear):
         # A kernel may saturate a little short of overflow.
         low = np.clip(low - self._absolute, shape.least, min(shape.most, self.precision.largest / 4))
         high = np.clip(high + self._absolute, max(shape.least, -self.precision.largest), shape.most)
+        if shape.exponentiates:
+            high = np.where(x.high > math.log(self.precision.largest / 2), np.inf, high)
         return unless(~shape.is_defined(x.low, x.high), *self.precision.outward(low, high))
 
     def planes(self, own: Interval, *operands: Interval) -> Planes:

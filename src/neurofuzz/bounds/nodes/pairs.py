@@ -25,6 +25,7 @@ class Multiply(Nonlinear):
         slopes = [(b.low + b.high) / 2, (a.low + a.high) / 2]
         level, radius = -slopes[0] * slopes[1], (a.high - a.low) * (b.high - b.low) / 4
         radius += (self.precision.unit + OWN_ERROR) * a.magnitude * b.magnitude + self.precision.tiny
+        radius += OWN_ERROR * own.magnitude  # infinite where the product may overflow
         return Planes(level - radius, level + radius, slopes, slopes)
 
 

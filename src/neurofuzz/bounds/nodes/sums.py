@@ -6,6 +6,7 @@ positive terms' total and the negative terms' total. Adding a zero is exact.
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -21,11 +22,17 @@ class WeightedSum(Linear):
 
     def __init__(self, size: int, operand: Node, weights: np.ndarray, terms: int, precision: Precision) -> None:
         super().__init__(size, operand)
-        self.weights, self.terms, self.precision = weights.astype(np.float64), terms, precision
-        self._sizes = abs(self.weights)
-        self._is_rising = bool((self.weights >= 0).all())
+        self.weights, self.terms, self.precision = np.asarray(weights, np.float64), terms, precision
         # Of each term: its product, and a scale. Later scales, which a runtime may fold in, add more.
         self.roundings = 2
+
+    @cached_property
+    def _sizes(self) -> np.ndarray:
+        return abs(self.weights)
+
+    @cached_property
+    def _is_rising(self) -> bool:
+        return bool((self.weights >= 0).all())
 
     @abstractmethod
     def apply(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray: ...
@@ -154,16 +161,16 @@ class Add(Linear):
         self.precision = precision
         # Merged into a sum, an operand passes through all of that sum's additions.
         merged = [None if precision.is_judge else fusable(other) for other in (right, left)]
-        self._relative = [float(np.expm1(precision.unit * (each.terms + 4))) if each else 0.0 for each in merged]
+        self._merged_error = [float(np.expm1(precision.unit * (each.terms + 4))) if each else 0.0 for each in merged]
 
     def interval(self, *operands: Interval) -> Interval:
         (a, b), precision = operands, self.precision
         (a_low, a_high), (b_low, b_high) = (
-            loosened(x.low, x.high, relative) for x, relative in zip(operands, self._relative, strict=True)
+            loosened(x.low, x.high, relative) for x, relative in zip(operands, self._merged_error, strict=True)
         )
         low, high = precision.outward(a_low + b_low, a_high + b_high)
         error = precision.unit * np.maximum(-low, high) + 3 * precision.tiny
-        for x, relative in zip(operands, self._relative, strict=True):
+        for x, relative in zip(operands, self._merged_error, strict=True):
             error = error + (relative + OWN_ERROR) * x.magnitude
         return unless(np.isnan(a.low + b.high) | np.isnan(a.high + b.low), low, high, error)
 

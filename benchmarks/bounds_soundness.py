@@ -1,0 +1,311 @@
+"""Checks the bounds against onnxruntime on generated graphs.
+
+    python benchmarks/bounds_soundness.py [--graphs 50000] [--first 0]
+
+Each graph has its own seed, type and opset, and is bounded on wide, narrow and extreme boxes. Every inner value of
+the graph as written and of the graph that the optimiser makes of it must lie inside its bound, and so must the
+outputs of a default session. Prints each miss with its seed, and exits 1 if there is one.
+"""
+
+import argparse
+import copy
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+import neurofuzz  # noqa: F401, which turns onnxruntime's telemetry off
+
+# isort: split
+import onnx
+from onnx import TensorProto, helper
+from onnxruntime import InferenceSession
+
+from neurofuzz.bounds.identity import hashes
+from neurofuzz.bounds.lowering import onnx_runtime
+from neurofuzz.bounds.lowering.onnx_graph import MOVES, OnnxGraph
+from neurofuzz.bounds.lowering.onnx_rules import RULES
+from neurofuzz.bounds.lowering.tensor import Tensor
+from neurofuzz.bounds.nodes.base import Interval, Source, ancestry
+from neurofuzz.bounds.nodes.moves import Join
+from neurofuzz.bounds.precision import Unbounded, precision_of
+from neurofuzz.bounds.sweep import Sweep
+from neurofuzz.runtimes.generator import values
+from neurofuzz.runtimes.generator.draft import LAYERS, Draft, Value, fitting, schema_of
+from neurofuzz.runtimes.generator.elementwise import broadcasting
+from neurofuzz.runtimes.specimen import Invalid, Specimen
+
+TYPES = {"float32": 10, "float16": 4, "float64": 4, "int32": 0.6, "int64": 0.6, "int8": 0.4, "uint8": 0.4}
+OPSETS = range(7, 26)
+# What the optimiser looks for after each operator.
+FOLLOWERS = {
+    "Conv": "Add Mul BatchNormalization Relu Clip Sigmoid Tanh LeakyRelu HardSigmoid Conv MaxPool AveragePool Resize",
+    "Pad": "Conv MaxPool AveragePool",
+    "Transpose": "MatMul Gemm Transpose Conv ReduceSum ReduceMax Softmax Concat Pad Slice Reshape ArgMax Resize Tile",
+    "MatMul": "Add Mul Div BatchNormalization Transpose",
+    "Gemm": "Relu LeakyRelu Sigmoid Tanh HardSigmoid Elu Selu Softplus Softsign Sum Transpose",
+    "Mul": "MatMul Add Conv",
+    "Div": "MatMul Mul",
+    "Add": "Relu LayerNormalization Gelu Softmax Conv",
+    "Relu": "Clip Conv MaxPool GlobalAveragePool Add",
+    "Reshape": "Reshape Transpose",
+    "Cast": "Cast",
+}
+Check = Callable[[int, Counter], Iterator[str]]
+_MOST_LAYERS, _MOST_ELEMENTS, _LINES, _WORK = 6, 160, 12, 2e6
+
+
+def spelt_out_norm(draft: Draft, x: Value) -> Value:
+    axes = draft.pick("axes", ([-1], [-1], [0], list(range(x.rank))))
+    is_centred = draft.pick("centred", (True, True, False))
+    centred = draft.add("Sub", x, draft.add("ReduceMean", x, axes=axes)) if is_centred else x
+    power = draft.add("Pow", centred, draft.constant(draft.pick("power", (2.0, 2.0, 4.0, 3.0))))
+    variance = draft.add("ReduceMean", power, axes=draft.pick("other axes", (axes, axes, [-1])))
+    deviation = draft.add("Sqrt", draft.add("Add", variance, draft.constant(draft.pick("epsilon", (1e-5, 0.5)))))
+    scaled = draft.add("Mul", draft.add("Div", centred, deviation), draft.weight(x.shape[-1:]))
+    return draft.add("Add", scaled, draft.weight(x.shape[-1:])) if is_centred else scaled
+
+
+def spelt_out_gelu(draft: Draft, x: Value) -> Value:
+    if draft.pick("form", ("erf", "tanh")) == "erf":
+        gate = draft.add("Erf", draft.add("Div", x, draft.constant(draft.pick("root", (2**0.5, 1.41421, 1.5)))))
+    else:
+        cube = draft.add("Mul", draft.add("Pow", x, draft.constant(3.0)), draft.constant(0.044715))
+        gate = draft.add("Tanh", draft.add("Mul", draft.add("Add", x, cube), draft.constant(0.7978845608)))
+    return draft.add("Mul", draft.add("Mul", x, draft.constant(0.5)), draft.add("Add", gate, draft.constant(1.0)))
+
+
+def spelt_out_swish(draft: Draft, x: Value) -> Value:
+    scaled = draft.add("Mul", x, draft.weight(())) if draft.pick("scaled", (False, True)) else x
+    return draft.add("Mul", x, draft.add(draft.pick("gate", ("Sigmoid", "HardSigmoid")), scaled))
+
+
+def times_reciprocal(draft: Draft, x: Value) -> Value:
+    one = draft.weight(broadcasting(draft, x.shape), "ones")
+    return draft.add("Mul", draft.add("Div", one, x), draft.input(x.shape))
+
+
+def through_another_type(draft: Draft, x: Value) -> Value:
+    for _ in range(draft.pick("casts", (1, 2))):
+        kind = draft.pick("to", ("FLOAT16", "DOUBLE", "INT8", "UINT8", "INT32", "INT64", "BOOL"))
+        x = draft.add("Cast", x, to=TensorProto.DataType.Value(kind))
+    return draft.add("Cast", x, to=TensorProto.FLOAT)
+
+
+def with_extremes(draft: Draft, x: Value) -> Value:
+    extremes = draft.rng.choice([np.inf, -np.inf, 3e38, -6e4, 1e-40, 1e-7, 0.0], broadcasting(draft, x.shape))
+    return draft.add(draft.pick("op", ("Add", "Mul", "Div", "Max", "Min")), x, draft.constant(extremes))
+
+
+PATTERNS = (spelt_out_norm, spelt_out_gelu, spelt_out_swish, times_reciprocal, through_another_type, with_extremes)
+
+
+@cache
+def operators(opset: int, rank: int, dtype: str) -> list[str]:
+    """Those that have a rule and take this type."""
+    name = f"tensor({ {'float32': 'float', 'float64': 'double'}.get(dtype, dtype) })"
+    ruled = (op for op in fitting(opset, rank) if op in RULES or op in MOVES)
+    return [op for op in ruled if any(name in each.allowed_type_strs for each in schema_of(op, opset).type_constraints)]
+
+
+def draw(rng: np.random.Generator, dtype: str, opset: int) -> Specimen:
+    draft = Draft(opset, rng, lambda _, options: options[rng.integers(len(options))])
+    shape = list(values.shape(rng, rng.choice([1, 2, 2, 3, 4, 4, 4, 5]), draft.pick("sizes", values.SHAPE_STYLES)))
+    while np.prod(shape) > _MOST_ELEMENTS:
+        axis = rng.choice([axis for axis in range(len(shape)) if axis != 1 or len(shape) < 3])
+        shape[axis] = -(-shape[axis] // 2)
+    draft.results.append(draft.input(tuple(shape)))
+    op = ""
+    for _ in range(rng.integers(1, _MOST_LAYERS + 1)):
+        x = draft.results[rng.integers(len(draft.results)) if rng.random() < 0.15 else -1]
+        kept, options = len(draft.nodes), operators(opset, x.rank, dtype)
+        likely = [each for each in FOLLOWERS.get(op, " ".join(FOLLOWERS)).split() if each in options]
+        op = draft.pick("op", likely if likely and rng.random() < (0.7 if op in FOLLOWERS else 0.3) else options)
+        try:
+            is_pattern = rng.random() < 0.12 and "float" in dtype
+            draft.results.append(draft.pick("", PATTERNS)(draft, x) if is_pattern else LAYERS[op].build(draft, op, x))
+        # The generator is written for opset 11 and later, so older ones may lack an operator or an attribute.
+        except (Invalid, onnx.defs.SchemaError, AssertionError, TypeError, ValueError):
+            del draft.nodes[kept:]
+    return retyped(Specimen((), draft.inputs, draft.constants, (), opset).with_nodes(draft.nodes, {}), np.dtype(dtype))
+
+
+def retyped(specimen: Specimen, dtype: np.dtype) -> Specimen:
+    scales = {name for node in specimen.nodes if node.op == "Resize" for name in node.inputs[1:]}
+
+    def cast(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return {n: a.astype(dtype) if a.dtype == np.float32 and n not in scales else a for n, a in arrays.items()}
+
+    to = {"to": helper.np_dtype_to_tensor_dtype(dtype)}
+    nodes = [replace(n, attributes=to) if n.attributes.get("to") == TensorProto.FLOAT else n for n in specimen.nodes]
+    return replace(specimen, nodes=tuple(nodes), inputs=cast(specimen.inputs), constants=cast(specimen.constants))
+
+
+def draw_boxes(rng: np.random.Generator, size: int, dtype: np.dtype) -> Interval:
+    """Two of ordinary sizes, one of any size, and one between extreme numbers. Some are points, or nearly."""
+    if dtype.kind == "f":
+        info = np.finfo(dtype)
+        most = float(info.max)
+        reach = [3, rng.choice([1, 20, 100, 800]), np.exp(rng.uniform(np.log(float(info.tiny)), np.log(most / 4)))]
+        edges = [0, 1, 0.5, 11, 17, 89, 710, info.tiny, info.smallest_subnormal, most**0.5, most, np.inf]
+    else:
+        most = min(np.iinfo(dtype).max, 2**52)
+        reach, edges = [3, 100, most], [0, 1, 2, most // 2, most]
+    middle = np.array(reach)[:, None] * rng.uniform(rng.choice([-1, 0]), 1, (3, size))
+    radius = (np.array(reach) * rng.choice([1, 0.1, 1e-3, 1e-6, 0], 3))[:, None] * rng.random((3, size))
+    ends = rng.choice(rng.choice(np.array(edges, float), 3) * rng.choice([-1, 1], 3), (2, size))
+    ends = np.sort(ends, 0) if rng.random() < 0.5 else ends[[0, 0]]
+    low, high = np.vstack([middle - radius, ends[0]]), np.vstack([middle + radius, ends[1]])
+    if dtype.kind != "f":
+        low, high = (np.clip(end, 0 if dtype.kind == "u" else -most, most) for end in (low, high))
+    return Interval(low.astype(dtype).astype(np.float64), high.astype(dtype).astype(np.float64))
+
+
+class Bounded:
+    """The bounds on some values: intervals, and linear bounds on a few of their elements."""
+
+    def __init__(self, found: Mapping[str, object], boxes: Interval, rng: np.random.Generator) -> None:
+        self.tensors = {name: each for name, each in found.items() if isinstance(each, Tensor)}
+        self.is_whole = not any(isinstance(each, Unbounded) for each in found.values())
+        self.worst_corners = boxes.low[:0]
+        if not self.tensors:
+            return
+        node = Join(*(each.flat for each in self.tensors.values()))
+        self.places = dict(zip(self.tensors, np.split(np.arange(node.size), node.starts[1:]), strict=True))
+        sweep = Sweep(ancestry(node), boxes, _WORK)
+        self.low, self.high = sweep.intervals[node].low.copy(), sweep.intervals[node].high.copy()
+        box = np.arange(_LINES) % len(boxes.low)
+        element = node.size - 1 - (node.size * rng.random(_LINES) ** 2).astype(int)
+        lines = sweep.lines(node, np.tile(box, 2), np.tile(element, 2), np.repeat([1.0, -1.0], _LINES))
+        upper, lower = sweep.highest(lines).reshape(2, -1)
+        np.minimum.at(self.high, (box, element), upper)
+        np.maximum.at(self.low, (box, element), -lower)
+        self.worst_corners = np.where(lines.slopes[: len(boxes.low)] > 0, boxes.high, boxes.low)
+
+    def miss(self, name: str, found: np.ndarray, counts: Counter) -> str:
+        """`found` holds the value at each of `draw_points`. An element that may be NaN has no bound to check."""
+        if found.shape[1:] != self.tensors[name].shape:
+            return f"{name} has the shape {found.shape[1:]}, not {self.tensors[name].shape}"
+        at = np.ix_(np.arange(len(found)) % len(self.low), self.places[name])
+        bounds, found = Interval(self.low[at], self.high[at]), found.reshape(len(found), -1).astype(np.float64)
+        counts["values checked"] += int((~bounds.is_undefined).sum())
+        if not (missed := ~bounds.holds(found)).any():
+            return ""
+        return f"{name} is {found[missed][0]}, not in [{bounds.low[missed][0]}, {bounds.high[missed][0]}]"
+
+
+def draw_points(rng: np.random.Generator, boxes: Interval, bounded: Bounded) -> np.ndarray:
+    low, high = boxes.low, boxes.high
+    inner = np.nan_to_num(low / 2 + high / 2 + (high / 2 - low / 2) * rng.uniform(-1, 1, low.shape))
+    return np.vstack([low, high, np.clip(inner, low, high), np.clip(0, low, high), bounded.worst_corners])
+
+
+def inner_values(model: onnx.ModelProto, inputs: Mapping[str, Tensor]) -> dict[str, object]:
+    found = OnnxGraph(model).values(inputs)
+    return {name: found[name] for node in model.graph.node for name in node.output if name}
+
+
+def exposing(model: onnx.ModelProto, names: Iterable[str]) -> onnx.ModelProto:
+    exposed, outputs = copy.deepcopy(model), {output.name for output in model.graph.output}
+    exposed.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names if name not in outputs)
+    return exposed
+
+
+def loadable(rng: np.random.Generator) -> tuple[Specimen, onnx.ModelProto, InferenceSession]:
+    """A graph that onnxruntime runs, and a default session for it."""
+    dtype = rng.choice(list(TYPES), p=np.array(list(TYPES.values())) / sum(TYPES.values()))
+    while True:
+        specimen = draw(rng, str(dtype), int(rng.choice(OPSETS)))
+        try:
+            model = onnx.load_from_string(specimen.serialised)
+            session = onnx_runtime.session(model, True)
+            # Dividing an integer by zero ends the process.
+            if specimen.inputs and ("float" in dtype or all(node.op not in ("Div", "Pow") for node in specimen.nodes)):
+                session.run(None, specimen.inputs)
+                return specimen, model, session
+        except Exception:
+            continue
+
+
+def misses(seed: int, counts: Counter) -> Iterator[str]:
+    """Of the graph with this seed. Adds what was checked to `counts`."""
+    rng = np.random.default_rng(seed)
+    specimen, model, default = loadable(rng)
+    dtype = next(iter(specimen.inputs.values())).dtype
+    starts = np.cumsum([0, *(array.size for array in specimen.inputs.values())])
+    source, boxes = Source(int(starts[-1])), draw_boxes(rng, starts[-1], dtype)
+    inputs = {
+        name: Tensor(source, np.arange(start, start + array.size).reshape(array.shape), precision_of(dtype))
+        for (name, array), start in zip(specimen.inputs.items(), starts, strict=False)
+    }
+    counts.update(["graphs", str(dtype)])
+    models = model, onnx_runtime.optimised(model)
+    written, optimised = (Bounded(inner_values(each, inputs), boxes, rng) for each in models)
+    counts["graphs bounded"] += written.is_whole and optimised.is_whole
+    points = draw_points(rng, boxes, optimised).astype(dtype)
+    feeds = [{name: np.asarray(point[x.index]) for name, x in inputs.items()} for point in points]
+
+    def check(what: str, session: InferenceSession, graphs: Mapping[str, Bounded]) -> Iterator[str]:
+        results = [session.run(list(graphs), feed) for feed in feeds] if graphs else []
+        for (name, graph), found in zip(graphs.items(), zip(*results, strict=True), strict=True):
+            if miss := graph.miss(name, np.stack(found), counts):
+                yield f"seed {seed}, {dtype}, opset {specimen.opset}, {what}: {miss}"
+                return
+
+    for what, each, graph in zip(("as written", "optimised"), models, (written, optimised), strict=True):
+        try:
+            session = onnx_runtime.session(exposing(each, graph.tensors), False)
+            session.run(None, feeds[0])
+        except Exception:
+            counts[f"graphs whose inner values onnxruntime won't show, {what}"] += 1
+            continue
+        yield from check(what, session, dict.fromkeys(graph.tensors, graph))
+    # As in a proof, the written graph stands for the optimised one where the two compute the same.
+    names = [name for name in specimen.outputs if name in written.tensors and name in optimised.tensors]
+    first, second = (hashes([each.tensors[n].flat for n in names], source.size) for each in (written, optimised))
+    is_same = [np.array_equal(*pair) for pair in zip(first, second, strict=True)]
+    counts["graphs that the optimiser changed"] += not all(is_same)
+    yield from check(
+        "by default", default, {n: written if s else optimised for n, s in zip(names, is_same, strict=True)}
+    )
+
+
+def run(seeds: Iterable[int], counts: Counter, misses: Check = misses) -> Iterator[str]:
+    for seed in seeds:
+        with np.errstate(all="ignore"):
+            try:
+                yield from list(misses(seed, counts))
+            except (
+                Unbounded,
+                ValueError,
+                TypeError,
+                ArithmeticError,
+                LookupError,
+                AttributeError,
+                AssertionError,
+            ) as error:
+                # A proof would be left open.
+                counts[f"graphs that could not be read ({type(error).__name__})"] += 1
+
+
+def main(description: str = __doc__, graphs: int = 50_000, misses: Check = misses) -> int:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--graphs", type=int, default=graphs)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    arguments, counts = parser.parse_args(), Counter(misses=0)
+    for first in range(arguments.first, arguments.first + arguments.graphs, 1000):
+        for miss in run(range(first, min(first + 1000, arguments.first + arguments.graphs)), counts, misses):
+            counts["misses"] += 1
+            print(miss, flush=True)
+        print(f"{counts['graphs']:,} graphs, {time.process_time():.0f} CPU seconds", file=sys.stderr, flush=True)
+    for name, count in sorted(counts.items()):
+        print(f"{name}: {count:,}")
+    return int(counts["misses"] > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,72 @@
+"""Tells whether two elements are computed in the same way, however their tensors are laid out.
+
+Each element gets a 64-bit hash of its operation and of its operands' hashes (value numbering).
+"""
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from neurofuzz.bounds.nodes.base import Constant, Node, Source, ancestry
+from neurofuzz.bounds.nodes.moves import Join, Take
+
+_PER_ELEMENT = ("offset", "factor", "at", "left")
+# The layout, allowances for fusions, and caches.
+_IGNORED = ("size", "blocks", "operands", "number", "roundings", "_merged_error", "_sizes", "_is_rising")
+
+
+def hashes(ends: Sequence[Node], columns: int) -> list[np.ndarray]:
+    """For each of these nodes, a hash for each element. A source repeats after so many `columns`, as in a batch."""
+    found: dict[Node, np.ndarray] = {}
+    for node in ancestry(*ends):
+        operands = [found[operand] for operand in node.operands]
+        if isinstance(node, Source):
+            found[node] = _mixed(np.arange(node.size, dtype=np.uint64) % np.uint64(columns))
+        elif isinstance(node, Take):
+            found[node] = operands[0][node.index]
+        elif isinstance(node, Join):
+            found[node] = np.concatenate(operands)
+        elif isinstance(node, Constant):
+            value = node.interval()
+            found[node] = _mixed(_mixed(_bits(value.low[0]) + np.uint64(2**40 + 1)) + _bits(value.high[0]))
+        else:
+            found[node] = _computed(node, operands)
+    return [found[node] for node in ends]
+
+
+def _computed(node: Node, operands: list[np.ndarray]) -> np.ndarray:
+    settings = {name: each for name, each in sorted(vars(node).items()) if name not in _IGNORED and each is not None}
+    shared = hashlib.sha256(type(node).__name__.encode())
+    for name, each in settings.items():
+        if name in _PER_ELEMENT:
+            continue
+        if isinstance(each, np.ndarray):
+            shared.update(np.ascontiguousarray(each).data)
+        shared.update(repr((name, each.shape if isinstance(each, np.ndarray) else each)).encode())
+    blocks = np.full(node.blocks, int.from_bytes(shared.digest()[:8]), np.uint64)
+    for operand in operands:
+        parts = operand.reshape(node.blocks, -1)
+        blocks = _mixed(blocks + (parts * _odd_numbers(parts.shape[1])).sum(1))
+    elements = (blocks[:, None] + _odd_numbers(node.size // node.blocks)).ravel()
+    for name in _PER_ELEMENT:
+        if name in settings:
+            elements = _mixed(elements) + _bits(settings[name])
+    return _mixed(elements)
+
+
+def _bits(numbers: np.ndarray | float) -> np.ndarray:
+    return (np.asarray(numbers, np.float64).ravel() + 0.0).view(np.uint64)
+
+
+def _odd_numbers(count: int) -> np.ndarray:
+    return _mixed(np.arange(count, dtype=np.uint64)) | np.uint64(1)
+
+
+def _mixed(x: np.ndarray) -> np.ndarray:
+    """The SplitMix64 step."""
+    x = x + np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        x ^= x >> np.uint64(shift)
+        x *= np.uint64(factor)
+    return np.asarray(x ^ x >> np.uint64(31))

@@ -1,0 +1,48 @@
+"""Follows the batch size through the constants of an ONNX graph, so that no proof holds for only some sizes."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import onnx
+
+from neurofuzz.bounds.lowering.tensor import Tensor, Value
+from neurofuzz.bounds.precision import Unbounded
+
+READS_BATCH_SIZE = "the model's output depends on the size of its batch"
+_SHAPE_OPERANDS = {("Reshape", 1), ("Expand", 1), ("Tile", 1), ("ConstantOfShape", 0), ("Resize", 3)}
+
+
+class BatchSize:
+    """A constant follows from the batch size if it changes between two calls, or is computed from one that does."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, np.ndarray] = {}
+        self._changed: set[str] = set()
+        self._computed: set[str] = set()  # such as `size == 7`, which need not have changed
+
+    def decides(self, name: str) -> bool:
+        return name in self._changed or name in self._computed
+
+    def follow(self, node: onnx.NodeProto, results: Sequence[Value], copied: Collection[int] | None) -> None:
+        """`copied` holds the operands that the node copies elements from, if that is all that it does."""
+        read = {
+            place: name
+            for place, name in enumerate(node.input)
+            if self.decides(name) and (node.op_type, place) not in _SHAPE_OPERANDS
+        }
+        for name, result in zip(node.output, results, strict=False):
+            if isinstance(result, Tensor):
+                # Indices that grow with the batch, as in `y[:, 0] = x`, are checked by comparing the rows.
+                if any(copied is None or at in copied or each not in self._changed for at, each in read.items()):
+                    raise Unbounded(READS_BATCH_SIZE)
+                continue
+            if _differ(self._first.setdefault(name, result), result):
+                self._changed.add(name)
+            if any(copied is None or at not in copied or each in self._computed for at, each in read.items()):
+                self._computed.add(name)
+
+
+def _differ(first: np.ndarray, now: np.ndarray) -> bool:
+    if first.shape != now.shape:
+        first, now = np.unique(first), np.unique(now)
+    return first is not now and first.tobytes() != now.tobytes()

@@ -1,0 +1,164 @@
+"""Exports a PyTorch model, and finds out whether the export is what runs when the model is called."""
+
+import builtins
+import pickle
+import random
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+import torch
+from torch import fx, nn
+from torch.export import Dim, ExportedProgram
+from torch.utils import _pytree
+
+from neurofuzz.bounds.lowering.torch_calls import Call, CodePath, Tensors, following
+from neurofuzz.bounds.precision import Unbounded
+from neurofuzz.errors import brief
+from neurofuzz.models.extras import quietly
+from neurofuzz.models.snapshot import Snapshot
+
+STATEFUL = "the model changes its own state or its input, or draws random numbers"
+_READS_BATCH_SIZE = "may do something else at another batch size"
+_SHAPE_ARGUMENTS = ("size", "sizes", "shape", "repeats")
+
+
+class _Whole(nn.Module):
+    """The adapter as a module, so that the graph ends in the outputs as they are named."""
+
+    def __init__(self, adapter: Any) -> None:
+        super().__init__()
+        self.adapter, self.module = adapter, adapter.module
+
+    def forward(self, inputs: Tensors) -> Tensors:
+        outputs: Tensors = self.adapter(inputs)[0]
+        return outputs
+
+
+def capture(adapter: Any, inputs: Tensors, batch_axes: Mapping[str, int]) -> tuple[ExportedProgram, str]:
+    """The graph for inputs of these shapes; and why the model may do otherwise, at any length of `batch_axes`."""
+    whole, is_program = _Whole(adapter), adapter.kind == "PyTorch program"
+    try:
+        with quietly(), _state_of(adapter.module).restoring(lambda: None):
+            calls = _real_calls(whole, inputs)
+            with _state_of(adapter.module).restoring(lambda: None), torch.no_grad():
+                program = torch.export.export(whole, (inputs,), strict=False)
+            # A saved program is its own graph.
+            doubt = "" if is_program else _difference(calls, program, inputs)
+            if batch_axes and not is_program:
+                doubt = doubt or _difference_by_size(whole, calls, inputs, batch_axes)
+            with torch.no_grad():
+                program = program.run_decompositions({})
+    except Unbounded:
+        raise
+    except Exception as error:
+        raise Unbounded(f"torch.export can't capture the model ({brief(error)[:160]})") from error
+    if len(program.graph_signature.user_outputs) < len(program.graph_signature.output_specs):
+        raise Unbounded(STATEFUL)
+    if is_program and batch_axes and _computes_with_sizes(adapter.module.graph):
+        raise Unbounded("the model's output depends on the size of its batch")
+    return program, doubt
+
+
+def _state_of(module: nn.Module) -> Snapshot:
+    hooks = [[*each._forward_pre_hooks.values(), *each._forward_hooks.values()] for each in module.modules()]
+    shared = [*nn.modules.module._global_forward_pre_hooks.values(), *nn.modules.module._global_forward_hooks.values()]
+    return Snapshot((module, hooks, shared), follows_code=True)
+
+
+def _real_calls(whole: _Whole, inputs: Tensors) -> list[tuple[bool, Call]]:
+    """Each with whether gradients were on. The first may fill a cache, but no later one may change anything."""
+    calls = [(False, _call(whole, inputs, False))]
+    state, changes = _state_of(whole.module), list[bool]()
+    generators = _generators(state)
+    with state.restoring(lambda: changes.append(True)):
+        calls.append((False, _call(whole, inputs, False)))
+    remembers = any(isinstance(each, Iterator) or calls[0][1].follows_from_inputs(each) for each in state.objects)
+    if changes or remembers or calls[-1][1].writes_state or _generators(state) != generators:
+        raise Unbounded(STATEFUL)
+    # A module that fails with gradients on gives no output there.
+    with suppress(Exception), state.restoring(lambda: None):
+        calls.append((True, _call(whole, inputs, True)))
+    return calls
+
+
+def _generators(state: Snapshot) -> bytes:
+    own = [
+        each for each in state.objects if isinstance(each, random.Random | np.random.RandomState | np.random.Generator)
+    ]
+    return pickle.dumps([own, random.getstate(), np.random.get_state()])  # noqa: NPY002
+
+
+def _call(module: nn.Module, inputs: Tensors, with_gradients: bool) -> Call:
+    given = {name: x.clone().requires_grad_(with_gradients and x.is_floating_point()) for name, x in inputs.items()}
+    with torch.set_grad_enabled(with_gradients):
+        return Call(module, given)
+
+
+def _difference(calls: list[tuple[bool, Call]], program: ExportedProgram, inputs: Tensors) -> str:
+    if doubt := next((call.doubt for _, call in calls if call.doubt), ""):
+        return doubt
+    module = program.module()
+    exported = {mode: _call(module, inputs, mode).results for mode in {mode for mode, _ in calls}}
+    for with_gradients, call in calls:
+        if call.results != exported[with_gradients]:
+            return "runs other operations" + " while gradients are on" * with_gradients
+    return ""
+
+
+def _difference_by_size(whole: _Whole, calls: list[tuple[bool, Call]], inputs: Tensors, axes: Mapping[str, int]) -> str:
+    """With a symbol for the batch size, export fails unless the code takes one course for all sizes from two."""
+    batch, path = Dim("batch", min=2), CodePath()
+    shapes = {name: {axes[name]: batch} if name in axes else None for name in inputs}
+    try:
+        with _state_of(whole.module).restoring(lambda: None), torch.no_grad():
+            program = torch.export.export(_Followed(whole, path), (inputs,), dynamic_shapes=(shapes,), strict=False)
+    except Exception:
+        return _READS_BATCH_SIZE
+    if _computes_with_sizes(program.graph) or _difference(calls, program, inputs):
+        return _READS_BATCH_SIZE
+    # Code that the export passed over could have read the size unseen.
+    return _READS_BATCH_SIZE if any(call.reads_sizes and not call.path <= path for _, call in calls[1:]) else ""
+
+
+class _Followed(nn.Module):
+    def __init__(self, whole: _Whole, path: CodePath) -> None:
+        super().__init__()
+        self.whole, self._follow = whole, lambda: following(path)
+
+    def forward(self, inputs: Tensors) -> Tensors:
+        with _symbolic_len(), self._follow():
+            outputs: Tensors = self.whole(inputs)
+        return outputs
+
+
+@contextmanager
+def _symbolic_len() -> Iterator[None]:
+    """Python's own len() must return an int, so `x.view(len(x), -1)` would fix the batch size."""
+    plain = builtins.len
+    builtins.len = lambda x: x.shape[0] if isinstance(x, torch.Tensor) and x.ndim else plain(x)
+    try:
+        yield
+    finally:
+        builtins.len = plain
+
+
+def _computes_with_sizes(graph: fx.Graph) -> bool:
+    """Whether a symbolic size is used for anything but the shape of a tensor."""
+
+    def is_symbol(value: object) -> bool:
+        return isinstance(value, fx.Node) and isinstance(
+            value.meta.get("val"), torch.SymInt | torch.SymFloat | torch.SymBool
+        )
+
+    for node in graph.nodes:
+        if (schema := getattr(node.target, "_schema", None)) and not schema.name.startswith(
+            ("aten::sym_", "aten::_assert")
+        ):
+            named = dict(zip((each.name for each in schema.arguments), node.args, strict=False)) | dict(node.kwargs)
+            if any(
+                map(is_symbol, _pytree.tree_leaves([x for name, x in named.items() if name not in _SHAPE_ARGUMENTS]))
+            ):
+                return True
+    return False
