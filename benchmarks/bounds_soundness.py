@@ -9,10 +9,11 @@ outputs of a default session. Prints each miss with its seed, and exits 1 if the
 
 import argparse
 import copy
+import itertools
 import sys
-import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from dataclasses import replace
 from functools import cache
 
@@ -43,7 +44,8 @@ TYPES = {"float32": 10, "float16": 4, "float64": 4, "int32": 0.6, "int64": 0.6, 
 OPSETS = range(7, 26)
 # What the optimiser looks for after each operator.
 FOLLOWERS = {
-    "Conv": "Add Mul BatchNormalization Relu Clip Sigmoid Tanh LeakyRelu HardSigmoid Conv MaxPool AveragePool Resize",
+    "Conv": "Add Mul BatchNormalization Relu Clip Sigmoid Tanh LeakyRelu HardSigmoid Conv MaxPool AveragePool GlobalAveragePool",
+    "MaxPool": "Conv Relu GlobalMaxPool Transpose",
     "Pad": "Conv MaxPool AveragePool",
     "Transpose": "MatMul Gemm Transpose Conv ReduceSum ReduceMax Softmax Concat Pad Slice Reshape ArgMax Resize Tile",
     "MatMul": "Add Mul Div BatchNormalization Transpose",
@@ -60,6 +62,9 @@ _MOST_LAYERS, _MOST_ELEMENTS, _LINES, _WORK = 6, 160, 12, 2e6
 
 
 def spelt_out_norm(draft: Draft, x: Value) -> Value:
+    if not x.rank:
+        raise Invalid("a scalar has no axis, and onnxruntime crashes on it")
+    x = draft.add("Add", x, draft.input(x.shape)) if draft.pick("skip", (False, True)) else x
     axes = draft.pick("axes", ([-1], [-1], [0], list(range(x.rank))))
     is_centred = draft.pick("centred", (True, True, False))
     centred = draft.add("Sub", x, draft.add("ReduceMean", x, axes=axes)) if is_centred else x
@@ -101,6 +106,23 @@ def with_extremes(draft: Draft, x: Value) -> Value:
     return draft.add(draft.pick("op", ("Add", "Mul", "Div", "Max", "Min")), x, draft.constant(extremes))
 
 
+def wide_convolution(draft: Draft, x: Value) -> Value:
+    """With channels enough for the optimiser's blocked layout, and perhaps a skip connection."""
+    channels, size = x.shape[1], draft.pick("kernel", (1, 3))
+    group = draft.pick("group", (1, 1, channels, max(channels // 16, 1)))
+    outputs = channels if group > 1 else draft.pick("filters", (channels, channels, 5, 16, 32))
+    bias = draft.weight((outputs,)) if draft.pick("bias", (False, True)) else None
+    kernel = draft.weight((outputs, channels // group, size, size))
+    y = draft.add("Conv", x, kernel, B=bias, group=group, pads=[size // 2] * 4)
+    join = draft.pick("join", (None, None, "Add", "Add", "Mul", "Concat")) if y.shape == x.shape else None
+    return draft.add(join, y, x, axis=1 if join == "Concat" else None) if join else y
+
+
+def doubled(draft: Draft, x: Value) -> Value:
+    modes = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    return draft.add("Resize", x, scales=[1.0, 1.0, 2.0, draft.pick("by", (1.0, 2.0, 3.0))], **modes)
+
+
 PATTERNS = (spelt_out_norm, spelt_out_gelu, spelt_out_swish, times_reciprocal, through_another_type, with_extremes)
 
 
@@ -118,6 +140,8 @@ def draw(rng: np.random.Generator, dtype: str, opset: int) -> Specimen:
     while np.prod(shape) > _MOST_ELEMENTS:
         axis = rng.choice([axis for axis in range(len(shape)) if axis != 1 or len(shape) < 3])
         shape[axis] = -(-shape[axis] // 2)
+    if is_convolutional := rng.random() < 0.1 and "float" in dtype:
+        shape = [int(rng.choice(sizes)) for sizes in ((1, 2), (1, 3, 4, 16, 16, 32), (1, 2, 3), (2, 3))]
     draft.results.append(draft.input(tuple(shape)))
     op = ""
     for _ in range(rng.integers(1, _MOST_LAYERS + 1)):
@@ -126,8 +150,13 @@ def draw(rng: np.random.Generator, dtype: str, opset: int) -> Specimen:
         likely = [each for each in FOLLOWERS.get(op, " ".join(FOLLOWERS)).split() if each in options]
         op = draft.pick("op", likely if likely and rng.random() < (0.7 if op in FOLLOWERS else 0.3) else options)
         try:
-            is_pattern = rng.random() < 0.12 and "float" in dtype
-            draft.results.append(draft.pick("", PATTERNS)(draft, x) if is_pattern else LAYERS[op].build(draft, op, x))
+            if is_convolutional and x.rank == 4 and rng.random() < 0.5:
+                op, result = "Conv", draft.pick("", (*[wide_convolution] * 5, doubled))(draft, x)
+            elif "float" in dtype and rng.random() < 0.12:
+                result = draft.pick("", PATTERNS)(draft, x)
+            else:
+                result = LAYERS[op].build(draft, op, x)
+            draft.results.append(result)
         # The generator is written for opset 11 and later, so older ones may lack an operator or an attribute.
         except (Invalid, onnx.defs.SchemaError, AssertionError, TypeError, ValueError):
             del draft.nodes[kept:]
@@ -274,22 +303,15 @@ def misses(seed: int, counts: Counter) -> Iterator[str]:
     )
 
 
-def run(seeds: Iterable[int], counts: Counter, misses: Check = misses) -> Iterator[str]:
+def run(seeds: Iterable[int], misses: Check = misses) -> tuple[list[str], Counter]:
+    found, counts = [], Counter()
     for seed in seeds:
         with np.errstate(all="ignore"):
             try:
-                yield from list(misses(seed, counts))
-            except (
-                Unbounded,
-                ValueError,
-                TypeError,
-                ArithmeticError,
-                LookupError,
-                AttributeError,
-                AssertionError,
-            ) as error:
-                # A proof would be left open.
-                counts[f"graphs that could not be read ({type(error).__name__})"] += 1
+                found += misses(seed, counts)
+            except (Unbounded, ValueError, TypeError, ArithmeticError, LookupError, AttributeError, AssertionError):
+                counts["graphs that could not be read"] += 1  # as in a proof, which is then left open
+    return found, counts
 
 
 def main(description: str = __doc__, graphs: int = 50_000, misses: Check = misses) -> int:
@@ -297,11 +319,19 @@ def main(description: str = __doc__, graphs: int = 50_000, misses: Check = misse
     parser.add_argument("--graphs", type=int, default=graphs)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     arguments, counts = parser.parse_args(), Counter(misses=0)
-    for first in range(arguments.first, arguments.first + arguments.graphs, 1000):
-        for miss in run(range(first, min(first + 1000, arguments.first + arguments.graphs)), counts, misses):
-            counts["misses"] += 1
+    seeds, pool = itertools.count(arguments.first), ProcessPoolExecutor(1)
+    while counts["graphs"] < arguments.graphs:
+        seed = next(seeds)
+        try:
+            found, more = pool.submit(run, [seed], misses).result()
+        except BrokenProcessPool:
+            print(f"seed {seed} ended the runtime's process", flush=True)
+            found, more, pool = [], Counter({"crashes, not counted as graphs": 1}), ProcessPoolExecutor(1)
+        counts.update(more, misses=len(found))
+        for miss in found:
             print(miss, flush=True)
-        print(f"{counts['graphs']:,} graphs, {time.process_time():.0f} CPU seconds", file=sys.stderr, flush=True)
+        if seed % 1000 == 999:
+            print(f"{counts['graphs']:,} graphs", file=sys.stderr, flush=True)
     for name, count in sorted(counts.items()):
         print(f"{name}: {count:,}")
     return int(counts["misses"] > 0)

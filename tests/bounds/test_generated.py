@@ -1,20 +1,18 @@
 """A seeded few of the graphs of benchmarks/bounds_soundness.py and bounds_soundness_torch.py."""
 
-from collections import Counter
-
 from benchmarks import bounds_soundness, bounds_soundness_torch
 
 ONCE_MISSED = [52, 574, 719, 757, 1474, 1773, 13865, 14543, 15046]
 
 
 def test_no_value_of_onnxruntime_misses_its_bound():
-    counts = Counter()
-    assert list(bounds_soundness.run([*range(200), *ONCE_MISSED], counts)) == []
+    misses, counts = bounds_soundness.run([*range(200), *ONCE_MISSED])
+    assert misses == []
     assert counts["graphs bounded"] > 160
     assert counts["values checked"] > 1_000_000
 
 
 def test_no_value_of_pytorch_misses_its_bound():
-    counts = Counter()
-    assert list(bounds_soundness.run([56], counts, bounds_soundness_torch.misses)) == []
+    misses, counts = bounds_soundness.run([56], bounds_soundness_torch.misses)
+    assert misses == []
     assert counts["operators bounded"] > 30

@@ -163,11 +163,10 @@ def test_the_command_says_that_only_the_export_keeps_the_limit(tmp_path, capsys)
 
 
 @pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="needs PyTorch 2.9")
-@pytest.mark.parametrize(("owner", "is_tight"), [(torch.backends.cuda.matmul, True), (torch.backends, False)])
-def test_tf32_widens_the_bounds_only_where_it_may_reach_the_cpu(request, owner, is_tight):
-    # torch.export writes the inherited setting into the back ends.
-    for each in (owner, torch.backends.mkldnn, torch.backends.cudnn):
-        request.addfinalizer(functools.partial(setattr, each, "fp32_precision", each.fp32_precision))
+@pytest.mark.parametrize(("backend", "is_tight"), [("cuda", True), ("mkldnn", False)])
+def test_tf32_widens_the_bounds_only_where_it_may_reach_the_cpu(request, backend, is_tight):
+    owner = getattr(torch.backends, backend).matmul
+    request.addfinalizer(functools.partial(setattr, owner, "fp32_precision", owner.fp32_precision))
     owner.fp32_precision = "tf32"
     module = nn.Linear(2, 1, bias=False)
     nn.init.constant_(module.weight, 50)

@@ -10,6 +10,8 @@ import numpy as np
 
 from neurofuzz.bounds.nodes.base import Constant, Node, Source, ancestry
 from neurofuzz.bounds.nodes.moves import Join, Take
+from neurofuzz.bounds.nodes.pairs import Multiply
+from neurofuzz.bounds.nodes.sums import Add
 
 _PER_ELEMENT = ("offset", "factor", "at", "left")
 # The layout, allowances for fusions, and caches.
@@ -45,6 +47,8 @@ def _computed(node: Node, operands: list[np.ndarray]) -> np.ndarray:
             shared.update(np.ascontiguousarray(each).data)
         shared.update(repr((name, each.shape if isinstance(each, np.ndarray) else each)).encode())
     blocks = np.full(node.blocks, int.from_bytes(shared.digest()[:8]), np.uint64)
+    if isinstance(node, Add | Multiply):
+        operands = [np.minimum(*operands), np.maximum(*operands)]
     for operand in operands:
         parts = operand.reshape(node.blocks, -1)
         blocks = _mixed(blocks + (parts * _odd_numbers(parts.shape[1])).sum(1))

@@ -61,10 +61,10 @@ def _onnx_graphs(model: Model, exposed: Sequence[str], is_quick: bool) -> Iterat
 
     if type(model) is not OnnxModel:
         raise Unbounded("a model in a worker process has no graph here to bound")
-    proto, most = model.proto(), _QUICK_ELEMENTS if is_quick else np.inf
-    if is_quick and proto.ByteSize() > _QUICK_BYTES:
+    if is_quick and model.files.size > _QUICK_BYTES:
         raise Unbounded(TOO_LARGE)
-    yield OnnxGraph(proto, most, TOO_LARGE)
+    proto = model.proto()
+    yield OnnxGraph(proto, _QUICK_ELEMENTS if is_quick else np.inf, TOO_LARGE)
     # The optimiser pads channels to whole blocks, so the size of its graph says little.
     yield OnnxGraph(onnx_runtime.optimised(proto))
     # An inner value that the target reads may prevent a rewrite that the user's own session makes.

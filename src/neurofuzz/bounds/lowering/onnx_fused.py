@@ -41,8 +41,6 @@ def _matmul(given: Attributes, a: Value, b: Value) -> Tensor:
             x = x.moved(np.moveaxis, 0, -2) if isinstance(x, Tensor) else np.moveaxis(x, 0, -2)
         return reductions.transposed(x) if given.get(f"trans{side}") and x.ndim > 1 else x
 
-    if given.get("transA") and b.ndim == 1:
-        raise Unbounded("onnxruntime drops a Transpose before a MatMul with a vector")
     return reductions.matmul(arranged(a, "A"), arranged(b, "B"), given.get("alpha", 1.0))
 
 

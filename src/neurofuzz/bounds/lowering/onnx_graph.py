@@ -37,7 +37,7 @@ Lowered = Value | Unbounded
 
 
 class OnnxGraph:
-    """Past `most_elements`, over all its calls, it gives up with this `excuse`."""
+    """Past `most_elements`, over all its calls on a single test, it gives up with this `excuse`."""
 
     doubt = ""
 
@@ -45,7 +45,7 @@ class OnnxGraph:
         self._elements_left, self._excuse = most_elements, excuse
         self.proto = onnx.inliner.inline_local_functions(proto) if proto.functions else proto
         self.opset = max((each.version for each in self.proto.opset_import if each.domain in _STANDARD), default=1)
-        self._batch_size, self._tried = BatchSize(), set[str]()
+        self._batch_size, self._tried, self._single = BatchSize(), set[str](), list[tuple[int, ...]]()
         graph = self.proto.graph
         if self.opset < _OLDEST_OPSET or graph.sparse_initializer:
             raise Unbounded(f"the model has sparse weights, or an opset before {_OLDEST_OPSET}")
@@ -65,6 +65,9 @@ class OnnxGraph:
     def values(self, inputs: Mapping[str, Value]) -> dict[str, Lowered]:
         """The inner ones too."""
         values: dict[str, Lowered] = {**self._weights, **inputs}
+        shapes = [each.shape for each in inputs.values()]
+        self._single = self._single or shapes
+        self._elements_left = self._elements_left if shapes == self._single else np.inf
         for node in self._nodes:
             try:
                 results = self._lower(node, [values[name] if name else None for name in node.input])

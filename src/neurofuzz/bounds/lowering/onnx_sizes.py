@@ -9,7 +9,7 @@ from neurofuzz.bounds.lowering.tensor import Tensor, Value
 from neurofuzz.bounds.precision import Unbounded
 
 READS_BATCH_SIZE = "the model's output depends on the size of its batch"
-_SHAPE_OPERANDS = {("Reshape", 1), ("Expand", 1), ("Tile", 1), ("ConstantOfShape", 0), ("Resize", 3)}
+_SHAPE_OPERANDS = {("Reshape", 1), ("Expand", 1), ("Tile", 1), ("ConstantOfShape", 0), ("Resize", 3), ("Shape", 0)}
 
 
 class BatchSize:
@@ -18,6 +18,7 @@ class BatchSize:
     def __init__(self) -> None:
         self._first: dict[str, np.ndarray] = {}
         self._changed: set[str] = set()
+        self._grown: set[str] = set()  # in shape
         self._computed: set[str] = set()  # such as `size == 7`, which need not have changed
 
     def decides(self, name: str) -> bool:
@@ -33,10 +34,13 @@ class BatchSize:
         for name, result in zip(node.output, results, strict=False):
             if isinstance(result, Tensor):
                 # Indices that grow with the batch, as in `y[:, 0] = x`, are checked by comparing the rows.
-                if any(copied is None or at in copied or each not in self._changed for at, each in read.items()):
+                growing = self._changed | self._grown
+                if any(copied is None or at in copied or each not in growing for at, each in read.items()):
                     raise Unbounded(READS_BATCH_SIZE)
                 continue
-            if _differ(self._first.setdefault(name, result), result):
+            if self._first.setdefault(name, result).shape != result.shape:
+                self._grown.add(name)
+            if _differ(self._first[name], result):
                 self._changed.add(name)
             if any(copied is None or at not in copied or each in self._computed for at, each in read.items()):
                 self._computed.add(name)

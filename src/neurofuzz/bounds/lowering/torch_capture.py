@@ -1,6 +1,7 @@
 """Exports a PyTorch model, and finds out whether the export is what runs when the model is called."""
 
 import builtins
+import copy
 import pickle
 import random
 from collections.abc import Iterator, Mapping
@@ -38,15 +39,17 @@ class _Whole(nn.Module):
 
 def capture(adapter: Any, inputs: Tensors, batch_axes: Mapping[str, int]) -> tuple[ExportedProgram, str]:
     """The graph for inputs of these shapes; and why the model may do otherwise, at any length of `batch_axes`."""
-    whole, is_program = _Whole(adapter), adapter.kind == "PyTorch program"
+    is_program = adapter.kind == "PyTorch program"
     try:
+        # A loaded program's constants are views, which can't be exported again until they are copied.
+        whole = _Whole(copy.deepcopy(adapter) if is_program else adapter)
         with quietly(), _state_of(adapter.module).restoring(lambda: None):
-            calls = _real_calls(whole, inputs)
+            # A saved program is its own graph.
+            calls = [] if is_program else _real_calls(whole, inputs)
             with _state_of(adapter.module).restoring(lambda: None), torch.no_grad():
                 program = torch.export.export(whole, (inputs,), strict=False)
-            # A saved program is its own graph.
-            doubt = "" if is_program else _difference(calls, program, inputs)
-            if batch_axes and not is_program:
+            doubt = _difference(calls, program, inputs) if calls else ""
+            if batch_axes and calls:
                 doubt = doubt or _difference_by_size(whole, calls, inputs, batch_axes)
             with torch.no_grad():
                 program = program.run_decompositions({})

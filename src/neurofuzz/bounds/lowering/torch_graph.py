@@ -76,8 +76,10 @@ def _lower(node: fx.Node, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if not isinstance(function, torch._ops.OpOverload) or function.namespace != "aten":
         raise Unbounded(f"there is no sound rule for {getattr(function, '__name__', function)}")
     name = function.overloadpacket.__name__
-    if torch.Tag.nondeterministic_seeded in function.tags or "empty" in name:
+    if torch.Tag.nondeterministic_seeded in function.tags:
         raise Unbounded("the model is random")
+    if "empty" in name:
+        raise Unbounded(f"there is no sound rule for {name}")
     if name in _CHECKS:
         return None
     if name in SHAPED and isinstance(args[0], Tensor):

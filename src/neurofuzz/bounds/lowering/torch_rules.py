@@ -25,7 +25,7 @@ MOVES = dict.fromkeys(
     ),
     1,
 ) | dict.fromkeys(("copy", "slice_scatter", "select_scatter"), 2)
-SHAPED = ("zeros_like", "ones_like", "full_like", "new_zeros", "new_ones", "new_full")
+SHAPED = ("zeros_like", "ones_like", "full_like", "new_zeros", "new_ones", "new_full", "fill")
 
 
 def _refuse(what: str) -> Unbounded:
