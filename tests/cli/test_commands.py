@@ -52,7 +52,7 @@ def test_show(retina_run, capsys):
     ("old", "new", "code", "words"),
     [
         ("", "", 1, "still violate"),
-        ("<= ", "<= 1000 * ", 0, "None of the"),
+        ("<= ", "<= 1000 * ", 3, "was rewritten"),
         ("range = [0, 1]", "range = [0.4, 0.6]", 3, "outside this target's inputs"),
     ],
 )

@@ -172,6 +172,7 @@ def running(statement):
         ("run.sqlite", running("UPDATE records SET kind = 'odd'")),
         ("run.sqlite", running("UPDATE summary SET json = '{'")),
         ("manifest.json", cut_short),
+        ("manifest.json", lambda file: file.write_text(file.read_text().replace('"seeds": {}', '"s": {}'))),
         ("manifest.json", lambda file: file.write_text(file.read_text().replace('"shape"', '"shap"'))),
     ],
 )

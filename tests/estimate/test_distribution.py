@@ -38,6 +38,14 @@ def test_boxes_are_drawn_by_volume():
     np.testing.assert_allclose(shares(np.floor(x[:, 0])), [0.25] * 4, atol=0.015)
 
 
+def test_an_overlap_of_boxes_counts_once():
+    boxes = [{"low": [0], "high": [3]}, {"low": [1], "high": [4]}, {"low": [2], "high": [3]}]
+    x = drawn(space_of(x={"shape": [1], "boxes": boxes})).x
+    np.testing.assert_allclose(shares(np.floor(x[:, 0])), [0.25] * 4, atol=0.015)
+    with pytest.raises(nf.InputError, match="overlap too much"):
+        drawn(space_of(x={"shape": [1], "boxes": boxes * 100}))
+
+
 def test_seeds_get_gaussian_noise_and_patients_their_ranges(picture):
     target = space_of(image=picture, patient={"shape": [1], "range": [10, 20]})
     batch = drawn(target, 4000, distribution="natural", strength=0.0, noise=0.03)

@@ -13,6 +13,7 @@ from neurofuzz.space.space import Space
 from neurofuzz.target.sections import Section
 
 USUAL_NOISE, MOST_NATURAL_NOISE = 0.02, 0.05
+_MOST_OVERLAP, _OVERLAP_SAMPLES, _COMPARED_AT_ONCE = 0.98, 1000, 2**20
 _GEOMETRY_AND_LIGHT = len(natural.STRENGTHS) - 1  # all but the noise, which is drawn here
 
 
@@ -78,7 +79,7 @@ class Distribution:
             elif each.only_seeds:
                 words = "any of its rows alike"
             elif each.boxes is not None:
-                words = "uniform in one of its boxes, chosen by volume"
+                words = "uniform over the union of its boxes"
             else:
                 words = f"uniform within {each.within:g} of a seed" if each.within else "uniform over its range"
             parts.append(f"{each.name} is {words}")
@@ -100,6 +101,10 @@ class Distribution:
             raise InputError("--distribution: the target allows only natural transformations. Choose natural.")
         if space.natural_only and self.options.noise > MOST_NATURAL_NOISE:
             raise InputError(f"--noise: the target allows only natural noise. Give {MOST_NATURAL_NOISE} or less.")
+        for each in (each for each in space.searched if each.boxes is not None and not each.only_seeds):
+            points = np.random.default_rng(0).random((_OVERLAP_SAMPLES, 1 + each.size), np.float32)
+            if _in_chosen_box(each, points)[1].mean() > _MOST_OVERLAP:
+                raise InputError(f"inputs.{each.name}.boxes: they overlap too much to draw from evenly. Merge them.")
 
     def _varied(self, each: Input, rows: np.ndarray, points: np.ndarray) -> np.ndarray:
         if each.is_picture and self.options.strength:
@@ -118,12 +123,40 @@ class Distribution:
         if each.only_seeds and each.seeds is not None:
             return np.asarray(each.seeds[_index(choice[:, 0], len(each.seeds))])
         if each.boxes is not None:
-            chosen = np.searchsorted(np.cumsum(_shares_of_volume(each))[:-1], choice[:, 0], "right")
-            low, high = each.boxes[chosen, 0], each.boxes[chosen, 1]
-        if not (each.levels or each.is_whole):
-            return np.asarray(low + place * (high - low))
-        step = np.where(each.span > 0, each.span / (each.levels - 1), 1) if each.levels else 1.0
-        return np.asarray(low + step * _index(place, np.rint((high - low) / step) + 1))
+            return _in_union(each, np.hstack([choice, place]))
+        return _between(each, low, high, place)
+
+
+def _between(each: Input, low: np.ndarray, high: np.ndarray, place: np.ndarray) -> np.ndarray:
+    if not (each.levels or each.is_whole):
+        return np.asarray(low + place * (high - low))
+    step = np.where(each.span > 0, each.span / (each.levels - 1), 1) if each.levels else 1.0
+    return np.asarray(low + step * _index(place, np.rint((high - low) / step) + 1))
+
+
+def _in_union(each: Input, points: np.ndarray) -> np.ndarray:
+    """A row that an earlier box also holds is drawn again, so that an overlap counts once.
+
+    The new draws are seeded by the point, since a chain needs each point to give the same row every time.
+    """
+    rows, is_repeat = _in_chosen_box(each, points)
+    sources = {row: np.random.default_rng(points[row].view(np.uint32)) for row in np.flatnonzero(is_repeat)}
+    while len(again := np.flatnonzero(is_repeat)):
+        fresh = np.stack([sources[row].random(points.shape[1], np.float32) for row in again])
+        rows[again], is_repeat[again] = _in_chosen_box(each, fresh)
+    return rows
+
+
+def _in_chosen_box(each: Input, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows, and which of them lie in an earlier box too. A point's first coordinate chooses its box."""
+    assert each.boxes is not None
+    low, high = each.boxes[:, 0], each.boxes[:, 1]
+    chosen = np.searchsorted(np.cumsum(_shares_of_volume(each))[:-1], points[:, 0], "right")
+    rows, is_repeat = _between(each, low[chosen], high[chosen], points[:, 1:]), np.zeros(len(points), bool)
+    for part in np.array_split(np.arange(len(rows)), 1 + len(rows) * low.size // _COMPARED_AT_ONCE):
+        is_inside = ((rows[part, None] >= low) & (rows[part, None] <= high)).all(2)
+        is_repeat[part] = (is_inside & (np.arange(len(low)) < chosen[part, None])).any(1)
+    return rows, is_repeat
 
 
 def _index(share: np.ndarray, count: np.ndarray | int) -> np.ndarray:

@@ -85,6 +85,8 @@ class RunDirectory:
                     f"{self.path} holds a `neurofuzz {written['job']}` run, with no target. Name a search."
                 )
             manifest = Manifest.model_validate(written)
+            if missing := {"model", "seeds"} - manifest.hashes.keys():
+                raise KeyError(f"hashes.{min(missing)}")
         with located(self.path / MANIFEST):
             _ = manifest.spec
         return manifest

@@ -101,6 +101,7 @@ class Evidence:
             forms = [Minimised.from_arrays(database.arrays(MINIMISED, key)) for key in sorted(database.keys(MINIMISED))]
             self._require_consistent()
         self.minimised = {(form.test, form.limit): form for form in forms}
+        self.baseline = self.directory.baseline(self.manifest)
 
     def _require_consistent(self) -> None:
         """Catches rows that are missing, and a database that belongs to another run."""
@@ -123,10 +124,6 @@ class Evidence:
     def findings(self) -> list[Finding]:
         """Confirmed violations, worst first."""
         return sorted((each for each in self.records if each.kind is Kind.FINDING), key=lambda f: -f.severity)
-
-    @cached_property
-    def baseline(self) -> Baseline | None:
-        return self.directory.baseline(self.manifest)
 
     @cached_property
     def inputs(self) -> dict[str, Input]:

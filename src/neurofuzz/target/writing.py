@@ -120,7 +120,7 @@ def write_remedy(
     `exposed` are inner values that signals read. `seen_from` is the folder that the files will be moved to.
     """
     out.mkdir(parents=True, exist_ok=True)
-    keys = keys_for(target, seen_from or out) | {"name": f"{target.name}-{adjective}"}
+    keys: dict[str, Any] = keys_for(target, seen_from or out) | {"name": f"{target.name}-{adjective}"}
     if exposed:
         keys["model"]["outputs"] = list(exposed)
     with files.replacing(out / MODEL) as file:

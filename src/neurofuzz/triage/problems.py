@@ -121,7 +121,7 @@ def _families(evidence: Evidence) -> list[_Family]:
         for undefined, broken in ((True, by_nan), (False, over & is_free[:, None]), (False, over & ~is_free[:, None])):
             rows = np.flatnonzero(broken.any(1))
             # All NaNs are as bad, so the most plausible input leads.
-            rank = [findings[row].origin for row in rows] if undefined else -highest[rows]
+            rank = np.array([findings[row].origin for row in rows]) if undefined else -highest[rows]
             rows = rows[np.lexsort((-broken[rows].sum(1), rank))]
             if len(rows):
                 members = [findings[row] for row in rows]
