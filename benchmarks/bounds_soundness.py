@@ -44,7 +44,8 @@ TYPES = {"float32": 10, "float16": 4, "float64": 4, "int32": 0.6, "int64": 0.6, 
 OPSETS = range(7, 26)
 # What the optimiser looks for after each operator.
 FOLLOWERS = {
-    "Conv": "Add Mul BatchNormalization Relu Clip Sigmoid Tanh LeakyRelu HardSigmoid Conv MaxPool AveragePool GlobalAveragePool",
+    "Conv": "Add Mul BatchNormalization Relu Clip Sigmoid Tanh LeakyRelu HardSigmoid "
+    "Conv MaxPool AveragePool GlobalAveragePool",
     "MaxPool": "Conv Relu GlobalMaxPool Transpose",
     "Pad": "Conv MaxPool AveragePool",
     "Transpose": "MatMul Gemm Transpose Conv ReduceSum ReduceMax Softmax Concat Pad Slice Reshape ArgMax Resize Tile",

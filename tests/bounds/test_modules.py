@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import logging
 import time
 
 import pytest
@@ -57,6 +58,11 @@ def counting_in_a_global(_, y):
     return y if CALLS["count"] > 10**9 else capped(y)
 
 
+def counting_on_a_tensor(self, y):
+    self.spot.count = getattr(self.spot, "count", 0) + 1
+    return y if self.spot.count > 10**9 else capped(y)
+
+
 def counting_with_an_iterator(self, y):
     self.ticks = self.ticks or itertools.count()
     return y if next(self.ticks) > 10**9 else capped(y)
@@ -91,12 +97,14 @@ UNSAFE = {
         lambda _, y: y if not torch.compiler.is_compiling() and len(y) > 64 else capped(y),
         "another batch size",
     ),
+    "size as a sum": (lambda _, y: y.clamp(max=150 + 800.0 * (torch.ones_like(y).sum(0) > 63)), "size of its batch"),
     "first row": (lambda _, y: torch.cat([capped(y[:1]), y[1:]]), "batch"),
     "later rows": (beyond_the_hundredth_row, "batch"),
     "failing check": (unless_a_check_fails, "catches exceptions"),
     "value": (unless_the_value_is_read, "reads a tensor's values"),
     "clock": (lambda _, y: y if time.time() > 1e11 else capped(y), "calls time()"),
     "global": (counting_in_a_global, "its own state"),
+    "on a tensor": (counting_on_a_tensor, "sets 'count'"),
     "iterator": (counting_with_an_iterator, "its own state"),
     "first input": (remembering_the_first_input, "its own state"),
     "buffer": (remembering_in_place, "its own state"),
@@ -119,6 +127,7 @@ def test_a_hook_counts():
 
 
 def ordinary(self, y):
+    logging.getLogger(__name__).debug("called")
     if self.ticks is None:
         self.ticks = torch.ones(2)
     try:

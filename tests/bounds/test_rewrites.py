@@ -128,6 +128,20 @@ def test_a_kernel_may_turn_an_infinity_into_a_number(op):
     assert_contained(*lowered(g, result), random_boxes(rng, 4, -1, 1), rng)
 
 
+@pytest.mark.parametrize(
+    ("build", "dtype", "low", "high"),
+    [
+        (lambda g: g("Mul", "x", g("Abs", "x")), np.float16, 200, 400),
+        (lambda g: g("Gemm", "x", np.ones((4, 2)), alpha=1e-20), np.float32, 1e38, 3e38),
+        (lambda g: g("Div", "x", g("Sqrt", g("Mul", "x", "x"))), np.float64, 1e152, 1e154),
+        (lambda g: g("Reciprocal", g("Sqrt", g("Mul", "x", 1e8))), np.float64, 1e298, 1e300),
+    ],
+)
+def test_huge_values_stay_inside(build, dtype, low, high):
+    g, rng = Builder([1, 4], dtype), np.random.default_rng(0)
+    assert_contained(*lowered(g, build(g)), random_boxes(rng, 4, low, high, dtype), rng)
+
+
 @pytest.mark.parametrize("op", ["Selu", "HardSigmoid", "HardSwish"])
 def test_constants_in_double_precision_are_single_ones(op):
     g, rng = Builder([1, 8], np.float64, opset=18), np.random.default_rng(0)

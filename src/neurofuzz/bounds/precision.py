@@ -13,6 +13,9 @@ class Unbounded(Exception):
     """There is no sound rule for something. The message completes "It has no bound, because ..."."""
 
 
+READS_BATCH_SIZE = "the model's output depends on the size of its batch"
+
+
 @dataclass(frozen=True)
 class Precision:
     dtype: np.dtype

@@ -11,10 +11,10 @@ from onnx import helper, numpy_helper
 from neurofuzz.bounds.lowering import arithmetic, onnx_runtime
 from neurofuzz.bounds.lowering.onnx_fused import FUSED
 from neurofuzz.bounds.lowering.onnx_rules import RULES, Attributes, Rule
-from neurofuzz.bounds.lowering.onnx_sizes import READS_BATCH_SIZE, BatchSize
+from neurofuzz.bounds.lowering.onnx_sizes import BatchSize
 from neurofuzz.bounds.lowering.tensor import Tensor, Value, constant, rearranged
 from neurofuzz.bounds.nodes.base import Interval, Source, ancestry
-from neurofuzz.bounds.precision import Unbounded
+from neurofuzz.bounds.precision import READS_BATCH_SIZE, Unbounded
 from neurofuzz.bounds.sweep import Sweep
 
 # Operators that only copy elements, and the positions of the inputs that they copy from; None is all.

@@ -6,9 +6,8 @@ import numpy as np
 import onnx
 
 from neurofuzz.bounds.lowering.tensor import Tensor, Value
-from neurofuzz.bounds.precision import Unbounded
+from neurofuzz.bounds.precision import READS_BATCH_SIZE, Unbounded
 
-READS_BATCH_SIZE = "the model's output depends on the size of its batch"
 _SHAPE_OPERANDS = {("Reshape", 1), ("Expand", 1), ("Tile", 1), ("ConstantOfShape", 0), ("Resize", 3), ("Shape", 0)}
 
 

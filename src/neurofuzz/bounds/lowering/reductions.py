@@ -69,23 +69,25 @@ def softmax(x: Tensor, axes: Axes, in_logs: bool = False) -> Tensor:
 
 
 def matmul(a: Value, b: Value, scale: float = 1.0) -> Tensor:
+    if scale != 1:
+        # The sum may overflow before it is scaled.
+        return arithmetic.multiply(matmul(a, b), number(scale), roundings=2)
     if a.ndim == 1:
-        row = matmul(a.reshape(1, -1), b, scale)
+        row = matmul(a.reshape(1, -1), b)
         return row.moved(np.squeeze, -2 if b.ndim > 1 else -1)
     if b.ndim == 1:
-        return matmul(a, b.reshape(-1, 1), scale).moved(np.squeeze, -1)
+        return matmul(a, b.reshape(-1, 1)).moved(np.squeeze, -1)
     if isinstance(a, Tensor) and isinstance(b, np.ndarray) and b.ndim == 2:
         if not np.isfinite(b).all():
             raise Unbounded("a weight is NaN or infinite")
-        node = sums.Dense(a.flat, np.multiply(b, scale, dtype=np.float64), a.precision)
+        node = sums.Dense(a.flat, b, a.precision)
         return Tensor.of(node, (*a.shape[:-1], b.shape[1]), a.precision)
     if isinstance(a, np.ndarray) and a.ndim == 2:
-        flipped = matmul(transposed(b), a.T, scale)
+        flipped = matmul(transposed(b), a.T)
         return flipped.moved(np.swapaxes, -1, -2)
     left, right = a.reshape(*a.shape, 1), b.reshape(*b.shape[:-2], 1, *b.shape[-2:])
     require_room(np.broadcast_shapes(left.shape, right.shape))
-    product = total(arithmetic.multiply(left, right), [-2])
-    return product if scale == 1 else arithmetic.multiply(product, number(scale))
+    return total(arithmetic.multiply(left, right), [-2])
 
 
 def transposed(value: Value) -> Value:

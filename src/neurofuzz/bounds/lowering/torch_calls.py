@@ -6,6 +6,7 @@ torch.export runs the code on stand-ins for tensors, with flags set, so the code
 import dis
 import gc
 import hashlib
+import itertools
 import sys
 import sysconfig
 from collections.abc import Callable, Iterator, Mapping
@@ -27,33 +28,15 @@ from neurofuzz.bounds.lowering.torch_rules import MOVES, RULES
 Tensors = dict[str, torch.Tensor]
 CodePath = set[tuple[CodeType, int]]
 
-_READ_VALUES = (
-    "numpy",
-    "tolist",
-    "data_ptr",
-    "untyped_storage",
-    "storage",
-    "__array__",
-    "__dlpack__",
-    "__reduce_ex__",
-    "__repr__",
-    "__format__",
-)
-_READ_SIZES = ("__get__", "size", "numel", "nelement", "stride", "__len__", "__iter__", "unbind", "split", "chunk")
-_PURE_PACKAGES = (
-    "torch",
-    "numpy",
-    "math",
-    "builtins",
-    "collections",
-    "itertools",
-    "re",
-    "operator",
-    "functools",
-    "abc",
-    "warnings",
-)
-_IMPURE_NAMES = ("input", "id", "hash", "fromfile", "from_file", "seed", "is_inference", "is_inference_mode_enabled")
+_READ_VALUES = {"numpy", "tolist", "data_ptr", "untyped_storage", "storage", "__array__", "__dlpack__"}
+_READ_VALUES |= {"__reduce_ex__", "__repr__", "__format__"}
+_READ_SIZES = {"__get__", "size", "numel", "nelement", "stride", "__len__", "__iter__", "unbind", "split", "chunk"}
+# Compiled functions of these packages give the same result in every call, except those named below.
+_PURE_PACKAGES = {"torch", "numpy", "math", "builtins", "collections", "itertools", "operator", "functools", "abc"}
+_PURE_PACKAGES |= {"re", "warnings"}
+_IMPURE_NAMES = {"input", "id", "hash", "setattr", "fromfile", "from_file", "seed", "_has_torch_function"}
+_IMPURE_NAMES |= {"is_inference", "is_inference_mode_enabled"}
+_BUILDERS = ("__init__", "__post_init__", "__new__")
 _OWN_FOLDERS = tuple(
     str(Path(package.__file__).parent / "_")[:-1] for package in (torch, neurofuzz) if package.__file__
 )
@@ -64,6 +47,7 @@ class Call:
 
     def __init__(self, function: Callable[[Tensors], Tensors], inputs: Mapping[str, torch.Tensor]) -> None:
         self.path: CodePath = set()
+        self.globals: dict[CodeType, list[object]] = {}  # those that each function names
         self._impure_call = ""
         given = {name: tensor.clone() for name, tensor in inputs.items()}
         self._operations = _Operations(given)
@@ -93,7 +77,19 @@ class Call:
             return f"catches exceptions, which {operations.may_raise} may raise on some inputs"
         return ""
 
+    @property
+    def assigned(self) -> str:
+        """An attribute or a global that it set, other than on a new object or on autograd's `ctx`."""
+        for code in {code for code, _ in self.path if code.co_name not in _BUILDERS}:
+            for owner, step in itertools.pairwise(dis.get_instructions(code)):
+                is_store = step.opname in ("STORE_ATTR", "STORE_GLOBAL") and "ctx" not in owner.argrepr
+                if is_store and (code, step.offset) in self.path:
+                    return str(step.argval)
+        return ""
+
     def _note_call(self, frame: FrameType, event: str, function: Any) -> None:
+        if event == "call" and _is_users(frame.f_code.co_filename):
+            self.globals[frame.f_code] = [frame.f_globals.get(name) for name in frame.f_code.co_names]
         if event != "c_call":
             return
         owner = function.__self__
@@ -103,6 +99,8 @@ class Call:
             return
         caller: FrameType | None = frame
         while caller and _is_standard(caller.f_code.co_filename):
+            if caller.f_globals.get("__name__") == "logging":
+                return
             caller = caller.f_back
         if caller and _is_users(caller.f_code.co_filename):
             self._impure_call = self._impure_call or f"{function.__qualname__}()"
@@ -222,7 +220,7 @@ class _Reads(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(func, "__name__", "")
-        if name in (*_READ_VALUES, *_READ_SIZES) and args and self._operations.varies(args[0]):
+        if name in _READ_VALUES | _READ_SIZES and args and self._operations.varies(args[0]):
             self.of_values |= name in _READ_VALUES
             self.of_sizes |= name != "__get__" or func.__self__.__name__ in ("shape", "nbytes")
         return func(*args, **(kwargs or {}))

@@ -15,13 +15,13 @@ from torch.export import Dim, ExportedProgram
 from torch.utils import _pytree
 
 from neurofuzz.bounds.lowering.torch_calls import Call, CodePath, Tensors, following
-from neurofuzz.bounds.precision import Unbounded
+from neurofuzz.bounds.precision import READS_BATCH_SIZE, Unbounded
 from neurofuzz.errors import brief
 from neurofuzz.models.extras import quietly
 from neurofuzz.models.snapshot import Snapshot
 
 STATEFUL = "the model changes its own state or its input, or draws random numbers"
-_READS_BATCH_SIZE = "may do something else at another batch size"
+_OTHER_SIZES = "may do something else at another batch size"
 _SHAPE_ARGUMENTS = ("size", "sizes", "shape", "repeats")
 
 
@@ -41,9 +41,9 @@ def capture(adapter: Any, inputs: Tensors, batch_axes: Mapping[str, int]) -> tup
     """The graph for inputs of these shapes; and why the model may do otherwise, at any length of `batch_axes`."""
     is_program = adapter.kind == "PyTorch program"
     try:
-        # A loaded program's constants are views, which can't be exported again until they are copied.
-        whole = _Whole(copy.deepcopy(adapter) if is_program else adapter)
         with quietly(), _state_of(adapter.module).restoring(lambda: None):
+            # A loaded program's constants are views, which can't be exported again until they are copied.
+            whole = _Whole(copy.deepcopy(adapter) if is_program else adapter)
             # A saved program is its own graph.
             calls = [] if is_program else _real_calls(whole, inputs)
             with _state_of(adapter.module).restoring(lambda: None), torch.no_grad():
@@ -60,20 +60,20 @@ def capture(adapter: Any, inputs: Tensors, batch_axes: Mapping[str, int]) -> tup
     if len(program.graph_signature.user_outputs) < len(program.graph_signature.output_specs):
         raise Unbounded(STATEFUL)
     if is_program and batch_axes and _computes_with_sizes(adapter.module.graph):
-        raise Unbounded("the model's output depends on the size of its batch")
+        raise Unbounded(READS_BATCH_SIZE)
     return program, doubt
 
 
-def _state_of(module: nn.Module) -> Snapshot:
+def _state_of(module: nn.Module, *more: object) -> Snapshot:
     hooks = [[*each._forward_pre_hooks.values(), *each._forward_hooks.values()] for each in module.modules()]
     shared = [*nn.modules.module._global_forward_pre_hooks.values(), *nn.modules.module._global_forward_hooks.values()]
-    return Snapshot((module, hooks, shared), follows_code=True)
+    return Snapshot((module, hooks, shared, more), follows_code=True)
 
 
 def _real_calls(whole: _Whole, inputs: Tensors) -> list[tuple[bool, Call]]:
     """Each with whether gradients were on. The first may fill a cache, but no later one may change anything."""
     calls = [(False, _call(whole, inputs, False))]
-    state, changes = _state_of(whole.module), list[bool]()
+    state, changes = _state_of(whole.module, *calls[0][1].globals.values()), list[bool]()
     generators = _generators(state)
     with state.restoring(lambda: changes.append(True)):
         calls.append((False, _call(whole, inputs, False)))
@@ -102,6 +102,8 @@ def _call(module: nn.Module, inputs: Tensors, with_gradients: bool) -> Call:
 def _difference(calls: list[tuple[bool, Call]], program: ExportedProgram, inputs: Tensors) -> str:
     if doubt := next((call.doubt for _, call in calls if call.doubt), ""):
         return doubt
+    if assigned := calls[1][1].assigned:
+        return f"sets '{assigned}' in every call"
     module = program.module()
     exported = {mode: _call(module, inputs, mode).results for mode in {mode for mode, _ in calls}}
     for with_gradients, call in calls:
@@ -118,11 +120,11 @@ def _difference_by_size(whole: _Whole, calls: list[tuple[bool, Call]], inputs: T
         with _state_of(whole.module).restoring(lambda: None), torch.no_grad():
             program = torch.export.export(_Followed(whole, path), (inputs,), dynamic_shapes=(shapes,), strict=False)
     except Exception:
-        return _READS_BATCH_SIZE
+        return _OTHER_SIZES
     if _computes_with_sizes(program.graph) or _difference(calls, program, inputs):
-        return _READS_BATCH_SIZE
+        return _OTHER_SIZES
     # Code that the export passed over could have read the size unseen.
-    return _READS_BATCH_SIZE if any(call.reads_sizes and not call.path <= path for _, call in calls[1:]) else ""
+    return _OTHER_SIZES if any(call.reads_sizes and not call.path <= path for _, call in calls[1:]) else ""
 
 
 class _Followed(nn.Module):

@@ -18,7 +18,7 @@ from neurofuzz.bounds.lowering.torch_capture import capture
 from neurofuzz.bounds.lowering.torch_rules import MOVES, RULES, SHAPED
 from neurofuzz.bounds.nodes.base import Node, ancestry
 from neurofuzz.bounds.nodes.sums import WeightedSum
-from neurofuzz.bounds.precision import Unbounded, precision_of
+from neurofuzz.bounds.precision import READS_BATCH_SIZE, Unbounded, precision_of
 
 _CHECKS = ("_assert_tensor_metadata", "_assert_scalar", "_assert_async", "sym_constrain_range_for_size")
 _PRODUCTS = ("linear", "addmm", "mm", "bmm", "matmul")
@@ -30,14 +30,21 @@ class TorchGraph:
     def __init__(self, adapter: Any) -> None:
         self._adapter, self.doubt = adapter, ""
         self._programs: dict[tuple[tuple[int, ...], ...], ExportedProgram] = {}
+        self._constants: set[int] = set()  # those that are computed for a single test
 
     def __call__(self, inputs: Mapping[str, Value]) -> dict[str, Value | Unbounded]:
         program = self._program(inputs)
         stored, fed = {**program.state_dict, **program.constants}, iter(inputs.values())
         specs = program.graph_signature.input_specs
         arguments = [next(fed) if spec.target is None else stored[spec.target] for spec in specs]
+        lowering = _Lowering(program.graph_module)
         with torch.no_grad():
-            flat = _Lowering(program.graph_module).run(*map(_as_torch, arguments), enable_io_processing=False)
+            flat = lowering.run(*map(_as_torch, arguments), enable_io_processing=False)
+        if len(self._programs) == 1:
+            self._constants |= lowering.constants
+        elif lowering.constants - self._constants:
+            # Such as `torch.ones_like(x).sum(0)`.
+            raise Unbounded(READS_BATCH_SIZE)
         outputs: dict[str, Any] = _pytree.tree_unflatten(list(map(_as_numpy, flat)), program.call_spec.out_spec)
         return outputs
 
@@ -56,14 +63,25 @@ class TorchGraph:
 
 
 class _Lowering(fx.Interpreter):
+    def __init__(self, module: fx.GraphModule) -> None:
+        super().__init__(module)
+        self.constants: set[int] = set()  # for each constant that it computes, a hash of its distinct values
+
     def run_node(self, n: fx.Node) -> Any:
         if n.op != "call_function":
             return super().run_node(n)
         args, kwargs = self.fetch_args_kwargs_from_env(n)
         try:
-            return _lower(n, args, kwargs)
+            result = _lower(n, args, kwargs)
         except Unbounded as reason:
             return reason
+        if (
+            isinstance(result, torch.Tensor)
+            and not getattr(n.target, "is_view", False)
+            and n.target is not torch.ops.aten.clone.default
+        ):
+            self.constants.add(hash(np.unique(result.detach().cpu().double().numpy()).tobytes()))
+        return result
 
 
 def _lower(node: fx.Node, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
