@@ -1,5 +1,6 @@
 """The ways in which a command ends without a verdict."""
 
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -19,6 +20,23 @@ class ModelError(NeurofuzzError):
 
 class StorageError(NeurofuzzError):
     """A run directory could not be written."""
+
+
+class ReadingNote(UserWarning):
+    """Something that the user should know of how a file was read. A run lists it among its notes."""
+
+
+class ReadingDoubt(ReadingNote):
+    """A file was read in a way that may not be what the user meant. A run with one gives no pass."""
+
+
+@contextmanager
+def collecting(notes: list[ReadingNote]) -> Iterator[None]:
+    """Adds to `notes` each ReadingNote that is issued meanwhile with `warnings.warn`."""
+    with warnings.catch_warnings(record=True) as issued:
+        warnings.simplefilter("always", ReadingNote)
+        yield
+    notes += [each.message for each in issued if isinstance(each.message, ReadingNote)]
 
 
 @contextmanager

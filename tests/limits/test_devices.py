@@ -1,6 +1,7 @@
 """Each limit about devices and time, against a case worked out by hand."""
 
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -179,3 +180,16 @@ def test_the_presets_command_gives_each_source_and_range(capsys):
     printed = capsys.readouterr().out
     for name, preset in PRESETS.items():
         assert all(part in printed for part in (name, preset.holds, preset.source, preset.valid_for))
+
+
+def test_limits_on_neighbours_take_memory_in_step_with_the_electrodes():
+    side = 100
+    electrodes = [{"name": f"e{i}", "x": f"{i % side} mm", "y": f"{i // side} mm"} for i in range(side**2)]
+    limits = {"near": "neighbours(a > 0.5 uA, 1 mm) <= 3", "local": "sum_within(a, 1 mm) <= 4 uA"}
+    tracemalloc.start()
+    results = judge(limits, {"a": np.ones((2, side**2))}, device={"electrodes": electrodes})
+    inner = results.violated[0].sum()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert inner == 2 * (side - 2) ** 2
+    assert peak < side**4  # less than one byte for each pair

@@ -48,16 +48,36 @@ def test_a_first_row_with_gaps_is_no_header(tmp_path, first, head, names):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (HEAD + OTHERS, r'names = \["rho", "lam", "gain"\]'),
-        ("p1,p10,p2\n1,2,3\n4,5,6\n", "which column is which"),
         ("0,1,2\n0.5,0.25,1.0\n", "line 1: is this a header"),
-        (HEAD + OTHERS + "SD,7.1,35.4,0.07\n", "line 4: 'SD' looks like a summary"),
+        (HEAD + OTHERS + "Total,1,2,3\n", "line 4: 'Total' looks like a summary"),
+        (HEAD + OTHERS + "SD,7.1,35.4,0.07\nP4,1,2,3\n", "line 4: 'SD' looks like a summary"),
         ('1,2,3,"\n4,5,6,"\n7,8,9,ok\n', "line 1: a quote here takes in the rows below"),
     ],
 )
 def test_a_doubtful_table_is_refused(tmp_path, text, message):
     with pytest.raises(nf.InputError, match=message):
         listed(tmp_path, text)
+
+
+def searched(folder, text, **keys):
+    (folder / "p.csv").write_text(text)
+    inputs = {"x": {"shape": [3], "rows": str(folder / "p.csv"), **keys}}
+    return nf.fuzz(target_for(lambda x: 50 * x[:, 2:], inputs=inputs), tests=50).summary
+
+
+@pytest.mark.parametrize("head", [HEAD, "id,p1,p10,p2\n"])
+def test_columns_that_are_taken_by_position_give_no_pass(tmp_path, head):
+    summary = searched(tmp_path, head + OTHERS)
+    assert summary.exit_code == 3
+    assert "names = [" in summary.doubts[0]
+    assert searched(tmp_path, head + OTHERS + "P4,1,1,3\n").exit_code == 1
+
+
+@pytest.mark.parametrize("foot", ["Total,410,1450,2.3", "SD,7.1,35.4,0.07"])
+def test_a_true_summary_is_left_out_with_a_note(tmp_path, foot):
+    summary = searched(tmp_path, HEAD + OTHERS + foot, names=NAMES)
+    assert (summary.exit_code, summary.limits["peak"].worst) == (0, pytest.approx(0.6))
+    assert f"p.csv, line 4: '{foot.partition(',')[0]}' was left out" in " ".join(summary.notes)
 
 
 @pytest.mark.parametrize("header", ["id,p8,p9,p10", "id,250Hz,500Hz,1000Hz"])

@@ -115,6 +115,12 @@ def test_code_that_works_along_its_first_axis_gives_no_pass_until_the_target_say
     assert run.spec.inputs["x"].batch_axis is False
 
 
+def test_code_that_only_runs_without_a_batch_axis_is_run_so():
+    target = target_for(lambda x: torch.mv(torch.full((2, 4), 50.0), torch.from_numpy(x)))
+    assert target.spec.inputs["x"].batch_axis is False
+    assert nf.fuzz(target, tests=100).summary.limits["peak"].worst == 2
+
+
 def test_frames_without_a_batch_axis():
     keys = {
         "model": {"per_frame": True},

@@ -78,7 +78,7 @@ class Checkpoints:
 
     def _record(self, test: int, entry: Entry) -> Record:
         seed, outputs = int(entry.seed), {name: array[0] for name, array in entry.outputs.items()}
-        name = "" if seed == NO_SEED else self.search.target.space.seed_names[seed]
+        name = self.search.target.space.source_of(entry.x, seed)
         return Record(test, Kind(entry.kind), Origin(entry.origin), seed, name, self._split(entry.x), outputs)
 
     def _entry(self, record: Record) -> Entry:

@@ -52,7 +52,7 @@ def dry_run(target: Target) -> DryRun:
         limits.append(LimitCheck(limit.text, results.worst(row, limit.name), names[row], violating))
     tally = Tally(target)
     tally.add(results)
-    warnings = list(filter(None, (*target.runner.notes, *(doubt.text for doubt in early_doubts(target, tally)))))
+    warnings = list(filter(None, (*target.notes, *(doubt.text for doubt in early_doubts(target, tally)))))
     return DryRun(description, [_range(results, name) for name in target.limits.signals], limits, warnings)
 
 

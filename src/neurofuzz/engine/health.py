@@ -74,7 +74,7 @@ def early_doubts(target: Target, tally: Tally) -> list[Doubt]:
         )
         for name in tally.signs.ambiguous_limits
     ]
-    found += [Doubt(text) for text in (target.runner.mode_doubt, call_checks.misread_first_axis(target)) if text]
+    found += [Doubt(text) for text in (*target.doubts, call_checks.misread_first_axis(target)) if text]
     for text, names in (
         call_checks.totals_over_fixed_batch(target, tally.highest),
         call_checks.growing_with_state(target),

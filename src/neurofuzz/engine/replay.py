@@ -45,7 +45,7 @@ class Replay:
 
 
 def replay(evidence: Evidence, target: Target, findings: list[Finding]) -> Replay:
-    notes = target.runner.notes
+    notes = target.notes
     if change := evidence.manifest.change_in(target):
         notes.append(f"This is not what the run tested: {change} changed.")
     if dropped := [name for name in evidence.spec.limits if name not in target.spec.limits]:

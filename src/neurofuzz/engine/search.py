@@ -166,7 +166,7 @@ class Search(Stateful):
             worst_by_origin=verdicts.worst_by_origin(limits),
             baseline=baseline,
             doubts=[*objections, *(doubt.text for doubt in doubts)],
-            notes=list(filter(None, (origin_of_nan, *self.target.runner.notes, *self._notes(), *remarks))),
+            notes=list(filter(None, (origin_of_nan, *self.target.notes, *self._notes(), *remarks))),
         )
 
     def measurements(self, ledger: Ledger) -> Arrays:

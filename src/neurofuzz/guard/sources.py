@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from neurofuzz.errors import InputError, located
+from neurofuzz.files import user_path
 from neurofuzz.mutators.ordinary import main_input
 from neurofuzz.space.batch import NO_SEED, Batch, Origin
 from neurofuzz.space.inputs import Input
@@ -32,7 +33,7 @@ def gather(space: Space, given: Sequence[Source]) -> Pool:
         parts[SEEDS] = Batch.of(_paired(space, main, main.seeds, {}), Origin.SEED, np.arange(len(main.seeds)))
     with located("--data"):
         for source in [os.fspath(each) for each in given]:
-            name = Path(file_and_key(source)[0]).expanduser()
+            name = user_path(Path(), file_and_key(source)[0])
             if not source or not (name.exists() or glob.has_magic(source)):
                 raise InputError(f"'{source}' does not exist. Name a folder, a file or a pattern.")
             rows, _ = load_seeds(source, Path(), main)

@@ -10,7 +10,7 @@ from neurofuzz.limiter.builder import NOTHING
 from neurofuzz.limits import units
 from neurofuzz.limits.exact import Reading
 from neurofuzz.limits.limit import Limits
-from neurofuzz.limits.tree import REDUCTIONS, Node
+from neurofuzz.limits.tree import REDUCTIONS, Node, terms_of
 from neurofuzz.models.base import Arrays
 
 MOST_LINKS = 20_000_000
@@ -107,7 +107,7 @@ def members(node: Node, arg: Node) -> np.ndarray:
         _require_room(node.size * node.detail)
         places = np.lib.stride_tricks.sliding_window_view(places, node.detail, 0)
     elif node.op == "mix":
-        taken = distinct(np.where(node.detail.T > 0, np.arange(arg.shape[-1]), NOTHING))
+        taken = terms_of(node)
         _require_room(node.size * taken.shape[1])
         places = np.where(taken == NOTHING, NOTHING, places[..., taken])
     elif node.op != "reshape":

@@ -114,8 +114,8 @@ class Translation:
             return None
         for arg in node.args:
             if undefined := self._undefined(arg):
-                # The judge's running sums and matrix products spread a NaN further than their members.
-                spreads = node.op in ("mix", "window")
+                # The judge's running sums spread a NaN further than their members.
+                spreads = node.op == "window"
                 whole = np.arange(arg.size)[None]
                 mask = graph.any(undefined, whole if spreads else members(node, arg))
                 found.append(graph.take(mask, np.zeros(node.size, int)) if spreads else mask)

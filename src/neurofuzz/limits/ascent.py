@@ -11,7 +11,7 @@ from neurofuzz.limits import slope
 from neurofuzz.limits.exact import Reading
 from neurofuzz.limits.limit import Limit
 from neurofuzz.limits.local import Local, NotLocal
-from neurofuzz.limits.tree import Node
+from neurofuzz.limits.tree import Node, mixed
 
 _FOLLOWED = {"source", "+", "-", "*", "/", "negate", "abs", "sum", "mean", "maximum"}
 _FOLLOWED |= {"index", "reshape", "transpose", "mix"}
@@ -91,7 +91,7 @@ def _passed(reading: Reading, node: Node, position: int, own: np.ndarray) -> np.
         case "transpose":
             return np.moveaxis(own, range(1, own.ndim), [axis + 1 for axis in node.detail])
         case "mix":
-            return np.asarray(own @ node.detail.T)
+            return mixed(own, node.detail.T)
         case "sum" | "mean":
             axes = tuple(range(1, len(shape))) if node.detail is None else node.detail + 1
             return np.broadcast_to(

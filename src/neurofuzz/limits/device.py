@@ -8,6 +8,8 @@ import numpy as np
 from neurofuzz.errors import InputError
 from neurofuzz.limits.tree import Node
 
+MOST_PAIRS = 10_000_000
+
 
 @dataclass(frozen=True)
 class Device:
@@ -28,9 +30,22 @@ class Device:
             return None
         return np.stack([self.columns["x"].detail, self.columns["y"].detail], 1) * 1e6
 
-    def distances(self) -> np.ndarray:
-        """(electrodes, electrodes) in metres, centre to centre."""
+    def pairs_within(self, distance: float) -> np.ndarray:
+        """(pairs, 2): each two electrodes whose centres are at most `distance` metres apart, once."""
+        from scipy.spatial import KDTree
+
         if self.positions is None:
             raise InputError("this needs the electrodes' positions. Give the device x and y.")
-        squares = (np.subtract.outer(*[self.columns[c].detail] * 2) ** 2 for c in "xyz" if c in self.columns)
-        return np.sqrt(sum(squares, np.zeros((len(self.names),) * 2)))
+        centres = np.stack([self.columns[axis].detail for axis in "xyz" if axis in self.columns], 1)
+        index = KDTree(centres)
+        pairs = (index.count_neighbors(index, distance) - len(centres)) // 2
+        if not pairs:
+            raise InputError(
+                f"no two electrodes are that close, so this would check nothing. The nearest are "
+                f"{index.query(centres, [2])[0].min() * 1e6:.4g} um apart; check the distance, and the positions' unit."
+            )
+        if pairs > MOST_PAIRS:
+            raise InputError(
+                f"{pairs:,} pairs of electrodes are that close, over the limit of {MOST_PAIRS:,}. Shorten it."
+            )
+        return np.asarray(index.query_pairs(distance, output_type="ndarray"))

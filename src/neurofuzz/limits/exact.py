@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from neurofuzz.limits.tree import COMPARISONS, EXACT, REDUCTIONS, Node
+from neurofuzz.limits.tree import COMPARISONS, EXACT, REDUCTIONS, Node, mixed
 
 ON_THE_BOUND = 1e-6
 # Only so that 20 uA and 0.02 mA, which differ in their last bit, are equal.
@@ -96,8 +96,11 @@ class Reading:
         if node.op == "transpose":
             axes = tuple(range(1, array.ndim))
             return self.xp.moveaxis(array, tuple(axis + 1 for axis in node.detail), axes)
+        if node.op == "mix" and self.xp is np:
+            return mixed(array, node.detail)
         if node.op == "mix":
-            return array @ self.floats(node.detail)
+            results, elements = (self.xp.as_tensor(each, device=self.device).long() for each in node.detail.nonzero())
+            return array.new_zeros((len(array), *node.shape)).index_add(-1, results, array[..., elements])
         totals = self.xp.concatenate([self.xp.zeros_like(array[:, :1]), array.cumsum(1)], 1)
         return totals[:, node.detail :] - totals[:, : -node.detail]
 

@@ -72,19 +72,20 @@ class Library:
         groups = self._device_of(value, "group_sum").groups
         if not groups:
             raise InputError("'group_sum' needs a raster. Give each electrode a 'group'.")
-        distinct = list(dict.fromkeys(groups))
-        members = np.array(groups)[:, None] == np.array(distinct)
-        return tree.mix(_number(value), members, tuple(f"group {group}" for group in distinct))
+        numbers = {group: number for number, group in enumerate(dict.fromkeys(groups))}
+        pairs = np.array([(electrode, numbers[group]) for electrode, group in enumerate(groups)])
+        return tree.mix(_number(value), pairs, len(numbers), tuple(f"group {group}" for group in numbers))
 
     def neighbours(self, active: Node, distance: Node) -> Node:
         """For each active electrode, how many others within the distance are active too."""
         is_on = tree.unary("indicator", active)
-        near = self._within(active, distance, "neighbours")
-        np.fill_diagonal(near, False)
-        return tree.binary("*", is_on, tree.mix(is_on, near, is_on.labels))
+        pairs = self._within(active, distance, "neighbours")
+        return tree.binary("*", is_on, tree.mix(is_on, pairs, is_on.shape[-1], is_on.labels))
 
     def sum_within(self, value: Node, distance: Node) -> Node:
-        return tree.mix(_number(value), self._within(value, distance, "sum_within"), value.labels)
+        others = self._within(value, distance, "sum_within")
+        itself = np.arange(value.shape[-1])[:, None].repeat(2, 1)
+        return tree.mix(_number(value), np.vstack([itself, others]), value.shape[-1], value.labels)
 
     def window_sum(self, value: Node, window: Node) -> Node:
         """A frame that is only partly inside the window counts whole."""
@@ -113,15 +114,10 @@ class Library:
         return self._device
 
     def _within(self, value: Node, distance: Node, function: str) -> np.ndarray:
-        distances = self._device_of(value, function).distances()
-        near = distances <= parser.fixed_value(distance, units.LENGTH, "the distance") * (1 + 1e-6)
-        if near.sum() == len(near):
-            closest = np.min(distances, where=~near, initial=np.inf)
-            raise InputError(
-                f"no two electrodes are that close, so this would check nothing. The nearest are "
-                f"{closest * 1e6:.4g} um apart; check the distance, and the positions' unit."
-            )
-        return np.asarray(near)
+        """(pairs, 2): each electrode with each other one within the distance."""
+        metres = parser.fixed_value(distance, units.LENGTH, "the distance") * (1 + 1e-6)
+        pairs = self._device_of(value, function).pairs_within(metres)
+        return np.vstack([pairs, pairs[:, ::-1]])
 
 
 def require_area(area: Node, what: str, least: float = 0.0, most: float = math.inf) -> None:

@@ -30,7 +30,7 @@ class Node:
     """One step of an expression, for one test: `shape` leaves out the batch axis.
 
     `detail` is a constant's SI value, a source's name, an index's key, a reduction's axis, a transpose's
-    order, a window's frames, a mix's matrix, or EXACT for a comparison that has no tolerance.
+    order, a window's frames, a mix's sparse matrix, or EXACT for a comparison that has no tolerance.
     """
 
     op: str
@@ -253,10 +253,25 @@ def transpose(arg: Node, order: Sequence[int]) -> Node:
     return _derived(arg, "transpose", shape=shape, detail=tuple(order), frame=None, labels=None)
 
 
-def mix(arg: Node, matrix: np.ndarray, labels: tuple[str, ...] | None) -> Node:
-    """Sums over the last axis: result j takes element i where matrix[i, j] is true."""
-    shape = (*arg.shape[:-1], matrix.shape[1])
-    return _derived(arg, "mix", shape=shape, detail=matrix.astype(np.float64), labels=labels)
+def mix(arg: Node, pairs: np.ndarray, length: int, labels: tuple[str, ...] | None) -> Node:
+    """`length` sums over the last axis: result j takes element i for each row (i, j) of `pairs`."""
+    from scipy.sparse import csr_array
+
+    matrix = csr_array((np.ones(len(pairs)), (pairs[:, 1], pairs[:, 0])), (length, arg.shape[-1]))
+    return _derived(arg, "mix", shape=(*arg.shape[:-1], length), detail=matrix, labels=labels)
+
+
+def mixed(array: np.ndarray, matrix: Any) -> np.ndarray:
+    """A sparse (results, elements) matrix, applied to the last axis."""
+    return np.asarray(matrix @ array.reshape(-1, array.shape[-1]).T).T.reshape(*array.shape[:-1], -1)
+
+
+def terms_of(node: Node) -> np.ndarray:
+    """(results, most terms): the elements that each sum of a mix takes, and -1 after them."""
+    counts = np.diff(node.detail.indptr)
+    terms = np.full((len(counts), counts.max()), -1)
+    terms[np.arange(counts.max()) < counts[:, None]] = node.detail.indices
+    return terms
 
 
 def window(arg: Node, frames: int) -> Node:

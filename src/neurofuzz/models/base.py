@@ -62,6 +62,7 @@ class Model(ABC):
     inputs: Mapping[str, Port] = {}  # empty where the model declares none
     outputs: Mapping[str, Port] = {}
     traced_shapes: Sequence[tuple[int, ...]] = ()  # of the inputs that it was traced with, where it declares none
+    without_batch: Collection[str] = ()  # the inputs that it is given with no batch axis
     files = LoadedFiles()
     fixed_batch: int | None = None
     follows_device = False  # its network computes on the device that it is asked for

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from neurofuzz.errors import InputError, suggest
+from neurofuzz.files import user_path
 from neurofuzz.models.base import LOAD_IT_IN_PYTHON, Model
 from neurofuzz.models.function import FunctionModel
 from neurofuzz.models.keras_model import KerasModel, keras_of
@@ -71,7 +72,7 @@ def from_python(reference: str, folder: Path, outputs: Sequence[str] = ()) -> Mo
     file, _, name = reference.rpartition(":")
     if not file.endswith(".py") or not name:
         raise InputError(f"'{reference}' must name a Python file and an object in it: \"encoder.py:model\"")
-    path = folder / file
+    path = user_path(folder, file)
     code = UserCode()
     module = code.import_file(path)
     try:

@@ -30,10 +30,11 @@ def full_precision(device: torch.device | str, differentiates_rnn: bool = False)
 
 def _switches(differentiates_rnn: bool) -> list[Switch]:
     """The old switches come first, and the new ones of PyTorch 2.9 agree with them: a model may read either."""
-    cudnn: Any = torch.backends.cudnn
+    backends: Any = torch.backends
+    cudnn = backends.cudnn
     settings = [(cudnn, "deterministic", True), (cudnn, "benchmark", False), (cudnn, "allow_tf32", False)]
     if hasattr(cudnn, "conv"):
-        owners = (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul, cudnn.conv, cudnn.rnn)  # type: ignore[attr-defined]
+        owners = (backends.cuda.matmul, backends.mkldnn.matmul, cudnn.conv, cudnn.rnn)
         settings += [(owner, "fp32_precision", "ieee") for owner in owners]
     if differentiates_rnn:
         settings.append((cudnn, "enabled", False))

@@ -5,13 +5,14 @@ import itertools
 import math
 import os
 import re
+import warnings
 import zipfile
 import zlib
 from pathlib import Path
 
 import numpy as np
 
-from neurofuzz.errors import InputError, brief, located
+from neurofuzz.errors import InputError, ReadingDoubt, brief, located
 from neurofuzz.files import MEGABYTE, require_file, user_path
 from neurofuzz.space import pictures, recordings
 from neurofuzz.space.inputs import Input, file_row
@@ -143,7 +144,7 @@ def _table_rows(file: Path, into: Input) -> tuple[np.ndarray, list[str]]:
         )
     rows, labels = table.numbers(columns), [f"line {line}" for line in table.lines]
     if table.header and not by_name and into.is_tied_to_seeds:
-        _require_known_order(table, columns)
+        _check_column_order(table, columns, into.name)
     # pandas heads unnamed columns 0, 1, 2...; outside the range, that can't be a seed.
     if not table.header and len(rows) > 1 and [table.rows[0][i] for i in columns] == [*map(str, range(into.size))]:
         if (rows[0] > into.high).any():
@@ -153,17 +154,18 @@ def _table_rows(file: Path, into: Input) -> tuple[np.ndarray, list[str]]:
     return rows, labels
 
 
-def _require_known_order(table: Table, columns: list[int]) -> None:
+def _check_column_order(table: Table, columns: list[int], name: str) -> None:
     """Headings such as p0, p1, p2 show their own order. Others could have been moved, and nothing would tell."""
     headings = [table.header[column] for column in columns]
     numbers = [[float(digits) for digits in re.findall(r"\d+", heading)] for heading in headings]
     stems = {re.sub(r"\d+", "", plain_name(heading)) for heading in headings}
     if len(stems) > 1 or not all(first < second for first, second in itertools.pairwise(numbers)):
         listed = ", ".join(f'"{heading}"' for heading in headings[:20]) + ", ..." * (len(headings) > 20)
-        raise InputError(
-            f"{table.path}: which column is which element of the input? "
-            f"List the headings in the model's order, as in: names = [{listed}]"
+        doubt = (
+            f"The columns of {table.path.name} were taken from left to right, and nothing shows that this is the "
+            f"model's order. List the headings in that order under [inputs.{name}], as in: names = [{listed}]"
         )
+        warnings.warn(ReadingDoubt(doubt), stacklevel=1)
 
 
 def _array_rows(file: Path, key: str, into: Input) -> np.ndarray:

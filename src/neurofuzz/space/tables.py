@@ -1,4 +1,4 @@
-"""Reads CSV files as spreadsheets save them. Every row under the header is kept, and an unclear one is refused."""
+"""Reads CSV files as spreadsheets save them. A row is left out only with a note, and an unclear one is refused."""
 
 import csv
 import io
@@ -6,15 +6,16 @@ import math
 import re
 import statistics
 import unicodedata
+import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from neurofuzz.errors import InputError, suggest
+from neurofuzz.errors import InputError, ReadingNote, suggest
 from neurofuzz.files import MEGABYTE, require_file
 
 MOST_BYTES = 128 * MEGABYTE
@@ -23,10 +24,11 @@ _NUMBER = re.compile(r"[-+−]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?"
 _MAYBE_THOUSANDS = re.compile(r"[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 # A number, however badly typed, or the mark of a missing one. No heading looks like this.
 _VALUE = re.compile(r"[-+−<>~]?\s*[.,]?\d|(n/?a|nan|null|none|-?inf|[-–?]+|#\w.*[!?]|#n/a)$", re.IGNORECASE)
+_TOTALS = ("total", "totals", "grand total", "subtotal", "subtotals")
 _STATISTICS: dict[str, Callable[[np.ndarray], Any]] = {
     **dict.fromkeys(["mean", "average", "avg"], np.mean),
     **dict.fromkeys(["sd", "std", "stdev"], lambda values: [values.std(), values.std(ddof=1)]),
-    "sum": np.sum,
+    **dict.fromkeys(["sum", *_TOTALS], np.sum),
     "median": np.median,
     "min": np.min,
     "max": np.max,
@@ -120,8 +122,7 @@ def read_table(path: Path, headings: Sequence[str] = ()) -> Table:
     width = max(map(len, [header, *rows.values()]))
     header, *cells = (row + [""] * (width - len(row)) for row in [header, *rows.values()])
     table = Table(path, header if header_line else [], cells, list(rows), delimiter)
-    _refuse_summaries(table)
-    return table
+    return _without_summaries(table)
 
 
 def _delimiter(lines: list[str]) -> str:
@@ -212,24 +213,35 @@ def _plain(header: list[str]) -> list[str]:
     return [unicodedata.normalize("NFKC", heading) for heading in header]
 
 
-def _refuse_summaries(table: Table) -> None:
-    """A total is no patient. Max and SD are names too, so those are refused only if they sum up the rows above."""
-    labels = [next(filter(None, row)).casefold().strip(":. ") for row in table.rows]
+def _without_summaries(table: Table) -> Table:
+    """Leaves out the rows at the foot that are shown to sum up the others. Max and SD can be names too."""
+    names = [next(filter(None, row)) for row in table.rows]
+    labels = [name.casefold().strip(":. ") for name in names]
     entries = next((position for position, label in enumerate(labels) if label in _STATISTICS), 0)
-    for position, label in enumerate(labels):
-        is_total = re.fullmatch("(grand |sub)?totals?", label)
-        if is_total or (label in _STATISTICS and entries > 1 and _summarises(table, position, label, entries)):
+    is_summary = [
+        label in _STATISTICS and entries > 1 and _summarises(table, position, label, entries)
+        for position, label in enumerate(labels)
+    ]
+    kept = entries if all(is_summary[entries:]) else len(labels)
+    for position, (name, line) in enumerate(zip(names, table.lines, strict=True)):
+        if position >= kept:
+            left_out = f"{table.path.name}, line {line}: '{name}' was left out, since it sums up the rows above."
+            warnings.warn(ReadingNote(left_out), stacklevel=1)
+        elif is_summary[position] or labels[position] in _TOTALS:
             raise InputError(
-                f"{table.path}, line {table.lines[position]}: '{next(filter(None, table.rows[position]))}' looks "
-                "like a summary of the other rows. Remove it, or rename it if it is an entry."
+                f"{table.path}, line {line}: '{name}' looks like a summary of the other rows. "
+                "Remove it, or rename it if it is an entry."
             )
+    return replace(table, rows=table.rows[:kept], lines=table.lines[:kept])
 
 
 def _summarises(table: Table, position: int, label: str, entries: int) -> bool:
     """Whether every number in this row is that statistic of the first `entries` rows, to within its rounding."""
     for column in table.numeric_columns():
         cells = [row[column] for row in (*table.rows[:entries], table.rows[position])]
-        if all(map(_NUMBER.fullmatch, cells)):
+        if _NUMBER.fullmatch(cells[-1]) and not all(map(_NUMBER.fullmatch, cells)):
+            return False
+        if _NUMBER.fullmatch(cells[-1]):
             *above, own = (float(cell.replace("−", "-").replace(",", ".")) for cell in cells)
             digits = len(re.sub(r"^[^.,]*[.,]?", "", cells[-1]))
             if not np.isclose(own, _STATISTICS[label](np.array(above)), 0.01, 0.5 * 10.0**-digits).any():

@@ -5,17 +5,20 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from neurofuzz.errors import InputError, located
+from neurofuzz.errors import InputError, ReadingNote, collecting, located
 from neurofuzz.files import MEGABYTE, read_text, user_path
 from neurofuzz.models.base import Model
+from neurofuzz.models.function import PythonModel
 from neurofuzz.models.runner import Runner
 from neurofuzz.space.batch import Batch, Origin
 from neurofuzz.space.space import Space
+from neurofuzz.target.batch_axes import without_batch_axes
 from neurofuzz.target.device import resolve_device
 from neurofuzz.target.inputs import build_space
 from neurofuzz.target.isolation import ForgivingRunner
@@ -25,6 +28,7 @@ from neurofuzz.target.schema import FORMAT, TargetSpec
 from neurofuzz.target.sections import validate
 from neurofuzz.target.seed_values import seed_tables
 from neurofuzz.target.target import Target
+from neurofuzz.target.wiring import wired
 
 MOST_BYTES = 4 * MEGABYTE
 _PROBES = 7
@@ -72,16 +76,19 @@ def read_spec(path: Path) -> TargetSpec:
 
 def build(spec: TargetSpec, folder: Path, path: Path | None = None, model: Any = None) -> Target:
     _check_paths(spec, folder)
+    notes: list[ReadingNote] = []
     if spec.device:
-        spec = spec.model_copy(update={"device": resolve_device(spec.device, folder)})
+        with collecting(notes):
+            spec = spec.model_copy(update={"device": resolve_device(spec.device, folder)})
     adapter = open_model(spec, folder, model)
-    space = build_space(spec.inputs, adapter.inputs, folder)
-    runner = runner_of(adapter, spec, space)
+    with collecting(notes):
+        space = build_space(spec.inputs, adapter.inputs, folder)
+    spec, runner = _probed(without_batch_axes(spec, adapter.without_batch), adapter, space)
     shapes = {name: array.shape[1:] for name, array in runner.fingerprint.items()}
     limits = build_limits(spec, shapes, len(space.seeds))
     if any(limit.seeds for limit in limits.stated):
         limits.seed_tables = seed_tables(limits, space, runner)
-    return Target(spec, runner, space, limits, folder, path, model)
+    return Target(spec, runner, space, limits, folder, path, model, notes)
 
 
 def _check_paths(spec: TargetSpec, folder: Path) -> None:
@@ -93,6 +100,20 @@ def _check_paths(spec: TargetSpec, folder: Path) -> None:
         if isinstance(name := getattr(table, key, None), str):
             with located(f"{place}.{key}"):
                 user_path(folder, name)
+
+
+def _probed(spec: TargetSpec, adapter: Model, space: Space) -> tuple[TargetSpec, Runner]:
+    """A model that declares no shapes, and fails on every batch, is tried without a batch axis too."""
+    try:
+        return spec, runner_of(adapter, spec, space)
+    except InputError:
+        may_lack_batch = isinstance(adapter, PythonModel) and not adapter.inputs
+        # A shape that starts with 1 more likely has the batch axis in it by mistake.
+        if may_lack_batch and all(each.shape[:1] != [1] for each in spec.inputs.values()):
+            unbatched = without_batch_axes(spec, spec.inputs)
+            with suppress(InputError):
+                return unbatched, runner_of(wired(adapter, unbatched), unbatched, space)
+        raise
 
 
 def runner_of(adapter: Model, spec: TargetSpec, space: Space) -> Runner:

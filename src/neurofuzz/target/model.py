@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from neurofuzz.errors import InputError, located
+from neurofuzz.files import user_path
 from neurofuzz.models import loading
 from neurofuzz.models.base import Model
 from neurofuzz.target.batch_axes import with_batch_axes
@@ -50,8 +51,8 @@ def _adapter(target: TargetSpec, folder: Path, live: Any) -> Model:
         raise InputError('model: give either path = "encoder.onnx" or python = "encoder.py:model", under [model].')
     if spec.path is not None:
         with located("model.path"):
-            weights, code = (folder / name if name else None for name in (spec.weights, spec.code))
-            return loading.from_file(folder / Path(spec.path).expanduser(), weights, code, outputs)
+            weights, code = (user_path(folder, name) if name else None for name in (spec.weights, spec.code))
+            return loading.from_file(user_path(folder, spec.path), weights, code, outputs)
     if spec.weights or spec.code:
         raise InputError(f"model.{'weights' if spec.weights else 'code'}: this goes with a 'path'. Remove it.")
     if spec.python is not None:

@@ -28,6 +28,7 @@ class Contrasted(Model):
         self.own, self.rivals = own, rivals
         self.kind = f"{own.kind} with rivals"
         self.inputs, self.files, self.fixed_batch = own.inputs, own.files, own.fixed_batch
+        self.without_batch = own.without_batch
 
     def run(self, inputs: Arrays) -> Arrays:
         # A copy, since a model may overwrite its inputs.

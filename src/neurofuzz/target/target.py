@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from neurofuzz.arrays import HOST, Array, beside, host
+from neurofuzz.errors import ReadingDoubt, ReadingNote
 from neurofuzz.limits.limit import Limits
 from neurofuzz.models.base import Arrays
 from neurofuzz.models.runner import Runner, Temper
@@ -37,6 +38,7 @@ class Target:
     folder: Path
     path: Path | None = None
     live: Any = None  # the model, if it was handed over as an object, so that no file says what it is
+    reading_notes: list[ReadingNote] = field(default_factory=list)
     spread: Spread = field(default_factory=Spread, repr=False)
     _screens: dict[str, "Screen"] = field(default_factory=dict, repr=False)
 
@@ -47,6 +49,17 @@ class Target:
     @property
     def is_live(self) -> bool:
         return self.live is not None
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know of how the files were read and how the model is called."""
+        return [*self.runner.notes, *(str(note) for note in self.reading_notes if not isinstance(note, ReadingDoubt))]
+
+    @property
+    def doubts(self) -> list[str]:
+        """Why what is tested may not be what the user meant."""
+        on_files = (str(note) for note in self.reading_notes if isinstance(note, ReadingDoubt))
+        return [*filter(None, [self.runner.mode_doubt]), *on_files]
 
     def evaluate(self, x: Array, look: Look | None = None, seed: np.ndarray | None = None) -> Results:
         """The one judge: every verdict comes from here. `x` must have been projected into the space."""

@@ -64,7 +64,7 @@ def _signals(model: Model) -> str:
         lines.append(f"# The output {_quoted(name)} has the shape {_shape(shape)}.")
         if port.span:
             lines.append(f"# It is quantised, and read in real values: {_span(port.span)}.")
-        lines += [f'# ? = {{ from = {_quoted(source)}, unit = "?" }}' for source in _sources(name, shape)]
+        lines += [f'# ? = {{ from = {_quoted(source)}, unit = "?" }}' for source in signal_sources(name, shape)]
     if not model.outputs:
         lines.append('# One array is "output"; a tuple is "output0", "output1"...; a dict keeps its names.')
         lines.append('# amplitude = { from = "output", unit = "?" }')
@@ -72,15 +72,7 @@ def _signals(model: Model) -> str:
     return "\n".join(lines) + "\n"
 
 
-def without_batch(port: Port) -> Shape:
-    return port.shape[1:] if port.shape is not None else (None,)
-
-
-def signal_sources(name: str, port: Port) -> list[str]:
-    return _sources(name, without_batch(port))
-
-
-def _sources(name: str, shape: Shape) -> list[str]:
+def signal_sources(name: str, shape: Shape) -> list[str]:
     """What a signal could be read from: each field of an output that has a few for each electrode, or all of it."""
     has_fields = len(shape) == 2 and shape[1] in (2, 3, 4)
     return [f"{name}[:, {i}]" for i in range(shape[1] or 0)] if has_fields else [name]

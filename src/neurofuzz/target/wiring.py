@@ -44,11 +44,11 @@ class Wired(Model):
         self._check()
         self._reset = _resetter(inner, self._spec.reset) if self._spec.reset else lambda: None
         self.inputs = {name: self._as_written(name, port) for name, port in inner.inputs.items()}
-        self._without_batch = {name for name, each in self._given.items() if each.batch_axis is False}
-        self.unbatched = self._without_batch == self._given.keys()  # so its outputs have no batch axis either
+        self.without_batch = {name for name, each in self._given.items() if each.batch_axis is False}
+        self.unbatched = self.without_batch == self._given.keys()  # so its outputs have no batch axis either
         # One call can hold only one value of an input that has no batch axis.
-        self._takes_one_test = self.unbatched or any(self._given[name].value is None for name in self._without_batch)
-        ports = (port for name, port in self.inputs.items() if name not in self._without_batch)
+        self._takes_one_test = self.unbatched or any(self._given[name].value is None for name in self.without_batch)
+        ports = (port for name, port in self.inputs.items() if name not in self.without_batch)
         own_batch = next((port.shape[0] for port in ports if port.shape), None if self.inputs else inner.fixed_batch)
         self.fixed_batch = own_batch or (1 if self._takes_one_test else None)
         self._moves_batch = any(
@@ -123,7 +123,7 @@ class Wired(Model):
 
     def drive(self, call: Callable[[Values], Values], inputs: Mapping[str, Any], xp: Any) -> Values:
         """One test for each row: from a fresh state, through the whole sequence."""
-        if self._takes_one_test and len(list(inputs[min(self._without_batch)])) != self.fixed_batch:
+        if self._takes_one_test and len(list(inputs[min(self.without_batch)])) != self.fixed_batch:
             raise ValueError("the model takes one test a call")
         self._reset()
         outputs = self._frame_by_frame(call, inputs, xp) if self._time_axes else call(self._arranged(inputs, xp))

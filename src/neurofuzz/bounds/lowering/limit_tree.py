@@ -11,7 +11,7 @@ from neurofuzz.bounds.lowering.tensor import Tensor, Value, lifted, require_room
 from neurofuzz.bounds.nodes import curves, pairs, steps
 from neurofuzz.bounds.precision import JUDGE, Unbounded
 from neurofuzz.limits.exact import Reading, tolerance
-from neurofuzz.limits.tree import COMPARISONS, Node
+from neurofuzz.limits.tree import COMPARISONS, Node, terms_of
 
 _RULES: dict[str, Callable[..., Value]] = {
     "+": arithmetic.add,
@@ -105,7 +105,7 @@ class TreeBounds:
             case "transpose":
                 return x.moved(np.transpose, node.detail)
             case "mix":
-                return reductions.matmul(x, node.detail)
+                return _mix(x, node)
             case "window":
                 return _window(x, node.detail)
             case "where":
@@ -115,6 +115,13 @@ class TreeBounds:
         if op == "*" and isinstance(operands[1], np.ndarray) and (operands[1] == 1).all():
             return x.spread(node.shape)
         return _RULES[op](*operands)
+
+
+def _mix(x: Tensor, node: Node) -> Tensor:
+    require_room((*node.shape, int(np.diff(node.detail.indptr).max())))
+    terms = terms_of(node)
+    gathered = x.moved(np.take, terms.clip(0), -1)
+    return reductions.total(lifted(arithmetic.multiply(gathered, (terms >= 0).astype(np.float64)), JUDGE), [-1])
 
 
 def _window(x: Tensor, frames: int) -> Tensor:

@@ -73,6 +73,10 @@ class Call:
             return "draws random numbers"
         if self._impure_call:
             return f"calls {self._impure_call}, whose result may change"
+        # torch.compile stands aside while a call is watched, and sets other flags than torch.export does.
+        names = {name for code, _ in self.path for name in code.co_names}
+        if "is_dynamo_compiling" in names or {"is_compiling", "is_exporting"} <= names:
+            return "may run other operations under torch.compile"
         if operations.may_raise and any(_catches(code) for code in {code for code, _ in self.path}):
             return f"catches exceptions, which {operations.may_raise} may raise on some inputs"
         return ""

@@ -38,6 +38,9 @@ class Shipment:
     def of(cls, target: Target, shares_disk: bool) -> Self:
         fingerprint = None if target.runner.temper is Temper.UNREPEATABLE else target.runner.fingerprint
         live = Path(target.live).absolute() if isinstance(target.live, str | os.PathLike) else target.live
+        # Workers read the files again.
+        for file in target.runner.model.files:
+            target.runner.model.files.require_unchanged(file)
         files = None if shares_disk else {file: file.read_bytes() for file in _needed(target)}
         return cls(target.spec, target.space, target.limits, target.folder, target.path, live, fingerprint, files)
 

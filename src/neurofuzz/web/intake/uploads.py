@@ -16,7 +16,7 @@ from neurofuzz.errors import InputError
 from neurofuzz.models import loading
 from neurofuzz.models.base import Model, Port
 from neurofuzz.target.inputs import MOST_ELEMENTS
-from neurofuzz.target.template import signal_sources, without_batch
+from neurofuzz.target.template import Shape, shape_in_target, signal_sources
 from neurofuzz.web.intake import archives, contents, kinds, networks
 
 _MOST_TARGETS, _MOST_MODELS, _MOST_CHOICES = 20, 20, 50
@@ -88,14 +88,15 @@ def _read_models(unpacked: Path) -> dict[Path, dict[str, Any]]:
         claimed.update(networks.require_pure(path))
         weights = _caffe_weights(path) if kinds.suffix(path) == ".prototxt" else None
         model = loading.from_file(path, weights)
-        claimed.update(model.files)
+        needed = [unpacked / file.relative_to(unpacked.absolute()) for file in model.files]
+        claimed.update(needed)
         named = {"path": path, **({"weights": weights} if weights else {})}
         models[path] = {
             "keys": {key: file.relative_to(unpacked).as_posix() for key, file in named.items()},
-            "needs": sorted({file.relative_to(unpacked).parts[0] for file in model.files}),
+            "needs": sorted({file.relative_to(unpacked).parts[0] for file in needed}),
             "kind": model.kind,
-            "inputs": [_port(name, port) for name, port in model.inputs.items()],
-            "outputs": [_port(n, port) | {"sources": signal_sources(n, port)} for n, port in _outputs(model).items()],
+            "inputs": [_port(name, port, shape_in_target(model, port)) for name, port in model.inputs.items()],
+            "outputs": [_output(model, name, port) for name, port in _outputs(model).items()],
         }
     if strays := [p for p in _files_in(unpacked, (*kinds.CAFFE_WEIGHTS, *kinds.ONNX_WEIGHTS)) if p not in claimed]:
         raise InputError(f"{strays[0]} belongs to no model in this upload. Send weights together with their model.")
@@ -112,19 +113,23 @@ def _caffe_weights(network: Path) -> Path:
 
 def _outputs(model: Model) -> dict[str, Port]:
     """Exporters often leave the lengths of outputs open. One run shows them."""
-    outputs, shapes = dict(model.outputs), {name: without_batch(port) for name, port in model.inputs.items()}
+    outputs = dict(model.outputs)
+    shapes = {name: shape_in_target(model, port) for name, port in model.inputs.items()}
     is_runnable = all(
         None not in shape and math.prod(filter(None, shape)) <= MOST_ELEMENTS for shape in shapes.values()
     )
-    if is_runnable and any(None in without_batch(port) for port in outputs.values()):
-        zeros = {
-            n: np.zeros((model.fixed_batch or 1, *filter(None, shapes[n])), p.dtype) for n, p in model.inputs.items()
-        }
+    if is_runnable and any(None in shape_in_target(model, port, is_output=True) for port in outputs.values()):
+        zeros = {name: np.zeros([n or 1 for n in port.shape or ()], port.dtype) for name, port in model.inputs.items()}
         # Only a help with the form: if the model can't run, the dry run will say why.
         with suppress(Exception):
             return {name: replace(outputs[name], shape=array.shape) for name, array in model.run(zeros).items()}
     return outputs
 
 
-def _port(name: str, port: Port) -> dict[str, Any]:
-    return {"name": name, "shape": without_batch(port), "dtype": str(port.dtype), "span": port.span}
+def _output(model: Model, name: str, port: Port) -> dict[str, Any]:
+    shape = shape_in_target(model, port, is_output=True)
+    return _port(name, port, shape) | {"sources": signal_sources(name, shape)}
+
+
+def _port(name: str, port: Port, shape: Shape) -> dict[str, Any]:
+    return {"name": name, "shape": shape, "dtype": str(port.dtype), "span": port.span}
