@@ -87,6 +87,7 @@ def beyond_the_hundredth_row(_, y):
 UNSAFE = {
     "compiling": (lambda _, y: capped(y) if torch.compiler.is_compiling() else y, "runs other operations"),
     "compiling, no branch": (lambda _, y: y.clamp(max=950 - 800 * torch.compiler.is_exporting()), "other operations"),
+    "dynamo": (lambda _, y: y if torch.compiler.is_dynamo_compiling() else capped(y), "under torch.compile"),
     "real tensors": (lambda _, y: y if type(y) is torch.Tensor else capped(y), "runs other operations"),
     "gradients": (lambda _, y: y if torch.is_grad_enabled() else capped(y), "while gradients are on"),
     "inference": (lambda _, y: y if torch.is_inference_mode_enabled() else capped(y), "is_inference_mode_enabled"),
@@ -167,7 +168,7 @@ def test_the_command_says_that_only_the_export_keeps_the_limit(tmp_path, capsys)
         model = Encoder()
     """
     assert cli("prove", write_target(tmp_path, code), "--out", tmp_path / "run", "--time", "0.5s") == 3
-    assert "only the module's export is bounded and keeps this limit" in " ".join(capsys.readouterr().out.split())
+    assert "runs other operations. The export keeps this limit" in " ".join(capsys.readouterr().out.split())
     assert summary_of(tmp_path / "run")["limits"]["peak"]["verdict"] == "not_found"
 
 

@@ -64,10 +64,10 @@ class Proofs(Stateful):
         if index not in self.goals:
             return str(self.circuit.goals[index])
         if self.is_in_doubt[index]:
-            kept = " and keeps this limit" * self.is_kept(index)
+            kept = "keeps this limit" if self.is_kept(index) else "is open too"
             return (
-                f"only the module's export is bounded{kept}. Called in Python, the module {self.circuit.doubt}. "
-                "If the export is what you deploy, save it as .pt2 or ONNX and prove that file"
+                f"only the module's export could be examined, and the module, when it is called, {self.circuit.doubt}. "
+                f"The export {kept}. If that is what you deploy, save it as .pt2 or ONNX and prove the file"
             )
         is_finite = self.limits.all[index] is self.limits.all[-2]
         if self.of(index).max() == np.inf or (is_finite and not self.is_kept(index)):

@@ -41,7 +41,7 @@ def print_verdict(summary: Summary, directory: Path) -> None:
         _print_origins(summary)
     _print_outcome(summary)
     for name in wording.named(summary, "not_found") if summary.job == "prove" else ():
-        say(f"{name} is open: {wording.gap(summary.limits[name])}.")
+        say(f"{name} is open: {_why_open(summary.limits[name])}.")
     for assumption in summary.assumptions:
         say(assumption)
     if summary.baseline:
@@ -52,6 +52,12 @@ def print_verdict(summary: Summary, directory: Path) -> None:
         say(note)
     if summary.status != "finished":
         say("Carry on with: ", command("resume", directory))
+
+
+def _why_open(limit: LimitSummary) -> str:
+    if wording.proven(limit) or (limit.proof and limit.proof.obstacle):
+        return wording.gap(limit)
+    return "no violation was found, and the bounds don't rule one out"
 
 
 def _print_outcome(summary: Summary) -> None:

@@ -97,7 +97,7 @@ def lower(target: Target, graph: Graph, inputs: Mapping[str, Value]) -> Outputs:
 def lower_batch(target: Target, graph: Graph, batch: dict[str, Value], rows: int) -> Outputs:
     """Inputs and outputs have their rows on axis 0."""
     runner = target.runner
-    outputs = _driven(runner.model, graph, batch) if isinstance(runner.model, Wired) else graph(batch)
+    outputs = _driven(target, runner.model, graph, batch) if isinstance(runner.model, Wired) else graph(batch)
     assert runner.layouts is not None
     return {
         name: found
@@ -107,16 +107,19 @@ def lower_batch(target: Target, graph: Graph, batch: dict[str, Value], rows: int
     }
 
 
-def _driven(model: Wired, graph: Graph, batch: dict[str, Value]) -> Outputs:
+def _driven(target: Target, model: Wired, graph: Graph, batch: dict[str, Value]) -> Outputs:
+    reasons: dict[str, Unbounded] = {}
+
     def call(given: dict[str, _Wire]) -> dict[str, _Wire]:
         outputs = graph({name: wire.value for name, wire in given.items()})
-        if reason := next((each for each in outputs.values() if isinstance(each, Unbounded)), None):
-            raise reason
+        reasons.update({name: each for name, each in outputs.items() if isinstance(each, Unbounded)})
+        if lost := reasons.keys() & set(target.spec.model.state.values()):
+            raise reasons[min(lost)]
         return {name: _Wire(value) for name, value in outputs.items() if not isinstance(value, Unbounded)}
 
     library = SimpleNamespace(moveaxis=lambda wire, *axes: wire.each(np.moveaxis, *axes), stack=_stack)
     outputs = model.drive(call, {name: _Wire(value) for name, value in batch.items()}, library)
-    return {name: wire.value for name, wire in outputs.items()}
+    return {**{name: wire.value for name, wire in outputs.items()}, **reasons}
 
 
 class _Wire:
