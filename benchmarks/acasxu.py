@@ -18,7 +18,7 @@ import numpy as np
 
 from neurofuzz.prove import prove
 from neurofuzz.store.summary import NOTHING_FOUND, VIOLATION
-from neurofuzz.target.vnnlib import load_property
+from neurofuzz.vnnlib.properties import load_property
 
 ANSWERS = {NOTHING_FOUND: "unsat", VIOLATION: "sat"}
 

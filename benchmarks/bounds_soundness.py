@@ -34,11 +34,11 @@ from neurofuzz.bounds.lowering.tensor import Tensor
 from neurofuzz.bounds.nodes.base import Interval, Source, ancestry
 from neurofuzz.bounds.nodes.moves import Join
 from neurofuzz.bounds.precision import Unbounded, precision_of
-from neurofuzz.bounds.sweep import Sweep
+from neurofuzz.bounds.propagation import BoundPropagation
 from neurofuzz.runtimes.generator import values
 from neurofuzz.runtimes.generator.draft import LAYERS, Draft, Value, fitting, schema_of
 from neurofuzz.runtimes.generator.elementwise import broadcasting
-from neurofuzz.runtimes.specimen import Invalid, Specimen
+from neurofuzz.runtimes.test_case import Invalid, TestCase
 
 TYPES = {"float32": 10, "float16": 4, "float64": 4, "int32": 0.6, "int64": 0.6, "int8": 0.4, "uint8": 0.4}
 OPSETS = range(7, 26)
@@ -135,7 +135,7 @@ def operators(opset: int, rank: int, dtype: str) -> list[str]:
     return [op for op in ruled if any(name in each.allowed_type_strs for each in schema_of(op, opset).type_constraints)]
 
 
-def draw(rng: np.random.Generator, dtype: str, opset: int) -> Specimen:
+def draw(rng: np.random.Generator, dtype: str, opset: int) -> TestCase:
     draft = Draft(opset, rng, lambda _, options: options[rng.integers(len(options))])
     shape = list(values.shape(rng, rng.choice([1, 2, 2, 3, 4, 4, 4, 5]), draft.pick("sizes", values.SHAPE_STYLES)))
     while np.prod(shape) > _MOST_ELEMENTS:
@@ -161,10 +161,10 @@ def draw(rng: np.random.Generator, dtype: str, opset: int) -> Specimen:
         # The generator is written for opset 11 and later, so older ones may lack an operator or an attribute.
         except (Invalid, onnx.defs.SchemaError, AssertionError, TypeError, ValueError):
             del draft.nodes[kept:]
-    return retyped(Specimen((), draft.inputs, draft.constants, (), opset).with_nodes(draft.nodes, {}), np.dtype(dtype))
+    return retyped(TestCase((), draft.inputs, draft.constants, (), opset).with_nodes(draft.nodes, {}), np.dtype(dtype))
 
 
-def retyped(specimen: Specimen, dtype: np.dtype) -> Specimen:
+def retyped(specimen: TestCase, dtype: np.dtype) -> TestCase:
     scales = {name for node in specimen.nodes if node.op == "Resize" for name in node.inputs[1:]}
 
     def cast(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -206,7 +206,7 @@ class Bounded:
             return
         node = Join(*(each.flat for each in self.tensors.values()))
         self.places = dict(zip(self.tensors, np.split(np.arange(node.size), node.starts[1:]), strict=True))
-        sweep = Sweep(ancestry(node), boxes, _WORK)
+        sweep = BoundPropagation(ancestry(node), boxes, _WORK)
         self.low, self.high = sweep.intervals[node].low.copy(), sweep.intervals[node].high.copy()
         box = np.arange(_LINES) % len(boxes.low)
         element = node.size - 1 - (node.size * rng.random(_LINES) ** 2).astype(int)
@@ -245,7 +245,7 @@ def exposing(model: onnx.ModelProto, names: Iterable[str]) -> onnx.ModelProto:
     return exposed
 
 
-def loadable(rng: np.random.Generator) -> tuple[Specimen, onnx.ModelProto, InferenceSession]:
+def loadable(rng: np.random.Generator) -> tuple[TestCase, onnx.ModelProto, InferenceSession]:
     """A graph that onnxruntime runs, and a default session for it."""
     dtype = rng.choice(list(TYPES), p=np.array(list(TYPES.values())) / sum(TYPES.values()))
     while True:

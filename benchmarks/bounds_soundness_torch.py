@@ -22,7 +22,7 @@ from neurofuzz.bounds.lowering.torch_graph import TorchGraph
 from neurofuzz.bounds.nodes.base import Source
 from neurofuzz.bounds.precision import precision_of
 from neurofuzz.models.extras import quietly
-from neurofuzz.models.torch_module import ModuleModel
+from neurofuzz.models.pytorch.module import ModuleModel
 
 Step = Callable[[torch.Tensor], torch.Tensor]
 UNARY = """exp log log10 sigmoid tanh erf atan sqrt rsqrt reciprocal square neg abs sign floor ceil round sin cos relu

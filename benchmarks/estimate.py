@@ -16,7 +16,7 @@ import numpy as np
 
 import neurofuzz as nf
 from neurofuzz.estimate import estimate
-from neurofuzz.target.vnnlib import load_property
+from neurofuzz.vnnlib.properties import load_property
 
 TERMS, BOUND = 20, 17
 CHUNK = 100_000

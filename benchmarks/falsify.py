@@ -19,7 +19,7 @@ import neurofuzz as nf
 from neurofuzz.engine.search import Search
 from neurofuzz.models import loading
 from neurofuzz.store.manifest import Settings
-from neurofuzz.target.vnnlib import load_property
+from neurofuzz.vnnlib.properties import load_property
 
 SEEDS, WITHIN, TESTS_AN_INSTANCE = 200, 0.3, 100_000
 

@@ -12,7 +12,7 @@ from neurofuzz import guard
 from neurofuzz.guard import core
 from neurofuzz.guard.detectors.base import Detector, Fitted
 from neurofuzz.guard.mutants import Yardstick, with_noise
-from neurofuzz.models.onnx_model import OnnxModel
+from neurofuzz.models.onnx.model import OnnxModel
 
 RATE = 0.05
 

@@ -16,7 +16,7 @@ from remedy_tools import command, judged, print_headings, print_row
 
 import neurofuzz as nf
 from neurofuzz.limiter.change import changes, outputs_of
-from neurofuzz.mutators.ordinary import with_data
+from neurofuzz.space.mutators.ordinary import with_data
 
 # The tests with which the search's count of sites has levelled off.
 TESTS = {"retina": 100_000, "cortex": 20_000}

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import neurofuzz as nf
+from neurofuzz.gradients import surrogate_of
 from neurofuzz.models import loading
 from neurofuzz.models.base import NoNetwork
 from neurofuzz.target.template import template
@@ -44,7 +45,7 @@ def target_of(path: Path, bounds: tuple[float, float]) -> nf.Target:
 
 def abilities(target: nf.Target) -> str:
     try:
-        screen = target.screen()
+        screen = surrogate_of(target)
     except NoNetwork as error:
         return f"black box: {error}"
     layers = screen.network.layers()
@@ -59,7 +60,7 @@ def fuzz(path: Path, bounds: tuple[float, float], tests: int) -> str:
     template(str(path), Path())
     target = target_of(path, bounds)
     run = nf.fuzz(target, tests=tests, seed=1)
-    return f"{run.summary.tests} tests, {target.runner.temper.name.lower()}, {abilities(target)}"
+    return f"{run.summary.tests} tests, {target.runner.batching.name.lower()}, {abilities(target)}"
 
 
 def basic_pitch_difference(folder: Path) -> float:

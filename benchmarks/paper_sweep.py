@@ -34,7 +34,7 @@ def violated_sites(target, seed, keys):
     running = Search(target, Settings(tests=TESTS, seed=seed, search=search))
     while not running.is_spent:
         running.advance()
-    return int(running.tally.ever_violated[:-2].sum())
+    return int(running.stats.ever_violated[:-2].sum())
 
 
 def main(folder, features, *strategies):

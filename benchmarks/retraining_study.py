@@ -18,13 +18,13 @@ from remedy_tools import print_headings, print_row
 from retraining_lenet import split_digits, train_lenet
 
 import neurofuzz as nf
-from neurofuzz.harden import DEFAULT_DRIFT, cost, harden, holding, rounds, splitting
+from neurofuzz.harden import DEFAULT_DRIFT, cost, harden, retention, rounds, splitting
 from neurofuzz.harden.student import Student
 from neurofuzz.harden.trainer import Trainer
 from neurofuzz.limiter import attaching
-from neurofuzz.mutators import ordinary
+from neurofuzz.remedy_files import writing
 from neurofuzz.space.batch import Batch
-from neurofuzz.target import writing
+from neurofuzz.space.mutators import ordinary
 
 SMOOTH = ["contrast", "brightness", "noise"]
 KINDS: dict[str, dict[str, Any]] = {
@@ -68,7 +68,7 @@ class Study:
         """On fixed findings, each kind equally often, beside the data as it is. All else is as in `harden`."""
         target, rng = self.target(self.original, "train"), np.random.default_rng(0)
         student = Student(target, target, self.folder)
-        hold = holding.choose(student.teacher, None, attaching.alone_or_nothing(student.teacher), rng)
+        hold = retention.choose(student.teacher, None, attaching.alone_or_nothing(student.teacher), rng)
         hold.draw = lambda count, rng: ordinary.draw(target.space, count, rng, varied=0)  # type: ignore[method-assign]
         trainer, steps = Trainer(student, hold, DEFAULT_DRIFT, rng), self.given.rounds * rounds.STEPS
         kinds = [each for each in findings if len(each)]

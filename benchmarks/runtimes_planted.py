@@ -10,7 +10,7 @@ import onnx
 import torch
 from onnx import helper
 
-from neurofuzz.models.graph import Graph
+from neurofuzz.graph.interpreter import Graph
 
 VERSION = "1"
 

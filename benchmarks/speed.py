@@ -31,11 +31,11 @@ import torch
 
 from neurofuzz.engine import events
 from neurofuzz.engine.checkpoints import Checkpoints
-from neurofuzz.engine.ledger import Ledger
+from neurofuzz.graph.interpreter import Graph
 from neurofuzz.limits.limit import Limits
-from neurofuzz.models.graph import Graph
-from neurofuzz.space.batch import Brood
+from neurofuzz.space.batch import LazyBatch
 from neurofuzz.space.space import Space
+from neurofuzz.store.archive import FindingArchive
 from neurofuzz.strategies import Auto, Published
 
 # The default budget, but less where that would take a minute.
@@ -46,10 +46,10 @@ TARGETS = {
 BATCHES, ROUNDS, SIZED_TESTS = (8, 16, 32, 64, 128, 256, 512), 5, 50_000
 STAGES = {
     "model": [(nf.Target, "evaluate"), (nf.Target, "evaluate_as_bred")],
-    "choosing": [(Published, "ask"), (Auto, "ask"), (Brood, "__getitem__"), (Space, "project")],
+    "choosing": [(Published, "ask"), (Auto, "ask"), (LazyBatch, "__getitem__"), (Space, "project")],
     "limits": [(Limits, "scores"), (Limits, "guides")],
     "learning": [(Published, "tell"), (Auto, "tell")],
-    "findings": [(Ledger, "offer"), (Ledger, "confirm")],
+    "findings": [(FindingArchive, "offer"), (FindingArchive, "confirm")],
     "checkpoints": [(Checkpoints, "save")],
 }
 

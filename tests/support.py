@@ -11,10 +11,10 @@ import torch
 
 import neurofuzz as nf
 from neurofuzz.cli.app import execute
-from neurofuzz.target.device import resolve_device
+from neurofuzz.devices.building import resolve_device
+from neurofuzz.files.validation import validate
 from neurofuzz.target.limits import build_limits
 from neurofuzz.target.schema import TargetSpec
-from neurofuzz.target.sections import validate
 from neurofuzz.target.target import Results
 
 DEMO = Path(nf.__file__).parent / "demo"

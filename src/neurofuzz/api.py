@@ -13,20 +13,20 @@ from pathlib import Path
 from typing import Any
 
 from neurofuzz.engine import session
-from neurofuzz.engine.cluster import connected
-from neurofuzz.engine.devices import AUTO, chosen_device
 from neurofuzz.engine.events import Event, Listener
-from neurofuzz.engine.replay import Replay, replay
 from neurofuzz.errors import InputError, brief, located
+from neurofuzz.execution.cluster import connected
+from neurofuzz.execution.gpu import AUTO, chosen_device
+from neurofuzz.files.validation import validate
+from neurofuzz.regressions.replay import Replay, replay
 from neurofuzz.report.export import export
-from neurofuzz.store.database import Kind
+from neurofuzz.store.database import RecordKind
 from neurofuzz.store.directory import RunDirectory
 from neurofuzz.store.evidence import Evidence, Finding, require_writable, write_npz
 from neurofuzz.store.manifest import Settings
 from neurofuzz.store.minimised import Minimised
 from neurofuzz.store.summary import NOTHING_FOUND, Summary
 from neurofuzz.target.loading import load
-from neurofuzz.target.sections import validate
 from neurofuzz.target.target import Target
 from neurofuzz.triage import minimise as minimising
 from neurofuzz.triage.problems import Problem, group
@@ -104,12 +104,12 @@ class Run(Evidence):
         from neurofuzz.report import case, writing
 
         self._minimise_briefly()
-        subject = case.Case(self, self.problems)
+        subject = case.ReportData(self, self.problems)
         return writing.write_all(subject) if path is None else writing.write_page(subject, Path(path))
 
     def _limits_to_minimise(self, test: int) -> list[tuple[Finding, str]]:
         finding = self.record(test)
-        if finding.kind is not Kind.FINDING:
+        if finding.kind is not RecordKind.FINDING:
             raise InputError(f"{self.path}: test {test} breaks no limit when run alone. Name a finding.")
         led = [problem.limit.name for problem in self.problems if problem.lead is finding]
         return [(finding, limit) for limit in led or [finding.worst.limit]]

@@ -10,16 +10,21 @@ State = dict[str, np.ndarray]
 
 
 class Stateful:
-    """`saved` names the attributes that a checkpoint holds: arrays, numbers, Statefuls, or lists of them."""
+    """An object whose state a checkpoint can hold.
+
+    `saved` names the attributes to store: arrays, numbers, Statefuls, or lists of them. `stored_as` gives an
+    attribute's name in the stored format, where that differs.
+    """
 
     saved: ClassVar[tuple[str, ...]] = ()
+    stored_as: ClassVar[dict[str, str]] = {}
 
     def snapshot(self) -> State:
         state = {}
         for name in self.saved:
-            value = getattr(self, name)
-            if (parts := _parts(name, value)) is None:
-                state[name] = np.asarray(value) if np.isscalar(value) else host(value)
+            value, stored = getattr(self, name), self.stored_as.get(name, name)
+            if (parts := _parts(stored, value)) is None:
+                state[stored] = np.asarray(value) if np.isscalar(value) else host(value)
                 continue
             for prefix, part in parts.items():
                 state |= {prefix + key: array for key, array in part.snapshot().items()}
@@ -27,9 +32,9 @@ class Stateful:
 
     def restore(self, state: State) -> None:
         for name in self.saved:
-            value = getattr(self, name)
-            if (parts := _parts(name, value)) is None:
-                setattr(self, name, state[name].item() if np.isscalar(value) else beside(state[name].copy(), value))
+            value, stored = getattr(self, name), self.stored_as.get(name, name)
+            if (parts := _parts(stored, value)) is None:
+                setattr(self, name, state[stored].item() if np.isscalar(value) else beside(state[stored].copy(), value))
                 continue
             for prefix, part in parts.items():
                 part.restore({key.removeprefix(prefix): a for key, a in state.items() if key.startswith(prefix)})

@@ -9,8 +9,8 @@ from neurofuzz.bounds.lowering.onnx_graph import OnnxGraph
 from neurofuzz.bounds.lowering.tensor import Tensor
 from neurofuzz.bounds.nodes.base import Interval, Source, ancestry
 from neurofuzz.bounds.precision import precision_of
-from neurofuzz.bounds.sweep import Sweep
-from neurofuzz.models.onnx_model import open_session
+from neurofuzz.bounds.propagation import BoundPropagation
+from neurofuzz.graph.session import open_session
 
 
 class Builder:
@@ -83,7 +83,7 @@ def assert_contained(output, run, boxes, rng, samples=6):
     Returns the tightest bounds, each (boxes, elements).
     """
     node, count = output.flat, len(boxes.low)
-    plain, sweep = (Sweep(ancestry(node), boxes, budget) for budget in (0, 1e12))
+    plain, sweep = (BoundPropagation(ancestry(node), boxes, budget) for budget in (0, 1e12))
     box, element = np.divmod(np.arange(count * node.size), node.size)
     over, under = (sweep.lines(node, box, element, np.full(len(box), sign)) for sign in (1.0, -1.0))
     low = np.maximum(sweep.intervals[node].low, -sweep.highest(under).reshape(count, -1))

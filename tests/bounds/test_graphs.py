@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from neurofuzz.bounds.nodes.base import Interval, ancestry
-from neurofuzz.bounds.sweep import Sweep
+from neurofuzz.bounds.propagation import BoundPropagation
 from tests.bounds.graphs import Builder, assert_contained, lowered, random_boxes
 
 WIDTH = 6
@@ -55,7 +55,7 @@ def test_linear_bounds_are_far_tighter_than_intervals():
         value = g("Gemm", g("Relu", value), rng.normal(size=(20, 20)) / 3, rng.normal(size=20))
     (output, run), boxes = lowered(g, value), random_boxes(rng, 3, -1, 1)
     low, high = assert_contained(output, run, boxes, rng)
-    plain = Sweep(ancestry(output.flat), boxes).intervals[output.flat]
+    plain = BoundPropagation(ancestry(output.flat), boxes).intervals[output.flat]
     assert (high - low)[3].sum() < (plain.high - plain.low)[3].sum() / 10
 
 
@@ -65,7 +65,7 @@ def test_every_order_of_summation_is_inside():
     g = Builder([1, len(terms)])
     output, _ = lowered(g, g("MatMul", "x", np.ones((len(terms), 1))))
     point = terms[None].astype(np.float64)
-    bounds = Sweep(ancestry(output.flat), Interval(point, point)).intervals[output.flat]
+    bounds = BoundPropagation(ancestry(output.flat), Interval(point, point)).intervals[output.flat]
     orders = [np.arange(32), np.r_[0, 2:32, 1], *(np.random.default_rng(i).permutation(32) for i in range(50))]
     sums = {float(np.cumsum(terms[order], dtype=np.float32)[-1]) for order in orders}
     assert {0, 30} <= sums

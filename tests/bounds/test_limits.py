@@ -5,7 +5,7 @@ import pytest
 
 from neurofuzz.bounds import Proofs
 from neurofuzz.bounds.nodes.base import Interval
-from neurofuzz.bounds.sweep import Sweep
+from neurofuzz.bounds.propagation import BoundPropagation
 from tests.bounds.graphs import onnx_target
 
 LIMITS = [
@@ -43,7 +43,7 @@ def identity(g):
 
 
 def excess_over(goal, low, high):
-    sweep = Sweep(goal.nodes, Interval(low.astype(np.float64), high.astype(np.float64)), 1e12)
+    sweep = BoundPropagation(goal.nodes, Interval(low.astype(np.float64), high.astype(np.float64)), 1e12)
     return goal.excess(goal.highest(sweep)[0])
 
 

@@ -8,7 +8,7 @@ from neurofuzz.bounds.lowering.onnx_graph import MOVES
 from neurofuzz.bounds.lowering.onnx_rules import RULES
 from neurofuzz.bounds.nodes.base import Interval, ancestry
 from neurofuzz.bounds.precision import Unbounded
-from neurofuzz.bounds.sweep import Sweep
+from neurofuzz.bounds.propagation import BoundPropagation
 from tests.bounds.graphs import Builder, assert_contained, assert_tight_on_a_point, lowered, random_boxes
 
 SHAPE = (1, 4, 4, 5)
@@ -168,7 +168,7 @@ def test_the_runtimes_kernels_keep_within_their_allowance(op):
     x = np.concatenate([every_size, -every_size, np.linspace(-20, 20, 60_001, dtype=np.float32)]).astype(np.float64)
     g = Builder([len(x)])
     output, run = lowered(g, g(op, "x"))
-    bounds, found = Sweep(ancestry(output.flat), Interval(x[None], x[None])).intervals[output.flat], run(x)
+    bounds, found = BoundPropagation(ancestry(output.flat), Interval(x[None], x[None])).intervals[output.flat], run(x)
     assert (((bounds.low <= found) & (found <= bounds.high)) | bounds.is_undefined).all()
     assert not bounds.is_undefined[0, -1]
 

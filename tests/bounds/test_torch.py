@@ -12,7 +12,7 @@ from neurofuzz.bounds import Proofs
 from neurofuzz.bounds.lowering import torch_graph
 from neurofuzz.bounds.lowering.tensor import Tensor, rearranged
 from neurofuzz.bounds.nodes.base import Interval
-from neurofuzz.models.torch_module import ModuleModel
+from neurofuzz.models.pytorch.module import ModuleModel
 from tests.bounds.graphs import assert_contained, assert_tight_on_a_point, random_boxes, variable
 from tests.support import target_for
 

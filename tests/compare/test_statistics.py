@@ -4,21 +4,21 @@ import numpy as np
 import pytest
 
 from neurofuzz.compare.diversity import cosine_diversity, jaccard_diversity
-from neurofuzz.compare.intervals import Interval, confidence
+from neurofuzz.compare.intervals import MedianInterval, confidence
 
 
 def test_five_seeds_give_their_whole_range():
-    assert Interval.of([5, 1, 4, 2, 3]) == Interval(3, 1, 5, 5)
+    assert MedianInterval.of([5, 1, 4, 2, 3]) == MedianInterval(3, 1, 5, 5)
     assert confidence(5) == 1 - 2 / 32
 
 
 def test_twenty_seeds_give_the_sixth_and_the_fifteenth():
-    assert Interval.of(range(1, 21)) == Interval(10.5, 6, 15, 20)
+    assert MedianInterval.of(range(1, 21)) == MedianInterval(10.5, 6, 15, 20)
     assert confidence(20) == pytest.approx(0.9586, abs=1e-4)
 
 
 def test_runs_that_never_violate_count_against_the_median():
-    assert Interval.of([7, math.inf, math.inf]) == Interval(math.inf, 7, math.inf, 3)
+    assert MedianInterval.of([7, math.inf, math.inf]) == MedianInterval(math.inf, 7, math.inf, 3)
 
 
 def test_cosine_diversity():

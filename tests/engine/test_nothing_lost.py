@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import neurofuzz as nf
-from neurofuzz.engine import checkpoints, events, ledger
+from neurofuzz.engine import checkpoints, events
+from neurofuzz.store import archive
 from neurofuzz.store.directory import RunDirectory
 from tests.support import COMMAND, assert_same_run, cli, cli_process, summary_of, target_for, write_target
 
@@ -226,8 +227,8 @@ def test_a_wide_array_keeps_a_bounded_number_of_findings_and_every_violated_site
     weights = np.random.default_rng(0).normal(0, 60, (16, 1000))
     target = target_for(lambda x: (x - 0.5) @ weights, shape=[16])
     whole = nf.fuzz(target, tests=1500)
-    monkeypatch.setattr(ledger, "_MOST_REFINED", 20)
-    monkeypatch.setattr(ledger, "_REFINED_BYTES", 0)
+    monkeypatch.setattr(archive, "_MOST_REFINED", 20)
+    monkeypatch.setattr(archive, "_REFINED_BYTES", 0)
     bounded = nf.fuzz(target, tests=1500)
     assert len(bounded.findings) < len(whole.findings) / 2
     assert bounded.summary.sites == whole.summary.sites == (worst_by_site(bounded) > 100).sum()

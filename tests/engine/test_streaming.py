@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import neurofuzz as nf
-from neurofuzz.mutators import paper
-from neurofuzz.target import spread
+from neurofuzz.space.mutators import paper
+from neurofuzz.target import batch_splitter
 from tests.support import DEMO, assert_same_run, export_onnx, target_for
 
 
@@ -23,18 +23,20 @@ def test_children_are_the_same_however_their_batch_is_sliced(inputs):
     rng = np.random.default_rng(0)
     pool, parents = space.uniform(5, rng), rng.integers(5, size=100)
     before = pool.x.copy()
-    brood, _ = paper.mutate(pool, parents, np.zeros(100, np.int64), paper.usable(paper.MUTATIONS, space), space, rng)
-    whole = brood[:].x
+    lazy_batch, _ = paper.mutate(
+        pool, parents, np.zeros(100, np.int64), paper.usable(paper.MUTATIONS, space), space, rng
+    )
+    whole = lazy_batch[:].x
     assert (whole != before[parents]).any(1).all()
     for size in (1, 7):
-        np.testing.assert_array_equal(np.vstack([brood[at : at + size].x for at in range(0, 100, size)]), whole)
+        np.testing.assert_array_equal(np.vstack([lazy_batch[at : at + size].x for at in range(0, 100, size)]), whole)
     np.testing.assert_array_equal(pool.x, before)
 
 
 @pytest.mark.parametrize("strategy", ["auto", "vo-kmvp"])
 def test_a_run_is_the_same_on_any_number_of_threads(tmp_path, monkeypatch, strategy):
     for threads in (1, 5):
-        monkeypatch.setattr(spread, "_cores", lambda threads=threads: threads)
+        monkeypatch.setattr(batch_splitter, "_cores", lambda threads=threads: threads)
         settings = {"tests": 1500, "piece": 8, "strategy": strategy, "report": False}
         nf.fuzz(DEMO / "retina.toml", out=tmp_path / str(threads), **settings)
     assert_same_run(tmp_path / "1", tmp_path / "5")

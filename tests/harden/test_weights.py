@@ -6,8 +6,8 @@ import onnxruntime
 import torch
 from onnx import helper, numpy_helper
 
+from neurofuzz.graph.interpreter import Graph
 from neurofuzz.harden.weights import learned, with_weights
-from neurofuzz.models.graph import Graph
 
 
 def tangled_model():

@@ -7,7 +7,7 @@ from onnx import helper
 
 import neurofuzz as nf
 from neurofuzz.limiter.attaching import attach, circuit_of
-from neurofuzz.target.writing import onnx_of
+from neurofuzz.remedy_files.writing import onnx_of
 
 
 def echo(shapes, dtype=np.float32, batch="batch", opset=17):

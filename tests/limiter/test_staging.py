@@ -15,7 +15,7 @@ from neurofuzz import guard
 from neurofuzz.errors import InputError, NeurofuzzError
 from neurofuzz.harden import harden, rounds
 from neurofuzz.limiter import limit
-from neurofuzz.target import staging
+from neurofuzz.remedy_files import staging
 from tests.support import cli, export_onnx, target_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")

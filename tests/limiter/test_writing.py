@@ -7,7 +7,7 @@ from torch import nn
 
 import neurofuzz as nf
 from neurofuzz.errors import InputError
-from neurofuzz.target.writing import onnx_of, write_remedy
+from neurofuzz.remedy_files.writing import onnx_of, write_remedy
 from tests.support import export_onnx, target_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from neurofuzz import InputError
-from neurofuzz.limits.exact import Reading
+from neurofuzz.limits.evaluation import Evaluation
 from tests.support import judge
 
 SIGNALS = {"a": {"from": "a", "unit": "1"}, "b": {"from": "b", "unit": "1"}}
@@ -105,7 +105,7 @@ def test_verdicts_agree_with_plain_numpy(expression, a, b):
 def test_ratios_agree_with_plain_numpy_and_with_the_torch_reading(expression, a, b):
     text, run = expression
     results = judged(f"{text} <= 2", a, b)
-    tensors = Reading({"a": torch.tensor(a), "b": torch.tensor(b)}, torch)
+    tensors = Evaluation({"a": torch.tensor(a), "b": torch.tensor(b)}, torch)
     in_torch = tensors.value(results.limits.stated[0].tree.args[0]).numpy()
     for row in range(len(a)):
         with np.errstate(all="ignore"):

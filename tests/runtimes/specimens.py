@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from neurofuzz.runtimes.panel import Lineup
-from neurofuzz.runtimes.specimen import Node, Specimen
+from neurofuzz.runtimes.test_case import Node, TestCase
 
 PLANTED = Path(__file__).with_name("planted.py")
 PLANTED_FAULTS = "crash hang memory error refusal nan shape values fusion"
@@ -29,4 +29,4 @@ def chain(*steps, x=X, opset=19):
                 constants[inputs[-1]] = array.astype(np.float32) if array.dtype.kind == "f" else array
         last = f"v{place}"
         nodes.append(Node(op, tuple(inputs), (last,), next((e for e in rest if isinstance(e, dict)), {}), place + 1))
-    return Specimen(tuple(nodes), {"x": np.asarray(x, np.float32)}, constants, (last,), opset)
+    return TestCase(tuple(nodes), {"x": np.asarray(x, np.float32)}, constants, (last,), opset)

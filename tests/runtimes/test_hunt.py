@@ -12,7 +12,7 @@ import pytest
 from neurofuzz import runtimes
 from neurofuzz.models import backends
 from neurofuzz.runtimes import panel, session
-from tests.engine.test_workers import needs_namespace, without_a_network
+from tests.execution.test_workers import needs_namespace, without_a_network
 from tests.runtimes.specimens import PLANTED
 from tests.support import COMMAND, cli, summary_of
 

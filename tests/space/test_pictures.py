@@ -7,7 +7,7 @@ import tifffile
 from PIL import Image, ImageOps
 
 from neurofuzz import InputError
-from neurofuzz.space.pictures import read_pages
+from neurofuzz.files.pictures import read_pages
 
 DEEP = np.random.default_rng(0).integers(65536, size=(6, 10, 4)).astype(np.uint16)
 BYTES = (DEEP >> 8).astype(np.uint8)

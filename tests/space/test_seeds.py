@@ -7,7 +7,8 @@ import soundfile
 from PIL import Image
 
 from neurofuzz import InputError
-from neurofuzz.space import pictures, seeds
+from neurofuzz.files import pictures
+from neurofuzz.space import seeds
 from neurofuzz.target.inputs import build_space
 from neurofuzz.target.schema import InputSpec
 

@@ -91,7 +91,7 @@ def test_the_same_seed_gives_the_same_findings(target, strategy, unbroken):
 
 
 def test_an_interrupted_or_killed_run_resumes_as_if_unbroken(target, strategy, unbroken, tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpoints.Checkpoints, "is_due", property(lambda self: 200 < self.search.tally.tests < 250))
+    monkeypatch.setattr(checkpoints.Checkpoints, "is_due", property(lambda self: 200 < self.search.stats.tests < 250))
     interrupted, killed = tmp_path / "interrupted", tmp_path / "killed"
 
     def stop(event):
@@ -108,7 +108,7 @@ def test_an_interrupted_or_killed_run_resumes_as_if_unbroken(target, strategy, u
 
 def test_asking_changes_nothing(target, strategy):
     search = Search(target, Settings(tests=TESTS, search=target.spec.search.updated({"strategy": strategy})))
-    while search.tally.tests < 300:
+    while search.stats.tests < 300:
         search.advance()
     before = {name: array.copy() for name, array in search.strategy.snapshot().items()}
     first, second = (search.strategy.ask(7, np.random.default_rng(0)).batch[:] for _ in range(2))

@@ -7,7 +7,7 @@ from PIL import Image
 
 import neurofuzz as nf
 from neurofuzz.estimate import estimate
-from neurofuzz.space.tables import read_table
+from neurofuzz.files.tables import read_table
 from tests.support import export_onnx, judge, target_for
 
 AMPLITUDE = {"from": "output", "unit": "uA"}

@@ -8,7 +8,7 @@ import torch
 from pulse2percept import implants, stimuli
 
 import neurofuzz as nf
-from neurofuzz.models.runner import Temper
+from neurofuzz.models.runner import BatchingMode
 from neurofuzz.report import simulation
 from tests.support import judge, target_for
 
@@ -57,7 +57,7 @@ class Adapting(torch.nn.Module):
 def test_a_model_that_keeps_state_is_reset_between_tests(black_box):
     keys = {"inputs": {"x": CLIP}, "signals": OVER_TIME, "limits": {"peak": "amplitude <= 100 uA"}}
     target = nf.load(keys | {"model": {"per_frame": True, "reset": "reset"}}, model=Adapting())
-    assert target.runner.temper is Temper.STEADY
+    assert target.runner.batching is BatchingMode.STEADY
     run = nf.fuzz(target, tests=400, black_box=black_box)
     assert (run.summary.sites, run.summary.limits["peak"].worst) == (3, pytest.approx(1.3))
     assert run.worst()[0].worst.frame > 0

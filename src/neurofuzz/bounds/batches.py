@@ -13,14 +13,14 @@ from neurofuzz.bounds.lowering.tensor import Tensor, Value, lifted
 from neurofuzz.bounds.nodes.base import Node, Source, ancestry
 from neurofuzz.bounds.nodes.moves import Join, Take
 from neurofuzz.bounds.precision import JUDGE, Unbounded, precision_of
-from neurofuzz.models.runner import Temper, agree, count, take
+from neurofuzz.models.runner import BatchingMode, agree, count, take
 from neurofuzz.target.target import Target
 
 
 def require_rows_as_alone(target: Target, graph: model.Graph, alone: Mapping[str, np.ndarray]) -> None:
     """`alone` holds the `hashes` of the outputs to check, for one test."""
     runner, space = target.runner, target.space
-    rows = runner.model.fixed_batch or (2 if runner.temper is Temper.STEADY else 1)
+    rows = runner.model.fixed_batch or (2 if runner.batching is BatchingMode.STEADY else 1)
     if rows == 1:
         return
     if runner.model.fixed_batch:

@@ -14,7 +14,7 @@ from neurofuzz.bounds.lowering.limit_tree import TreeBounds
 from neurofuzz.bounds.lowering.tensor import Tensor, Value, lifted
 from neurofuzz.bounds.nodes.base import Interval, Node, Source, ancestry
 from neurofuzz.bounds.precision import JUDGE, Unbounded, precision_of
-from neurofuzz.bounds.sweep import Sweep
+from neurofuzz.bounds.propagation import BoundPropagation
 from neurofuzz.errors import brief
 from neurofuzz.limits.limit import FAILED, FINITE, Limit
 from neurofuzz.target.target import Target
@@ -84,7 +84,7 @@ class Circuit:
         probes = slice(-int(np.clip(_COST_OF_PROBES // cost, 1, _MOST_PROBES)), None)
         x = self.target.space.flatten(runner.probes)[probes].astype(np.float64)
         x = np.pad(x, ((0, 0), (0, self.source.size - x.shape[1])))
-        sweep = Sweep(nodes, Interval(x, x))
+        sweep = BoundPropagation(nodes, Interval(x, x))
         for name, node in bounded.items():
             own, found = runner.fingerprint[name][probes].reshape(len(x), -1), sweep.intervals[node]
             if own.shape != found.low.shape or not found.holds(own).all():

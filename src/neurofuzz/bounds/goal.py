@@ -10,9 +10,9 @@ from neurofuzz.bounds.lowering.tensor import Tensor, lifted
 from neurofuzz.bounds.nodes.base import Node, ancestry
 from neurofuzz.bounds.nodes.moves import Join
 from neurofuzz.bounds.precision import JUDGE
-from neurofuzz.bounds.sweep import Lines, Sweep
+from neurofuzz.bounds.propagation import BoundPropagation, Lines
 from neurofuzz.limits import tree
-from neurofuzz.limits.exact import Reading
+from neurofuzz.limits.evaluation import Evaluation
 
 _LEAST_EXCESS = 1e-300
 
@@ -47,7 +47,7 @@ class Goal:
             values = np.hstack([values, parts.max(2) if gate.needs_all else parts.min(2)])
         return np.nan_to_num(values[:, -self.sites :], nan=np.inf, posinf=np.inf, neginf=-np.inf)
 
-    def highest(self, sweep: Sweep) -> tuple[np.ndarray, np.ndarray, Lines | None]:
+    def highest(self, sweep: BoundPropagation) -> tuple[np.ndarray, np.ndarray, Lines | None]:
         """Upper bounds on the gaps; and, if the budget allows, those that got a line, with their lines."""
         highest = sweep.intervals[self.gaps].high.copy()
         box, gap = np.nonzero(self.gap_excess(highest) > 0)
@@ -74,9 +74,9 @@ class GoalBuilder:
         self._gaps: list[tuple[Node, bool, np.ndarray]] = []
         self._gates: list[Gate] = []
         self._gap_count = self._row_count = 0
-        self._clauses: dict[tuple[tree.Node, bool], _Clause] = {}
+        self._clauses: dict[tuple[tree.Expression, bool], _Clause] = {}
 
-    def of_truth(self, truth: tree.Node, sites: int) -> Goal:
+    def of_truth(self, truth: tree.Expression, sites: int) -> Goal:
         truths = []
         for bounds in self._versions:
             self.bounds, self._clauses = bounds, {}
@@ -118,13 +118,13 @@ class GoalBuilder:
         parts = [self._parts(each, needs_all) for each in clauses]
         return _Clause(needs_all, np.concatenate([np.broadcast_to(p, (*shape, p.shape[-1])) for p in parts], -1))
 
-    def _clause(self, node: tree.Node, is_true: bool) -> _Clause:
+    def _clause(self, node: tree.Expression, is_true: bool) -> _Clause:
         """What shows that this node is true, or that it is false."""
         if (node, is_true) not in self._clauses:
             self._clauses[node, is_true] = self._build(node, is_true)
         return self._clauses[node, is_true]
 
-    def _build(self, node: tree.Node, is_true: bool) -> _Clause:
+    def _build(self, node: tree.Expression, is_true: bool) -> _Clause:
         op = node.op
         if op == "not":
             return self._clause(node.args[0], not is_true)
@@ -150,18 +150,18 @@ class GoalBuilder:
         return self._joined(gaps, is_true, node.shape)
 
 
-def fixed_bound(comparison: tree.Node) -> np.ndarray | None:
+def fixed_bound(comparison: tree.Expression) -> np.ndarray | None:
     bound = comparison.args[1]
-    return None if bound.sources else np.broadcast_to(Reading({}).value(bound)[0], comparison.shape)
+    return None if bound.sources else np.broadcast_to(Evaluation({}).value(bound)[0], comparison.shape)
 
 
-def scale_of(comparison: tree.Node) -> np.ndarray:
+def scale_of(comparison: tree.Expression) -> np.ndarray:
     bound = fixed_bound(comparison)
     unit = np.full(comparison.shape, comparison.unit.scale)
     return unit if bound is None else np.where((bound != 0) & np.isfinite(bound), abs(bound), unit)
 
 
-def _as_leading(node: tree.Node) -> tree.Node | None:
+def _as_leading(node: tree.Expression) -> tree.Expression | None:
     """`argmax(y) == label` follows from every other element being under the labelled one, which is nearly linear."""
     choice, label = node.args
     if choice.op not in ("argmax", "argmin") or node.shape or label.varies or not choice.args[0].shape:

@@ -6,7 +6,7 @@ from neurofuzz.bounds import regions
 from neurofuzz.bounds.circuit import Circuit
 from neurofuzz.bounds.goal import Goal
 from neurofuzz.bounds.nodes.base import ancestry
-from neurofuzz.bounds.sweep import FORWARD_COST, Sweep
+from neurofuzz.bounds.propagation import FORWARD_COST, BoundPropagation
 from neurofuzz.space.batch import NO_SEED
 from neurofuzz.state import Stateful
 from neurofuzz.target.target import Target
@@ -34,12 +34,12 @@ class Proofs(Stateful):
         most = int(np.clip(_QUICK_INTERVALS / FORWARD_COST // sum(node.cost for node in nodes), 1, _MOST_QUICK_BOXES))
         # Limits on constants alone need no box, which for a large input is itself costly.
         boxes = regions.cover(target, most) if self.circuit.source in nodes else regions.NOWHERE
-        plain = Sweep(nodes, boxes.box)
+        plain = BoundPropagation(nodes, boxes.box)
         for index, goal in self.goals.items():
             self.record(index, self.by_site(index, goal.excess(plain.intervals[goal.gaps].high), boxes.seed), INTERVALS)
         still_open = {index: goal for index, goal in self.goals.items() if not self.is_kept(index)}
         if still_open and plain.work < _QUICK_LINES / 3:
-            sweep = Sweep(ancestry(*(goal.gaps for goal in still_open.values())), boxes.box, _QUICK_LINES)
+            sweep = BoundPropagation(ancestry(*(goal.gaps for goal in still_open.values())), boxes.box, _QUICK_LINES)
             for index, goal in still_open.items():
                 self.record(index, self.by_site(index, goal.excess(goal.highest(sweep)[0]), boxes.seed), LINEAR)
 

@@ -8,18 +8,18 @@ import numpy as np
 
 from neurofuzz.api import Finding, Minimised, Run
 from neurofuzz.cli.console import Cell, command, say, table, warn
-from neurofuzz.engine.replay import Replay
 from neurofuzz.errors import InputError, suggest
 from neurofuzz.limits.limit import severity
 from neurofuzz.limits.sites import SiteValue, show_ratio
+from neurofuzz.regressions.replay import Replay
 from neurofuzz.report.wording import counted, origin
-from neurofuzz.store.database import Kind
+from neurofuzz.store.database import RecordKind
 
 _LISTED_VALUES, _LISTED_REPLAYS = 16, 10
 
 
 def print_findings(run: Run, top: int) -> None:
-    borderline = [record for record in run.records if record.kind is Kind.BORDERLINE]
+    borderline = [record for record in run.records if record.kind is RecordKind.BORDERLINE]
     if run.findings:
         rows = (
             [str(each.lead.test), str(each.worst), origin(each.lead), f"{len(each.findings):,}", f"{len(each.sites):,}"]

@@ -42,7 +42,7 @@ def progress() -> Iterator[Listener]:
 
 def print_verdict(hunt: Hunt) -> None:
     summary = hunt.summary
-    rows = ([name, *(f"{n:,}" for n in wording.tally(summary, name))] for name in summary.runtimes)
+    rows = ([name, *(f"{n:,}" for n in wording.stats(summary, name))] for name in summary.runtimes)
     table(["Runtime", *(f">{heading}" for heading in wording.HEADINGS)], rows)
     title, rest = wording.headline(summary)
     say((title, _STYLES[summary.exit_code]), f" {rest}")

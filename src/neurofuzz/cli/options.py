@@ -59,8 +59,9 @@ def unused_directory(name: str) -> Path:
 
 
 def open_target(target: Path, property_file: Path | None = None) -> "Target":
-    from neurofuzz.target import loading, vnnlib
+    from neurofuzz.target import loading
+    from neurofuzz.vnnlib import properties
 
     if property_file and target.suffix.lower() == ".toml":
         raise InputError(f"--property goes with a model, and {target} is a target file. Name the .onnx file.")
-    return vnnlib.load_property(target, property_file) if property_file else loading.load(target)
+    return properties.load_property(target, property_file) if property_file else loading.load(target)

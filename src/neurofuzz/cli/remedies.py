@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from neurofuzz.cli.console import Cell, command, console, say, table, warn
+from neurofuzz.remedy_files.writing import MODEL, TARGET
 from neurofuzz.report import wording
 from neurofuzz.store.summary import LimitSummary, Summary
-from neurofuzz.target.writing import MODEL, TARGET
 
 if TYPE_CHECKING:
     from neurofuzz.harden import Hardened, Round
     from neurofuzz.harden.cost import Cost
     from neurofuzz.limiter import Effect, Limited
-    from neurofuzz.limiter.change import Change
+    from neurofuzz.limiter.change import SignalChange
 
 _OFTEN, _OVERSHOOT = 0.2, 1.5
 
@@ -60,7 +60,7 @@ def print_hardened(result: "Hardened", out: Path) -> None:
     table(["Limit", ">Sites before", ">Worst", ">Sites after", ">Worst"], rows)
     costs = [[kind, f"{cost.inputs:,}", _cost(cost)] for kind, cost in result.costs.items()]
     table(
-        ["Not trained on", ">Inputs", "Change: relative RMS (largest)" if _has_signals(result) else "Change"],
+        ["Not trained on", ">Inputs", "Change: relative RMS (largest)" if _has_signals(result) else "SignalChange"],
         costs,
         False,
     )
@@ -136,8 +136,8 @@ def _acted(effect: "Effect") -> str:
     return f"{effect.acted:,} ({effect.acted / effect.inputs:.1%}): {causes}" if effect.acted else "none"
 
 
-def _moved(signals: Mapping[str, "Change"]) -> str:
-    def one(name: str, change: "Change") -> str:
+def _moved(signals: Mapping[str, "SignalChange"]) -> str:
+    def one(name: str, change: "SignalChange") -> str:
         share = "from zero" if change.relative_rms is None else f"{change.relative_rms:.1%}"
         return f"{name} {share} ({f'{change.largest:.3g} {change.unit}'.strip()})"
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from neurofuzz.compare.journal import Journal
 from neurofuzz.compare.plan import Entrant
 from neurofuzz.engine import session
-from neurofuzz.engine.cluster import Cluster, Shipment
+from neurofuzz.execution.cluster import Cluster, Shipment
 from neurofuzz.store.manifest import Settings
 
 Files = dict[str, bytes]

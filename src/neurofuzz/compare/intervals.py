@@ -10,14 +10,14 @@ _WANTED = 0.95
 
 
 @dataclass(frozen=True)
-class Interval:
+class MedianInterval:
     median: float
     low: float
     high: float
     seeds: int
 
     @classmethod
-    def of(cls, values: Sequence[float]) -> "Interval":
+    def of(cls, values: Sequence[float]) -> "MedianInterval":
         ordered, dropped = sorted(values), _dropped(len(values))
         return cls(float(np.median(ordered)), ordered[dropped], ordered[-1 - dropped], len(values))
 

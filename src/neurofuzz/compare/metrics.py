@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
-from neurofuzz.compare.intervals import Interval
+from neurofuzz.compare.intervals import MedianInterval
 from neurofuzz.compare.outcome import Outcome
 from neurofuzz.compare.running import Standing
 from neurofuzz.limits.limit import BUILT_IN
@@ -19,9 +19,9 @@ class Metric:
     read: Callable[[Outcome], float | None]
     show: Callable[[float], str] = "{:,.0f}".format
 
-    def over_seeds(self, standing: Standing) -> Interval | None:
+    def over_seeds(self, standing: Standing) -> MedianInterval | None:
         values = [value for outcome in standing.outcomes.values() if (value := self.read(outcome)) is not None]
-        return Interval.of(values) if values else None
+        return MedianInterval.of(values) if values else None
 
     def in_words(self, standing: Standing) -> str:
         if (interval := self.over_seeds(standing)) is None:

@@ -5,10 +5,10 @@ from pydantic import BaseModel
 
 from neurofuzz.compare.diversity import cosine_diversity, jaccard_diversity
 from neurofuzz.compare.journal import Journal
-from neurofuzz.coverage.features import FeatureNetwork
-from neurofuzz.coverage.inputs import PictureFeatures
 from neurofuzz.models.base import Arrays
 from neurofuzz.store.summary import NO_VERDICT, Summary
+from neurofuzz.strategies.coverage.features import FeatureNetwork
+from neurofuzz.strategies.coverage.inputs import PictureFeatures
 from neurofuzz.target.target import Target
 
 CURVES = ("tests", "seconds", "sites", "coverage")

@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from neurofuzz import strategies
-from neurofuzz.coverage.features import FeatureNetwork
 from neurofuzz.engine.search import Search
 from neurofuzz.errors import InputError, located, suggest
+from neurofuzz.files.validation import validate
 from neurofuzz.store.manifest import Settings
+from neurofuzz.strategies.coverage.features import FeatureNetwork
 from neurofuzz.strategies.measures import Unsuited
 from neurofuzz.strategies.published import CHILDREN, Published
 from neurofuzz.strategies.table import PUBLISHED
 from neurofuzz.target import loading
-from neurofuzz.target.sections import validate
 from neurofuzz.target.target import Target
 
 

@@ -14,7 +14,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from neurofuzz import files
 from neurofuzz.compare import metrics
-from neurofuzz.compare.intervals import Interval
+from neurofuzz.compare.intervals import MedianInterval
 from neurofuzz.compare.metrics import Metric
 from neurofuzz.compare.running import Standing
 
@@ -57,7 +57,7 @@ def _dots(standings: Sequence[Standing], wanted: Sequence[Metric], title: str) -
     return figure
 
 
-def _dot_panel(panel: Axes, metric: Metric, intervals: Sequence[Interval | None]) -> None:
+def _dot_panel(panel: Axes, metric: Metric, intervals: Sequence[MedianInterval | None]) -> None:
     found = {row: each for row, each in enumerate(intervals) if each}
     finite = [end for each in found.values() for end in (each.low, each.median, each.high) if math.isfinite(end)]
     is_ratio = metric.key == "worst"
@@ -106,7 +106,9 @@ def _curves(standings: Sequence[Standing], curve: str, against: str, title: str)
 def _band(standing: Standing, curve: str, against: str) -> tuple[np.ndarray, ...]:
     runs = [np.array([run.curves[against], run.curves[curve]], float) for run in standing.outcomes.values()]
     spent = np.linspace(0, min(x[-1] for x, _ in runs), _CURVE_POINTS)
-    intervals = [Interval.of(point) for point in zip(*(np.interp(spent, x, y, left=0) for x, y in runs), strict=True)]
+    intervals = [
+        MedianInterval.of(point) for point in zip(*(np.interp(spent, x, y, left=0) for x, y in runs), strict=True)
+    ]
     return spent, *np.array([(each.median, each.low, each.high) for each in intervals]).T
 
 

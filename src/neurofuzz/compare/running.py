@@ -13,12 +13,12 @@ from neurofuzz.compare import directory, farming
 from neurofuzz.compare.journal import Journal
 from neurofuzz.compare.outcome import Outcome, measure
 from neurofuzz.compare.plan import Entrant, Plan
-from neurofuzz.coverage.features import FeatureNetwork
 from neurofuzz.engine import session
-from neurofuzz.engine.cluster import Cluster
+from neurofuzz.execution.cluster import Cluster
 from neurofuzz.store.database import MEASUREMENTS
 from neurofuzz.store.directory import MANIFEST, RunDirectory
 from neurofuzz.store.summary import Summary
+from neurofuzz.strategies.coverage.features import FeatureNetwork
 
 OUTCOME, RECOUNT = "outcome.json", "recount"
 

@@ -8,12 +8,12 @@ import time
 
 import numpy as np
 
-from neurofuzz.engine.ledger import Entry, Ledger
 from neurofuzz.engine.search import Search
 from neurofuzz.errors import StorageError
 from neurofuzz.models.base import Arrays
 from neurofuzz.space.batch import NO_SEED, Origin
-from neurofuzz.store.database import CHECKPOINT, MEASUREMENTS, SEEDS, Kind, Record
+from neurofuzz.store.archive import Entry, FindingArchive
+from neurofuzz.store.database import CHECKPOINT, MEASUREMENTS, SEEDS, Record, RecordKind
 from neurofuzz.store.directory import RunDirectory
 from neurofuzz.store.summary import Summary
 
@@ -37,33 +37,35 @@ class Checkpoints:
             database.require_intact()
             if state := database.arrays(CHECKPOINT):
                 self.search.restore(state)
-            self._stored = {each.test: self._entry(each) for each in database.records() if each.kind is Kind.FINDING}
+            self._stored = {
+                each.test: self._entry(each) for each in database.records() if each.kind is RecordKind.FINDING
+            }
 
-    def with_stored(self, ledger: Ledger) -> Ledger:
+    def with_stored(self, archive: FindingArchive) -> FindingArchive:
         """What to show and save. Once the candidates are settled, only unmatched findings need to be added."""
-        return ledger.including(self._stored.items(), only_if_worse=ledger is not self.search.ledger)
+        return archive.including(self._stored.items(), only_if_worse=archive is not self.search.archive)
 
     def save_progress(self) -> None:
-        began, ledger = time.monotonic(), self.with_stored(self.search.ledger)
-        self.save(ledger, self.search.summary(ledger, "running"))
+        began, archive = time.monotonic(), self.with_stored(self.search.archive)
+        self.save(archive, self.search.summary(archive, "running"))
         self._next = time.monotonic() + max(_LEAST_SECONDS_APART, (time.monotonic() - began) / _MOST_SHARE_OF_TIME)
 
-    def save(self, ledger: Ledger, summary: Summary) -> None:
+    def save(self, archive: FindingArchive, summary: Summary) -> None:
         # A half-recorded step leaves the last checkpoint in place, and a finished run needs none.
         state = {} if summary.status == "finished" else self.search.snapshot() if self.search.is_whole else None
-        self._write(ledger, summary, state)
+        self._write(archive, summary, state)
         self.sites = summary.sites
 
-    def rescue(self, ledger: Ledger, summary: Summary) -> bool:
+    def rescue(self, archive: FindingArchive, summary: Summary) -> bool:
         """For a full disk: the findings are far smaller than a checkpoint, and may still fit."""
         try:
-            self._write(ledger, summary, None)
+            self._write(archive, summary, None)
         except StorageError:
             return False
         return True
 
-    def _write(self, ledger: Ledger, summary: Summary, state: Arrays | None) -> None:
-        records = [self._record(test, entry) for test, entry in ledger.kept.items()]
+    def _write(self, archive: FindingArchive, summary: Summary, state: Arrays | None) -> None:
+        records = [self._record(test, entry) for test, entry in archive.kept.items()]
         seeds = {record.seed for record in records} - {NO_SEED}
         with self.directory.writing() as database:
             if state is not None:
@@ -72,19 +74,19 @@ class Checkpoints:
             database.keep_only(SEEDS, seeds)
             for seed in sorted(seeds - database.keys(SEEDS)):
                 database.set_arrays(SEEDS, seed, self._split(self.search.target.space.seeds.x[seed]))
-            database.set_arrays(MEASUREMENTS, 0, self.search.measurements(ledger))
+            database.set_arrays(MEASUREMENTS, 0, self.search.measurements(archive))
             database.set_summary(summary.model_dump_json())
         self.directory.write_summary(summary)
 
     def _record(self, test: int, entry: Entry) -> Record:
         seed, outputs = int(entry.seed), {name: array[0] for name, array in entry.outputs.items()}
         name = self.search.target.space.source_of(entry.x, seed)
-        return Record(test, Kind(entry.kind), Origin(entry.origin), seed, name, self._split(entry.x), outputs)
+        return Record(test, RecordKind(entry.kind), Origin(entry.origin), seed, name, self._split(entry.x), outputs)
 
     def _entry(self, record: Record) -> Entry:
         inputs, outputs = ({name: a[None] for name, a in each.items()} for each in (record.inputs, record.outputs))
         x = self.search.target.space.flatten(inputs)[0]
-        return Entry(x, record.origin, record.seed, np.zeros(0), True, Kind.FINDING, outputs)
+        return Entry(x, record.origin, record.seed, np.zeros(0), True, RecordKind.FINDING, outputs)
 
     def _split(self, row: np.ndarray) -> Arrays:
         return {name: array[0] for name, array in self.search.target.space.split(row[None]).items()}

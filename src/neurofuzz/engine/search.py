@@ -10,23 +10,25 @@ import numpy as np
 from neurofuzz import strategies
 from neurofuzz.arrays import HOST
 from neurofuzz.bounds import Proofs
-from neurofuzz.engine import claims, health, verdicts
-from neurofuzz.engine.devices import require_device
+from neurofuzz.checks import inconclusive
+from neurofuzz.checks.run_stats import RunStats
+from neurofuzz.engine import proof_verdicts, verdicts
 from neurofuzz.engine.events import Found, Tested
-from neurofuzz.engine.ledger import NOBODY, Ledger
-from neurofuzz.engine.regression import Regression
-from neurofuzz.engine.tally import Tally
 from neurofuzz.errors import ModelError, is_out_of_device_memory, located
+from neurofuzz.execution.gpu import require_device
+from neurofuzz.gradients import surrogate_of
 from neurofuzz.limits.limit import FINITE
 from neurofuzz.models.base import Arrays
-from neurofuzz.mutators.faults import extremes_and_faults
-from neurofuzz.space.batch import Batch, Brood
+from neurofuzz.regressions.baseline_replay import Regression
+from neurofuzz.space.batch import Batch, LazyBatch
+from neurofuzz.space.mutators.faults import extremes_and_faults
 from neurofuzz.state import Stateful
+from neurofuzz.store.archive import NOBODY, FindingArchive
 from neurofuzz.store.baseline import Baseline
-from neurofuzz.store.database import Kind
+from neurofuzz.store.database import RecordKind
 from neurofuzz.store.manifest import Settings
 from neurofuzz.store.summary import Status, Summary
-from neurofuzz.strategies.base import Proposal, Setting, Strategy
+from neurofuzz.strategies.base import Proposal, Strategy, StrategyContext
 from neurofuzz.target.target import Results, Target
 
 _FIRST_BATCH = 10
@@ -46,16 +48,19 @@ class Search(Stateful):
     """A proof and an estimate are searches too, which choose their tests otherwise and claim more."""
 
     job: ClassVar[str] = "run"
-    saved: ClassVar[tuple[str, ...]] = ("step", "seconds", "tally", "ledger", "strategy", "_regressions", "batch")
+    saved: ClassVar[tuple[str, ...]] = ("step", "seconds", "stats", "archive", "strategy", "_regressions", "batch")
+    stored_as: ClassVar[dict[str, str]] = {"stats": "tally", "archive": "ledger"}
 
     def __init__(self, target: Target, settings: Settings, baseline: Baseline | None = None) -> None:
         self.target, self.settings, self.baseline = target, settings, baseline
         require_device(target, settings.device)
-        self._screen = None if settings.device == HOST else target.screen(settings.device)
+        self._screen = None if settings.device == HOST else surrogate_of(target, settings.device)
         self.batch = self._first_batch = strategies.batch_size(target, settings.search, settings.device)
         self.proofs = self._first_proofs()
-        aim = claims.unproved(target, self.proofs)
-        self.strategy = self._strategy(Setting(aim, settings.search, self.batch, settings.black_box, settings.device))
+        aim = proof_verdicts.unproved(target, self.proofs)
+        self.strategy = self._strategy(
+            StrategyContext(aim, settings.search, self.batch, settings.black_box, settings.device)
+        )
         space = target.space
         with located(f"--baseline {baseline and baseline.path}"):
             self.regression = Regression(baseline, target) if baseline else None
@@ -64,7 +69,7 @@ class Search(Stateful):
         self._faults = extremes_and_faults(space) if settings.search.faults else space.seeds[:0]
         self._seeds = space.starts()
         self.step, self.seconds = 0, 0.0
-        self.tally, self.ledger = Tally(target), Ledger(target)
+        self.stats, self.archive = RunStats(target), FindingArchive(target)
         self.is_whole = True  # false while a step is half recorded
         self.running: Batch | None = None  # with the model right now
 
@@ -80,11 +85,11 @@ class Search(Stateful):
     @property
     def is_spent(self) -> bool:
         tests, seconds = self.settings.tests, self.settings.seconds
-        return (tests is not None and self.tally.tests >= tests) or (seconds is not None and self.seconds >= seconds)
+        return (tests is not None and self.stats.tests >= tests) or (seconds is not None and self.seconds >= seconds)
 
     def advance(self) -> Tested:
         """Tests one batch. If the model raises, nothing has changed."""
-        began, done = time.perf_counter(), self.tally.tests
+        began, done = time.perf_counter(), self.stats.tests
         replaying = self.regression if done < len(self._replays) else None
         while True:
             rng = np.random.default_rng([self.settings.seed, self.step])
@@ -99,68 +104,68 @@ class Search(Stateful):
         with self._recording():
             if replaying:
                 replaying.add(done, results)
-                self.ledger.confirmations += extra_calls
-            self.ledger.offer(batch, results, done + 1, is_exact, rng)
-            self.tally.add(results)
+                self.archive.confirmations += extra_calls
+            self.archive.offer(batch, results, done + 1, is_exact, rng)
+            self.stats.add(results)
             if 0 <= (seed := done - self.opening + len(self._seeds)) < len(self._seeds):
-                self.tally.add_seeds(seed, results)
+                self.stats.add_seeds(seed, results)
             self.strategy.tell(batch, results, memo, rng)
             self.step += 1
             self.seconds += time.perf_counter() - began
-            if self.tally.tests >= self.tally.next_mark or self.is_spent:
-                self.tally.mark(self.seconds, self.strategy.coverage)
-        return Tested(batch, results, self.tally.tests, self.seconds, int(self.ledger.violated_sites[:-2].sum()))
+            if self.stats.tests >= self.stats.next_mark or self.is_spent:
+                self.stats.mark(self.seconds, self.strategy.coverage)
+        return Tested(batch, results, self.stats.tests, self.seconds, int(self.archive.violated_sites[:-2].sum()))
 
     def confirm_urgent(self) -> Iterator[Found]:
         """Keeps the confirmed findings close behind the search, so that a crash loses little."""
-        ledger = self.ledger
-        allowance = _FREE_CONFIRMATIONS + _CONFIRMING_SHARE * self.tally.tests
-        while ledger.confirmations < allowance and (test := ledger.next_urgent()):
-            began, unviolated = time.perf_counter(), ledger.first == NOBODY
+        archive = self.archive
+        allowance = _FREE_CONFIRMATIONS + _CONFIRMING_SHARE * self.stats.tests
+        while archive.confirmations < allowance and (test := archive.next_urgent()):
+            began, unviolated = time.perf_counter(), archive.first == NOBODY
             with self._recording():
-                results = ledger.confirm(test)
+                results = archive.confirm(test)
             self.seconds += time.perf_counter() - began
             for index in np.flatnonzero(unviolated & results.violated_limits[0]):
                 yield Found(test, results.worst(0, self.target.limits.all[index].name))
 
-    def settled(self) -> tuple[Ledger, ModelError | None]:
+    def settled(self) -> tuple[FindingArchive, ModelError | None]:
         """A ledger with its candidates confirmed, as far as the model allows. The search is untouched."""
-        ledger, failure = self.ledger.fork(), None
-        for test in ledger.settling(int(3 * _FREE_CONFIRMATIONS + _SETTLING_SHARE * self.tally.tests)):
+        archive, failure = self.archive.fork(), None
+        for test in archive.settling(int(3 * _FREE_CONFIRMATIONS + _SETTLING_SHARE * self.stats.tests)):
             try:
-                ledger.confirm(test)
+                archive.confirm(test)
             except ModelError as error:
-                ledger.release(test)
+                archive.release(test)
                 failure = error
-        return ledger, failure
+        return archive, failure
 
-    def summary(self, ledger: Ledger, status: Status, problem: str = "") -> Summary:
+    def summary(self, archive: FindingArchive, status: Status, problem: str = "") -> Summary:
         if status == "finished":
-            doubts = health.doubts(self.target, self.tally, ledger, self.opening)
+            doubts = inconclusive.doubts(self.target, self.stats, archive, self.opening)
         else:
-            doubts = [health.Doubt(problem or "The run has not finished.")]
-        limits = verdicts.limit_summaries(ledger, self.tally, doubts)
-        doubts += claims.add_proofs(limits, self.proofs, ledger)
-        origin_of_nan = "" if status == "running" else verdicts.trace_non_finite(ledger, limits[FINITE])
-        findings = sum(entry.kind == Kind.FINDING for entry in ledger.kept.values())
+            doubts = [inconclusive.InconclusiveReason(problem or "The run has not finished.")]
+        limits = verdicts.limit_summaries(archive, self.stats, doubts)
+        doubts += proof_verdicts.add_proofs(limits, self.proofs, archive)
+        origin_of_nan = "" if status == "running" else verdicts.trace_non_finite(archive, limits[FINITE])
+        findings = sum(entry.kind == RecordKind.FINDING for entry in archive.kept.values())
         baseline, objections, remarks = None, list[str](), list[str]()
         if self.regression:
-            self._fates = self.regression.final_fates(self.tally, is_in_doubt=bool(doubts))
-            baseline = self.regression.summary(self._fates, ledger, self.tally)
-            if status == "finished" and self.tally.tests >= self.opening:
-                objections, remarks = self.regression.remarks(self._fates, self.tally)
+            self._fates = self.regression.final_fates(self.stats, is_in_doubt=bool(doubts))
+            baseline = self.regression.summary(self._fates, archive, self.stats)
+            if status == "finished" and self.stats.tests >= self.opening:
+                objections, remarks = self.regression.remarks(self._fates, self.stats)
         return Summary(
             job=self.job,
             target=self.target.name,
             strategy=self.settings.search.strategy,
             status=status,
-            tests=self.tally.tests,
+            tests=self.stats.tests,
             seconds=round(self.seconds, 3),
-            violating=max(self.tally.violating - ledger.borderline, findings) if findings else 0,
-            sites=int(ledger.violated_sites[:-2].sum()),
-            borderline=ledger.borderline,
+            violating=max(self.stats.violating - archive.borderline, findings) if findings else 0,
+            sites=int(archive.violated_sites[:-2].sum()),
+            borderline=archive.borderline,
             findings=findings,
-            confirmations=ledger.confirmations,
+            confirmations=archive.confirmations,
             coverage=self.strategy.coverage,
             limits=limits,
             worst_by_origin=verdicts.worst_by_origin(limits),
@@ -169,27 +174,27 @@ class Search(Stateful):
             notes=list(filter(None, (origin_of_nan, *self.target.notes, *self._notes(), *remarks))),
         )
 
-    def measurements(self, ledger: Ledger) -> Arrays:
+    def measurements(self, archive: FindingArchive) -> Arrays:
         """To store beside the latest summary."""
-        compared = self.regression.measurements(self._fates, ledger) if self.regression else {}
-        return self.tally.measurements() | compared
+        compared = self.regression.measurements(self._fates, archive) if self.regression else {}
+        return self.stats.measurements() | compared
 
     def _screened(self, done: int, replaying: Regression | None, rng: np.random.Generator) -> _Screened:
         proposal = self._propose(done, self._most_after(done), rng)
-        look = proposal.look or (self._screen.outputs if self._screen and done >= self.opening else None)
+        forward = proposal.forward or (self._screen.outputs if self._screen and done >= self.opening else None)
         extra_calls, space = 0, self.target.space
-        if isinstance(proposal.batch, Brood) and not look:
+        if isinstance(proposal.batch, LazyBatch) and not forward:
             self.running = batch = Batch.of(np.empty((len(proposal.batch), space.size), np.float32))
-            results = self.target.evaluate_as_bred(proposal.batch, batch)
+            results = self.target.evaluate_lazily(proposal.batch, batch)
         else:
             self.running = batch = space.project(proposal.batch[:])
             if replaying:
-                results, extra_calls = replaying.run_alone(batch, look)
+                results, extra_calls = replaying.run_alone(batch, forward)
             else:
-                results = self.target.evaluate(batch.x, look, batch.seed)
+                results = self.target.evaluate(batch.x, forward, batch.seed)
         # Scored here, where running out of memory can still be undone.
         _ = results.limit_scores
-        return _Screened(batch, results, proposal.memo, look is None, extra_calls)
+        return _Screened(batch, results, proposal.memo, forward is None, extra_calls)
 
     def _notes(self) -> Iterator[str]:
         yield from self.strategy.notes
@@ -197,13 +202,13 @@ class Search(Stateful):
             yield f"Each seed of {paired[0]} was tried only with its own of {', '.join(paired[1:])}: first with first."
         if self.batch < self._first_batch:
             yield f"The GPU ran out of memory, so the batch shrank to {self.batch}, and a rerun may differ."
-        for failure in self.target.screen_failures():
+        for failure in filter(None, (each.failure for each in self.target.surrogates.values())):
             yield f"Some batches ran without gradients, on the model's own runtime, since PyTorch raised {failure}."
 
     def _first_proofs(self) -> Proofs:
         return Proofs(self.target)
 
-    def _strategy(self, setting: Setting) -> Strategy:
+    def _strategy(self, setting: StrategyContext) -> Strategy:
         return strategies.create(setting)
 
     def _most_after(self, done: int) -> int:
@@ -213,7 +218,7 @@ class Search(Stateful):
     def _propose(self, done: int, most: int, rng: np.random.Generator) -> Proposal:
         for part in (self._replays, self._faults, self._seeds):
             if done < len(part):
-                return Proposal(part[done : done + most], self.strategy.opening_look)
+                return Proposal(part[done : done + most], self.strategy.opening_forward)
             done -= len(part)
         return self.strategy.ask(most, rng)
 

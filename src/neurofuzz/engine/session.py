@@ -9,11 +9,11 @@ from threadpoolctl import threadpool_limits
 
 from neurofuzz.arrays import host
 from neurofuzz.engine.checkpoints import Checkpoints
-from neurofuzz.engine.cluster import Cluster, model_workers
 from neurofuzz.engine.events import Ended, Listener, Started
-from neurofuzz.engine.interrupts import polite_interrupts
 from neurofuzz.engine.search import Search
 from neurofuzz.errors import InputError, ModelError, StorageError, located
+from neurofuzz.execution.cluster import Cluster, model_workers
+from neurofuzz.processes.interrupts import polite_interrupts
 from neurofuzz.store.baseline import Baseline
 from neurofuzz.store.directory import RunDirectory
 from neurofuzz.store.evidence import write_npz
@@ -21,8 +21,8 @@ from neurofuzz.store.manifest import Manifest, Settings
 from neurofuzz.store.summary import Status, Summary
 from neurofuzz.strategies import batch_size
 from neurofuzz.target import loading
-from neurofuzz.target.sizes import default_piece
-from neurofuzz.target.spread import Workers
+from neurofuzz.target.batch_sizes import default_piece
+from neurofuzz.target.batch_splitter import Workers
 from neurofuzz.target.target import Target
 
 FAILING_INPUTS = "failing_inputs.npz"
@@ -87,16 +87,16 @@ def target_of(manifest: Manifest) -> Target:
 
 def _carry_out(checkpoints: Checkpoints, listener: Listener, workers: Workers | None) -> Summary:
     search, stop = checkpoints.search, threading.Event()
-    listener(Started(search.target.name, search.settings, search.tally.tests, search.job))
+    listener(Started(search.target.name, search.settings, search.stats.tests, search.job))
     # Once it has freed a block this large, glibc keeps a batch's memory for the next, sparing the page faults.
     np.empty(_LARGE_BLOCK, np.uint8)
     spread = search.target.spread.using(search.settings.search.piece or default_piece(search.target), workers)
     # BLAS threads left spinning after our small products would take cores from the model.
     with polite_interrupts(stop), threadpool_limits(1, "blas"), spread:
-        ledger = search.ledger
+        archive = search.archive
         try:
             status, problem = _loop(checkpoints, listener, stop)
-            ledger, failure = search.settled()
+            archive, failure = search.settled()
             if failure and status == "finished":
                 status, problem = "failed", f"The run stopped because {failure}."
         except KeyboardInterrupt:
@@ -105,14 +105,14 @@ def _carry_out(checkpoints: Checkpoints, listener: Listener, workers: Workers | 
             # Nothing half recorded is trusted: the last checkpoint stands.
             search = checkpoints.search = type(search)(search.target, search.settings, search.baseline)
             checkpoints.restore()
-            ledger = search.ledger
-        ledger = checkpoints.with_stored(ledger)
-        summary = search.summary(ledger, status, problem)
+            archive = search.archive
+        archive = checkpoints.with_stored(archive)
+        summary = search.summary(archive, status, problem)
         try:
-            checkpoints.save(ledger, summary)
+            checkpoints.save(archive, summary)
         except StorageError as error:
-            summary = search.summary(ledger, "failed", f"The run stopped because {error}. Make room, then resume.")
-            if not checkpoints.rescue(ledger, summary):
+            summary = search.summary(archive, "failed", f"The run stopped because {error}. Make room, then resume.")
+            if not checkpoints.rescue(archive, summary):
                 summary.notes.append("Only the findings of the last checkpoint are on disk.")
     listener(Ended(summary))
     return summary

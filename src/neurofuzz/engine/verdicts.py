@@ -4,18 +4,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from neurofuzz.engine.health import Doubt
-from neurofuzz.engine.ledger import NOBODY, Ledger
-from neurofuzz.engine.tally import Tally
+from neurofuzz.checks.inconclusive import InconclusiveReason
+from neurofuzz.checks.run_stats import RunStats
 from neurofuzz.limits.sites import SiteValue
 from neurofuzz.space.batch import Origin
+from neurofuzz.store.archive import NOBODY, FindingArchive
 from neurofuzz.store.summary import LimitSummary, Verdict
 
 
-def limit_summaries(ledger: Ledger, tally: Tally, doubts: Sequence[Doubt]) -> dict[str, LimitSummary]:
+def limit_summaries(
+    archive: FindingArchive, stats: RunStats, doubts: Sequence[InconclusiveReason]
+) -> dict[str, LimitSummary]:
     return {
-        limit.name: _summary(index, ledger, tally, any(limit.name in d.limits or not d.limits for d in doubts))
-        for index, limit in enumerate(ledger.target.limits.all)
+        limit.name: _summary(index, archive, stats, any(limit.name in d.limits or not d.limits for d in doubts))
+        for index, limit in enumerate(archive.target.limits.all)
     }
 
 
@@ -27,37 +29,37 @@ def worst_by_origin(limits: dict[str, LimitSummary]) -> dict[str, float | None]:
     return {origin.key: worst(origin.key) for origin in Origin}
 
 
-def trace_non_finite(ledger: Ledger, finite: LimitSummary) -> str:
+def trace_non_finite(archive: FindingArchive, finite: LimitSummary) -> str:
     """Names the layer in `finite`, and returns a sentence that says so, or none."""
     if finite.verdict == "violated" and finite.worst_finding:
-        target, row = ledger.target, ledger.kept[finite.worst_finding].x
+        target, row = archive.target, archive.kept[finite.worst_finding].x
         finite.first_layer = target.runner.model.first_non_finite(target.space.split(row[None]))
     if not finite.first_layer:
         return ""
     return f"In finding {finite.worst_finding}, a NaN or an infinity first appears in {finite.first_layer}."
 
 
-def _summary(index: int, ledger: Ledger, tally: Tally, in_doubt: bool) -> LimitSummary:
-    limits = ledger.target.limits
+def _summary(index: int, archive: FindingArchive, stats: RunStats, in_doubt: bool) -> LimitSummary:
+    limits = archive.target.limits
     limit = limits.all[index]
     columns = limits.columns[limit.name]
-    sites, over = int(ledger.violated_sites[columns].sum()), int((ledger.best[0, columns] > 1).sum())
+    sites, over = int(archive.violated_sites[columns].sum()), int((archive.best[0, columns] > 1).sum())
     verdict: Verdict = "violated" if sites else "not_checked" if in_doubt else "not_found"
 
-    scores, holders = (ledger.by_origin(slots[0])[:, index] for slots in (ledger.best, ledger.holder))
-    worst = {o: _worst_site(ledger, int(holders[o]), limit.name) for o in Origin if holders[o] != NOBODY}
+    scores, holders = (archive.by_origin(slots[0])[:, index] for slots in (archive.best, archive.holder))
+    worst = {o: _worst_site(archive, int(holders[o]), limit.name) for o in Origin if holders[o] != NOBODY}
     top = Origin(int(scores.argmax()))
     # The worst ratio that is a number, also where the worst finding is a NaN.
-    numeric_site = columns.start + int(ledger.best[0, columns].argmax())
-    numeric = _site(ledger, int(ledger.holder[0, numeric_site]), numeric_site)
+    numeric_site = columns.start + int(archive.best[0, columns].argmax())
+    numeric = _site(archive, int(archive.holder[0, numeric_site]), numeric_site)
     return LimitSummary(
         verdict=verdict,
         worst=numeric.ratio if numeric else None,
         sites=sites,
         total_sites=limit.sites,
         undefined_sites=sites - over,
-        violating=max(int(tally.violating_by_limit[index]), 1) if sites else 0,
-        first_violation=int(tally.first_violation[index] or ledger.first[index]) if sites else None,
+        violating=max(int(stats.violating_by_limit[index]), 1) if sites else 0,
+        first_violation=int(stats.first_violation[index] or archive.first[index]) if sites else None,
         text=limit.text,
         worst_site=worst.get(top),
         worst_finding=int(holders[top]) if top in worst else None,
@@ -67,11 +69,11 @@ def _summary(index: int, ledger: Ledger, tally: Tally, in_doubt: bool) -> LimitS
     )
 
 
-def _worst_site(ledger: Ledger, test: int, limit: str) -> SiteValue:
-    entry = ledger.kept[test]
-    return ledger.target.results_of(entry.x[None], entry.outputs).worst(0, limit)
+def _worst_site(archive: FindingArchive, test: int, limit: str) -> SiteValue:
+    entry = archive.kept[test]
+    return archive.target.results_of(entry.x[None], entry.outputs).worst(0, limit)
 
 
-def _site(ledger: Ledger, test: int, site: int) -> SiteValue | None:
-    entry = ledger.kept.get(test)
-    return ledger.target.results_of(entry.x[None], entry.outputs).at(0, site) if entry else None
+def _site(archive: FindingArchive, test: int, site: int) -> SiteValue | None:
+    entry = archive.kept.get(test)
+    return archive.target.results_of(entry.x[None], entry.outputs).at(0, site) if entry else None

@@ -15,10 +15,10 @@ from neurofuzz.engine.events import Listener
 from neurofuzz.errors import InputError, located
 from neurofuzz.estimate.distribution import Options, has_seeds
 from neurofuzz.estimate.job import Estimating
+from neurofuzz.files.validation import validate
 from neurofuzz.limits import parser, units
 from neurofuzz.store.directory import RunDirectory
 from neurofuzz.store.manifest import Settings
-from neurofuzz.target.sections import validate
 from neurofuzz.target.target import Target
 
 __all__ = ["estimate", "resume"]

@@ -6,11 +6,11 @@ import numpy as np
 from pydantic import Field
 
 from neurofuzz.errors import InputError
-from neurofuzz.mutators import natural
+from neurofuzz.files.validation import Section
 from neurofuzz.space.batch import NO_SEED, Batch, Origin
 from neurofuzz.space.inputs import Input
+from neurofuzz.space.mutators import natural
 from neurofuzz.space.space import Space
-from neurofuzz.target.sections import Section
 
 USUAL_NOISE, MOST_NATURAL_NOISE = 0.02, 0.05
 _MOST_OVERLAP, _OVERLAP_SAMPLES, _COMPARED_AT_ONCE = 0.98, 1000, 2**20

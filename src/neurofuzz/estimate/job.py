@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from neurofuzz.engine.events import Tested
-from neurofuzz.engine.ledger import Ledger
 from neurofuzz.engine.search import Search
 from neurofuzz.estimate.distribution import Distribution, Options
-from neurofuzz.estimate.heights import Heights
+from neurofuzz.estimate.importance import ImportanceFunction
 from neurofuzz.estimate.plan import Plan
 from neurofuzz.space.batch import Batch
+from neurofuzz.store.archive import FindingArchive
 from neurofuzz.store.baseline import Baseline
 from neurofuzz.store.manifest import Settings
 from neurofuzz.store.summary import Probability, Range, Status, Summary
-from neurofuzz.strategies.base import Proposal, Setting, Strategy
+from neurofuzz.strategies.base import Proposal, Strategy, StrategyContext
 from neurofuzz.target.target import Results, Target
 
 _MOST_OPENING_SHARE = 0.02
@@ -27,7 +27,7 @@ class Sampler(Strategy):
     plan: Plan
 
     def __init__(self, target: Target) -> None:
-        self._measure = Heights(target.limits)
+        self._measure = ImportanceFunction(target.limits)
         self._heights: list[np.ndarray] = []
         self._served = self.told = 0
 
@@ -75,10 +75,10 @@ class Estimating(Search):
             tested, remark="sampling" if limit is None else f"splitting on {self.target.limits.all[limit].name}"
         )
 
-    def summary(self, ledger: Ledger, status: Status, problem: str = "") -> Summary:
+    def summary(self, archive: FindingArchive, status: Status, problem: str = "") -> Summary:
         if status == "finished":
             self._catch_up()
-        summary, plan = super().summary(ledger, status, problem), self.sampler.plan
+        summary, plan = super().summary(archive, status, problem), self.sampler.plan
         summary.strategy = self.options.distribution
         summary.assumptions = [f"Inputs are drawn independently: {plan.distribution}."]
         if status == "finished" and summary.violated:
@@ -101,14 +101,14 @@ class Estimating(Search):
             )
         return summary
 
-    def _strategy(self, setting: Setting) -> Strategy:
+    def _strategy(self, setting: StrategyContext) -> Strategy:
         self.sampler = Sampler(self.target)
         return self.sampler
 
     def _catch_up(self) -> None:
         """A checkpoint holds the findings and the counts but not the chains, which the seed brings back."""
-        while (done := self.opening + self.sampler.told) < self.tally.tests:
-            proposal = self.sampler.ask(min(self._most_after(done), self.tally.tests - done), None)
+        while (done := self.opening + self.sampler.told) < self.stats.tests:
+            proposal = self.sampler.ask(min(self._most_after(done), self.stats.tests - done), None)
             batch = self.target.space.project(proposal.batch[:])
             self.sampler.tell(batch, self.target.evaluate(batch.x, None, batch.seed), proposal.memo, None)
 

@@ -11,7 +11,7 @@ import onnx
 from neurofuzz.errors import InputError
 from neurofuzz.guard import structure
 from neurofuzz.guard.probe import Probe
-from neurofuzz.models.runner import Temper
+from neurofuzz.models.runner import BatchingMode
 from neurofuzz.target.target import Target
 
 MOST_WATCHED = 8
@@ -109,4 +109,4 @@ def _only_batch(graph: onnx.GraphProto, target: Target) -> int | None:
         dims, axis = value.type.tensor_type.shape.dim, target.spec.inputs[value.name].batch_axis
         if axis < len(dims) and dims[axis].dim_value > 0:
             return int(dims[axis].dim_value)
-    return None if target.runner.temper is Temper.STEADY else 1
+    return None if target.runner.batching is BatchingMode.STEADY else 1

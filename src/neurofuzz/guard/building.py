@@ -13,11 +13,11 @@ from neurofuzz.guard.draft import Draft
 from neurofuzz.guard.ordinary import choose_rate, split
 from neurofuzz.guard.record import OrdinaryData, Record
 from neurofuzz.guard.runtime import Guard
-from neurofuzz.models.runner import Temper
+from neurofuzz.models.runner import BatchingMode
+from neurofuzz.remedy_files import writing
+from neurofuzz.remedy_files.staging import Staging, staged
 from neurofuzz.space.batch import NO_SEED, Batch
-from neurofuzz.target import writing
 from neurofuzz.target.loading import load
-from neurofuzz.target.staging import Staging, staged
 from neurofuzz.target.target import Target
 
 PLENTY_OF_SEEDS = 150
@@ -57,7 +57,7 @@ def stage(
 ) -> Target:
     """`build`, into a staging folder. Returns the guarded model's target."""
     detector = detectors.named(detector) if isinstance(detector, str) else detector
-    if target.runner.temper is Temper.UNREPEATABLE:
+    if target.runner.batching is BatchingMode.UNREPEATABLE:
         raise InputError(
             "model: it gave different outputs for the same input, so it has no steady score. Remove its randomness."
         )

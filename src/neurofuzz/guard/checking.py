@@ -15,11 +15,11 @@ from neurofuzz.guard.record import Record
 from neurofuzz.guard.runtime import FLAG, Guard
 from neurofuzz.limits.limit import severity
 from neurofuzz.limits.sites import SiteValue
+from neurofuzz.remedy_files.staging import Staging, staged
+from neurofuzz.remedy_files.writing import TARGET
 from neurofuzz.report import wording
 from neurofuzz.store.evidence import Finding
-from neurofuzz.target.staging import Staging, staged
 from neurofuzz.target.target import Results, Target
-from neurofuzz.target.writing import TARGET
 
 UNGUARDED, EVADING, SUMMARY = WRITTEN = "unguarded", "evading", "guard.json"
 DEFAULT_TESTS, DEFAULT_SECONDS = 20_000, 120

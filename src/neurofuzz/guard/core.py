@@ -26,9 +26,9 @@ class Core:
 def analyse(anatomy: Anatomy, x: np.ndarray, rng: np.random.Generator) -> list[Core]:
     draft, tallies = Draft(anatomy), [_Tally(layer) for layer in anatomy.watched]
     for values in draft.stream([draft.rows(layer.data) for layer in anatomy.watched], x):
-        for tally, rows in zip(tallies, values, strict=True):
-            tally.add(np.concatenate(rows), len(rows) / len(x), rng)
-    return [tally.core() for tally in tallies]
+        for stats, rows in zip(tallies, values, strict=True):
+            stats.add(np.concatenate(rows), len(rows) / len(x), rng)
+    return [stats.core() for stats in tallies]
 
 
 def is_transposed(layer: Layer) -> bool:

@@ -10,9 +10,9 @@ import onnx
 
 from neurofuzz.errors import InputError
 from neurofuzz.files import MEGABYTE
+from neurofuzz.graph.reading import standard_opset
 from neurofuzz.guard.anatomy import Anatomy, Value
 from neurofuzz.guard.probe import Probe
-from neurofuzz.models.graph.reading import standard_opset
 
 # Protocol buffers end at 2 GB.
 MOST_BYTES = 2000 * MEGABYTE

@@ -7,10 +7,10 @@ import onnx
 import onnx.version_converter
 
 from neurofuzz.errors import InputError, brief
+from neurofuzz.graph.reading import standard_opset
 from neurofuzz.guard.draft import Draft
 from neurofuzz.guard.record import METADATA_KEY, Record
 from neurofuzz.guard.runtime import FLAG, SCORE
-from neurofuzz.models.graph.reading import standard_opset
 from neurofuzz.target.target import Target
 
 # The score of a NaN or an infinity: a number, so that any comparison with the threshold is true.

@@ -8,8 +8,8 @@ import numpy as np
 from neurofuzz.errors import InputError
 from neurofuzz.guard.sources import Pool
 from neurofuzz.guard.threshold import fewest_held_out
-from neurofuzz.mutators import natural
 from neurofuzz.space.batch import NO_SEED, Batch, Origin
+from neurofuzz.space.mutators import natural
 from neurofuzz.space.space import Space
 
 USUAL_RATES = (0.01, 0.02, 0.05, 0.1, 0.2)

@@ -6,10 +6,10 @@ import numpy as np
 import onnx
 
 from neurofuzz.errors import ModelError, brief
+from neurofuzz.graph.session import open_session
 from neurofuzz.models.base import Arrays, Model
-from neurofuzz.models.onnx_model import open_session
 from neurofuzz.target.target import Target
-from neurofuzz.target.wiring import wired
+from neurofuzz.target.wrappers.wiring import wired
 
 
 class Probe(Model):

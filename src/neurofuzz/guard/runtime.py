@@ -11,8 +11,8 @@ import onnx
 from neurofuzz.errors import InputError, brief
 from neurofuzz.guard.record import METADATA_KEY, Record
 from neurofuzz.models.base import Arrays
-from neurofuzz.models.onnx_model import OnnxModel
-from neurofuzz.target.writing import MODEL
+from neurofuzz.models.onnx.model import OnnxModel
+from neurofuzz.remedy_files.writing import MODEL
 
 SCORE, FLAG = "guard_score", "guard_flag"
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from neurofuzz.errors import InputError, located
 from neurofuzz.files import user_path
-from neurofuzz.mutators.ordinary import main_input
 from neurofuzz.space.batch import NO_SEED, Batch, Origin
 from neurofuzz.space.inputs import Input
+from neurofuzz.space.mutators.ordinary import main_input
 from neurofuzz.space.seeds import file_and_key, load_seeds, read_arrays
 from neurofuzz.space.space import Space
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 import onnx
 
-from neurofuzz.models.graph.reading import outer_names
+from neurofuzz.graph.reading import outer_names
 
 _WEIGHTED = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
 _READS_NO_VALUES = {"Shape", "Size"}

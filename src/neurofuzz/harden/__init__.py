@@ -15,18 +15,18 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from neurofuzz import api, files
-from neurofuzz.engine.interrupts import polite_interrupts
 from neurofuzz.errors import InputError, NeurofuzzError, located
-from neurofuzz.harden import cost, holding, splitting
+from neurofuzz.harden import cost, retention, splitting
 from neurofuzz.harden.checks import Check
-from neurofuzz.harden.holding import Loss
 from neurofuzz.harden.result import Hardened
+from neurofuzz.harden.retention import Loss
 from neurofuzz.harden.rounds import Budget, Round, train
 from neurofuzz.harden.student import Student
 from neurofuzz.harden.trainer import Trainer
 from neurofuzz.limiter import attaching
-from neurofuzz.target import writing
-from neurofuzz.target.staging import staged
+from neurofuzz.processes.interrupts import polite_interrupts
+from neurofuzz.remedy_files import writing
+from neurofuzz.remedy_files.staging import staged
 from neurofuzz.target.target import Target
 
 __all__ = ["Hardened", "Round", "harden"]
@@ -70,14 +70,14 @@ def harden(
     with staged(out, names) as staging, threadpool_limits(1, "blas"):
         original, folder = api.as_target(target), staging.folder
         target = writing.with_stated_batch_axes(original)
-        own_loss = holding.load_loss(loss) if isinstance(loss, str) else loss
+        own_loss = retention.load_loss(loss) if isinstance(loss, str) else loss
         parts = splitting.split(target, data, labels, rng)
         with located(target.path or "the target"):
             student = Student(target, parts.training, folder, freeze)
         # Anything that would stop the result from being written shows now, and not after the training.
         staging.write(target, student.proto(), "hardened")
         inside = attaching.alone_or_nothing(student.teacher)
-        trainer = Trainer(student, holding.choose(student.teacher, own_loss, inside, rng), drift, rng)
+        trainer = Trainer(student, retention.choose(student.teacher, own_loss, inside, rng), drift, rng)
         unseen = cost.unseen_inputs(parts.unseen, parts.is_held_out, "data" if data else "seeds", rng)
         deadline -= _CLOSING_SECONDS
 

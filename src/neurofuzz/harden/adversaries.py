@@ -3,8 +3,8 @@
 import numpy as np
 
 from neurofuzz.harden.student import Student
-from neurofuzz.mutators import generators, ordinary
 from neurofuzz.space.batch import Batch, Origin
+from neurofuzz.space.mutators import generators, ordinary
 from neurofuzz.target.target import Results
 
 _FEWEST, _MOST_VALUES = 192, 2**25

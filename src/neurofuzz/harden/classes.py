@@ -7,14 +7,14 @@ from torch import Tensor
 
 from neurofuzz.limiter.change import outputs_of
 from neurofuzz.limits import tree
-from neurofuzz.limits.exact import Reading
-from neurofuzz.limits.tree import Node
-from neurofuzz.mutators import ordinary
+from neurofuzz.limits.evaluation import Evaluation
+from neurofuzz.limits.tree import Expression
+from neurofuzz.space.mutators import ordinary
 from neurofuzz.space.space import Space
 from neurofuzz.target.target import Target
 
 
-def class_scores(target: Target) -> Node | None:
+def class_scores(target: Target) -> Expression | None:
     """If a limit keeps a class to its seed's: the scores that the class is the highest of."""
     tied = [limit.tree for limit in target.limits.stated if limit.tree and limit.seeds]
     for node in (node for each in tied for node in each.walk()):
@@ -27,7 +27,7 @@ def class_scores(target: Target) -> Node | None:
 def classes(target: Target, x: np.ndarray) -> np.ndarray:
     scores = class_scores(target)
     assert scores is not None
-    return np.asarray(Reading(target.space.split(x) | outputs_of(target, x)).value(scores).argmax(1))
+    return np.asarray(Evaluation(target.space.split(x) | outputs_of(target, x)).value(scores).argmax(1))
 
 
 def labels_of(target: Target, space: Space) -> np.ndarray:

@@ -5,14 +5,14 @@ from collections.abc import Callable
 import numpy as np
 from pydantic import BaseModel
 
-from neurofuzz.engine.silence import count_silent
+from neurofuzz.checks.output_collapse import count_silent
 from neurofuzz.harden.classes import class_scores, classes, labels_of
-from neurofuzz.harden.holding import Loss, loss_of
-from neurofuzz.limiter.change import Change, changes, fields, outputs_of
-from neurofuzz.limits.exact import Reading
+from neurofuzz.harden.retention import Loss, loss_of
+from neurofuzz.limiter.change import SignalChange, changes, fields, outputs_of
+from neurofuzz.limits.evaluation import Evaluation
 from neurofuzz.models.base import Arrays
-from neurofuzz.mutators import ordinary
 from neurofuzz.space.batch import Batch
+from neurofuzz.space.mutators import ordinary
 from neurofuzz.space.space import Space
 from neurofuzz.target.target import Target
 
@@ -28,7 +28,7 @@ class Cost(BaseModel):
     """On one kind of input. An encoder has `signals`, and a classifier `accuracy`."""
 
     inputs: int
-    signals: dict[str, Change] = {}
+    signals: dict[str, SignalChange] = {}
     violating: Pair | None = None  # how many of the inputs break a limit
     needless: float | None = None  # the largest relative RMS against the old outputs brought inside the limits
     accuracy: Pair | None = None  # against the labels or, without any, the old model's classes of the seeds
@@ -62,14 +62,14 @@ def measure(old: Target, new: Target, batch: Batch, inside: Callable[[Arrays], A
     due = inside(inputs | outputs[0])
     cost.signals = changes(old, *outputs)
     cost.needless = max(change.relative_rms or 0 for change in changes(old, due, outputs[1]).values())
-    cost.went_silent = _went_silent(old, Reading(due), Reading(outputs[1]))
+    cost.went_silent = _went_silent(old, Evaluation(due), Evaluation(outputs[1]))
     if not any(limit.seeds for limit in old.limits.stated):
         before, after = (old.results_of(batch.x, each).violating.sum() for each in outputs)
         cost.violating = Pair(before=before, after=after)
     return cost
 
 
-def _went_silent(target: Target, due: Reading, found: Reading) -> bool:
+def _went_silent(target: Target, due: Evaluation, found: Evaluation) -> bool:
     for node in fields(target).values():
         values = (np.nan_to_num(each.value(node), posinf=0, neginf=0) for each in (due, found))
         old, new = (abs(each).reshape(len(each), -1).mean(1) for each in values)

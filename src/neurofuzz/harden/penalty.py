@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from neurofuzz.gradients.surrogate_gradients import SurrogateGradients
 from neurofuzz.harden.classes import as_logits
-from neurofuzz.limits import slope
-from neurofuzz.limits.exact import Reading
+from neurofuzz.limits import robustness
+from neurofuzz.limits.evaluation import Evaluation
 from neurofuzz.limits.limit import Limit, Limits
-from neurofuzz.limits.tree import Node
-from neurofuzz.models.steering import Steering
+from neurofuzz.limits.tree import Expression
 
 # Scores are pushed down to the first. Where ordinary inputs come closer, they get their room, up to the second.
 _MARGIN, _LEAST_MARGIN = 0.85, 0.95
@@ -30,7 +30,7 @@ class Penalty:
 
     def __call__(self, values: Mapping[str, Tensor], seed: np.ndarray) -> Tensor:
         reading = _SoftCounts({**values, **self.limits.of_seeds(seed)}, torch)
-        with Steering():
+        with SurrogateGradients():
             parts = [self._of(limit, reading) for limit in self.limits.stated if limit.tree and limit.tree.varies]
         for timing in self.limits.timings:
             value = reading.value(timing)
@@ -39,7 +39,7 @@ class Penalty:
                 parts.append(_length(torch.relu(_ROOM_ABOVE_ZERO - value / size).reshape(len(value), -1)))
         return sum((part.mean() for part in parts), torch.zeros(()))
 
-    def _of(self, limit: Limit, reading: Reading) -> Tensor:
+    def _of(self, limit: Limit, reading: Evaluation) -> Tensor:
         """(inputs,)"""
         assert limit.tree is not None
         if limit.tree.op == "==" and not limit.tree.shape and limit.tree.args[0].op == "argmax":
@@ -48,7 +48,7 @@ class Penalty:
             logits = as_logits(reading.value(choice.args[0]).flatten(1))
             labels = reading.value(label).long().expand(len(logits))
             return torch.nn.functional.cross_entropy(logits, labels, reduction="none")
-        score = slope.score(reading, limit.tree).nan_to_num(0, 0, 0)
+        score = robustness.score(reading, limit.tree).nan_to_num(0, 0, 0)
         level = _MARGIN if limit.seeds else torch.from_numpy(self.level[self.limits.columns[limit.name]])
         return _length(torch.log1p(torch.relu(limit.by_site(score) - level)).flatten(1))
 
@@ -58,13 +58,13 @@ def _length(excess: Tensor) -> Tensor:
     return torch.linalg.vector_norm(excess, dim=1)
 
 
-class _SoftCounts(Reading):
+class _SoftCounts(Evaluation):
     """A count keeps its value, and takes its slope from the elements that are near their threshold."""
 
-    def _compute(self, node: Node) -> Any:
+    def _compute(self, node: Expression) -> Any:
         value = super()._compute(node)
         if node.op not in ("count", "indicator") or not node.varies:
             return value
-        nearly_true = torch.sigmoid((1 - slope.score(self, node.args[0])).nan_to_num(0) / _SOFTNESS)
+        nearly_true = torch.sigmoid((1 - robustness.score(self, node.args[0])).nan_to_num(0) / _SOFTNESS)
         soft = self.reduce("sum", nearly_true, node.detail) if node.op == "count" else nearly_true
         return value + soft - soft.detach()

@@ -92,4 +92,4 @@ def _search(
     if holders:
         found = list(holders)
         adversaries.adopt(Batch.join(list(holders.values())), sites[found], best[found])
-    return search.tally.tests, int((best > 1).sum())
+    return search.stats.tests, int((best > 1).sum())

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from neurofuzz.errors import InputError
-from neurofuzz.mutators import ordinary
 from neurofuzz.space.inputs import Input
+from neurofuzz.space.mutators import ordinary
 from neurofuzz.space.space import Space
 from neurofuzz.target.limits import LABEL, build_limits
 from neurofuzz.target.seed_values import seed_tables
@@ -44,7 +44,7 @@ def split(target: Target, data: str | None, labels: str | None, rng: np.random.G
 
 def seen_over(target: Target, space: Space) -> Target:
     """For running the model on other seeds. Limits that are tied to the seed don't follow."""
-    return replace(target, space=space, _screens={})
+    return replace(target, space=space, surrogates={})
 
 
 def _with_only(space: Space, rows: np.ndarray) -> Space:
@@ -65,4 +65,4 @@ def _over(target: Target, space: Space) -> Target:
     limits = build_limits(spec, shapes, len(space.seeds))
     if any(limit.seeds for limit in limits.stated):
         limits.seed_tables = seed_tables(limits, space, target.runner)
-    return replace(target, spec=spec, space=space, limits=limits, _screens={})
+    return replace(target, spec=spec, space=space, limits=limits, surrogates={})

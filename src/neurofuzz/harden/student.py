@@ -13,17 +13,18 @@ import torch
 from torch import Tensor
 
 from neurofuzz.errors import InputError
+from neurofuzz.gradients import surrogate_of
+from neurofuzz.gradients.surrogate_gradients import SurrogateGradients
+from neurofuzz.graph.interpreter import Graph
 from neurofuzz.harden import weights
 from neurofuzz.models.base import NoNetwork
-from neurofuzz.models.graph import Graph
-from neurofuzz.models.onnx_model import OnnxModel
-from neurofuzz.models.runner import Runner, Temper
-from neurofuzz.models.steering import Steering
+from neurofuzz.models.onnx.model import OnnxModel
+from neurofuzz.models.runner import BatchingMode, Runner
+from neurofuzz.remedy_files.writing import onnx_of
+from neurofuzz.target.batch_splitter import BatchSplitter
 from neurofuzz.target.seed_values import seed_tables
-from neurofuzz.target.spread import Spread
 from neurofuzz.target.target import Target
-from neurofuzz.target.wiring import wired
-from neurofuzz.target.writing import onnx_of
+from neurofuzz.target.wrappers.wiring import wired
 
 _VALUES_IN_A_BATCH, _SMALLEST_BATCH, _LARGEST_BATCH = 2**21, 8, 96
 
@@ -35,7 +36,7 @@ class Student:
         self._proto, self._file = onnx_of(target, folder), folder / "student.onnx"
         self.teacher = _with_model(training, self._proto, folder / "teacher.onnx")
         try:
-            self.screen = self.teacher.screen()
+            self.screen = surrogate_of(self.teacher)
         except NoNetwork as reason:
             raise InputError(f"model: it can't be retrained, because {reason}. Try neurofuzz limit.") from reason
         network: Any = self.screen.network
@@ -70,11 +71,11 @@ class Student:
     def __call__(self, x: np.ndarray) -> dict[str, Tensor]:
         """The inputs and the outputs. Gradients pass straight through rounding."""
         runner = self.teacher.runner
-        if runner.temper is not Temper.STEADY and len(x) > 1:
+        if runner.batching is not BatchingMode.STEADY and len(x) > 1:
             parts = [self(row[None]) for row in x]
             return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
         inputs = {name: torch.from_numpy(array) for name, array in self.teacher.space.split(x).items()}
-        with Steering():
+        with SurrogateGradients():
             outputs, _ = self.screen.network(inputs)
         return inputs | runner.arrange(outputs, len(x), torch)
 
@@ -107,7 +108,7 @@ def _with_model(target: Target, proto: onnx.ModelProto, file: Path) -> Target:
     )
     spec = target.spec.model_copy(update={"model": model})
     runner = Runner(wired(OnnxModel(file), spec), target.runner.probes)
-    return replace(target, spec=spec, runner=runner, spread=Spread(), _screens={})
+    return replace(target, spec=spec, runner=runner, spread=BatchSplitter(), surrogates={})
 
 
 def _buffers(target: Target) -> set[str]:

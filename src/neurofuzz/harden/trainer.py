@@ -5,8 +5,8 @@ import math
 import numpy as np
 import torch
 
-from neurofuzz.harden.holding import Hold
 from neurofuzz.harden.penalty import Penalty
+from neurofuzz.harden.retention import Hold
 from neurofuzz.harden.student import Student
 from neurofuzz.space.batch import Batch
 

@@ -8,8 +8,8 @@ from onnx import numpy_helper
 from torch import Tensor, nn
 
 from neurofuzz.errors import InputError, suggest
-from neurofuzz.models.graph import Graph
-from neurofuzz.models.graph.reading import outer_names
+from neurofuzz.graph.interpreter import Graph
+from neurofuzz.graph.reading import outer_names
 
 # The inputs of each operator that are learned. Units, clamps and running statistics are not.
 _LEARNED = {

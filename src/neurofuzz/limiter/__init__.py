@@ -16,10 +16,10 @@ from neurofuzz.engine.events import Listener
 from neurofuzz.errors import NeurofuzzError, located
 from neurofuzz.limiter import attaching, checking
 from neurofuzz.limiter.checking import Effect
-from neurofuzz.mutators import ordinary
+from neurofuzz.remedy_files import writing
+from neurofuzz.remedy_files.staging import Staging, staged
+from neurofuzz.space.mutators import ordinary
 from neurofuzz.store.summary import NOTHING_FOUND, Summary
-from neurofuzz.target import writing
-from neurofuzz.target.staging import Staging, staged
 from neurofuzz.target.target import Target
 
 __all__ = ["Effect", "Limited", "limit"]

@@ -8,8 +8,8 @@ import numpy as np
 
 from neurofuzz.limiter.clauses import Clause
 from neurofuzz.limiter.stimulus import VIEWS, Stimulus
-from neurofuzz.limits.exact import Reading
-from neurofuzz.limits.tree import COMPARISONS, Node
+from neurofuzz.limits.evaluation import Evaluation
+from neurofuzz.limits.tree import COMPARISONS, Expression
 
 
 class Trend(Enum):
@@ -45,10 +45,10 @@ class Analysis:
         is_defined = not any(self.can_give_nan(node) for node in clause.node.walk())
         return is_defined and self.trend(clause.node) in (FIXED, RISES if clause.negated else FALLS)
 
-    def can_give_nan(self, node: Node) -> bool:
+    def can_give_nan(self, node: Expression) -> bool:
         """Whether this step can, from arguments that are not NaN."""
         if not node.sources:
-            return bool(np.isnan(Reading({}).value(node)).any())
+            return bool(np.isnan(Evaluation({}).value(node)).any())
         if node.op == "source":
             return not self.stimulus.varies(node) and not np.isfinite(self.stimulus.inputs[node.detail]).all()
         if node.op in ("sqrt", "log", "log10", "^"):
@@ -65,11 +65,11 @@ class Analysis:
         # Infinity less infinity, or times zero.
         return node.op in ("+", "-", "*", "sum", "mean", "mix", "window") and self._can_be_infinite(node)
 
-    def degree(self, node: Node, knob: np.ndarray) -> float | None:
+    def degree(self, node: Expression, knob: np.ndarray) -> float | None:
         """The d for which scaling the elements in `knob` by any s > 0 scales the node by s ** d."""
         return _Degrees(self.stimulus, knob).of(node)
 
-    def _can_be_infinite(self, node: Node) -> bool:
+    def _can_be_infinite(self, node: Expression) -> bool:
         steps = [inner for arg in node.args for inner in arg.walk(through_truths=False) if inner.sources]
         if any(inner.op in ("log", "log10", "exp") for inner in steps):
             return True
@@ -80,7 +80,7 @@ class Analysis:
         growing = (inner for inner in steps if inner.op in ("*", "/", "^", "+", "-", "sum", "mean", "mix", "window"))
         return self.may_overflow and not all(map(_only_shrinks, growing))
 
-    def _never_negative(self, node: Node) -> bool:
+    def _never_negative(self, node: Expression) -> bool:
         if not node.sources:
             return _is_constant(node, lambda value: value >= 0)
         if node.is_truth or node.never_negative:
@@ -91,11 +91,11 @@ class Analysis:
             return self.never_negative(node.args[0]) or _is_constant(node.args[1], lambda power: power % 2 == 0)
         return node.op not in ("-", "negate", "log", "log10") and all(map(self.never_negative, node.args))
 
-    def _trend(self, node: Node) -> Trend:
+    def _trend(self, node: Expression) -> Trend:
         found = self._trend_by_form(node) if self.stimulus.varies(node) else FIXED
         return RISES if found is SWELLS and self.never_negative(node) else found
 
-    def _trend_by_form(self, node: Node) -> Trend:
+    def _trend_by_form(self, node: Expression) -> Trend:
         op, trends = node.op, [self.trend(arg) for arg in node.args]
         if op == "source":
             return SWELLS
@@ -120,17 +120,17 @@ class Analysis:
             return _agreed(*trends[1:]) if trends[0] is FIXED else UNKNOWN
         return self._comparison(node, trends) if op in COMPARISONS else UNKNOWN
 
-    def _swells(self, node: Node) -> bool:
+    def _swells(self, node: Expression) -> bool:
         return self.trend(node) in (FIXED, SWELLS) or (self.trend(node) is RISES and self.never_negative(node))
 
-    def _product(self, node: Node, trends: list[Trend]) -> Trend:
+    def _product(self, node: Expression, trends: list[Trend]) -> Trend:
         if all(map(self._swells, node.args)) and (node.op == "*" or trends[1] is FIXED):
             return SWELLS
         if trends[1] is FIXED and self.never_negative(node.args[1]):
             return trends[0]
         return trends[1] if node.op == "*" and trends[0] is FIXED and self.never_negative(node.args[0]) else UNKNOWN
 
-    def _comparison(self, node: Node, trends: list[Trend]) -> Trend:
+    def _comparison(self, node: Expression, trends: list[Trend]) -> Trend:
         value, bound = node.args
         if node.op in ("==", "!="):
             is_off = self._swells(value) and _is_constant(bound, lambda number: number == 0)
@@ -138,7 +138,9 @@ class Analysis:
         is_upper = node.op in ("<=", "<")
         if trends[0] is SWELLS and not bound.sources:
             # Zero lies on one side of the bound, and a value that swells can only leave that side.
-            at_zero = Reading({}).value(Node(node.op, (Node("constant", (), (), detail=0.0), bound), bound.shape))
+            at_zero = Evaluation({}).value(
+                Expression(node.op, (Expression("constant", (), (), detail=0.0), bound), bound.shape)
+            )
             return FALLS if at_zero.all() else UNKNOWN if at_zero.any() else RISES
         gap = _agreed(trends[0], _OPPOSITE[trends[1]])
         return _OPPOSITE[gap] if is_upper else gap
@@ -148,7 +150,7 @@ class _Degrees:
     def __init__(self, stimulus: Stimulus, knob: np.ndarray) -> None:
         self._stimulus, self._knob, self.of = stimulus, knob, cache(self._of)
 
-    def _of(self, node: Node) -> float | None:
+    def _of(self, node: Expression) -> float | None:
         read = self._knob[self._stimulus.mask(node)]
         if not read.any():
             return ANY_DEGREE if _is_constant(node, lambda value: value == 0) else 0.0
@@ -165,7 +167,7 @@ class _Degrees:
             return degrees[0] / 2
         if node.op == "^":
             power = node.args[1]
-            return None if power.sources or power.shape else degrees[0] * float(Reading({}).value(power)[0])
+            return None if power.sources or power.shape else degrees[0] * float(Evaluation({}).value(power)[0])
         common = set(degrees[1:] if node.op == "where" else degrees) - {ANY_DEGREE}
         if len(common) != 1:
             return None
@@ -174,12 +176,12 @@ class _Degrees:
         return common.pop() if node.op in (*_KEEP_A_COMMON_DEGREE, *VIEWS, "where") else None
 
 
-def is_view(node: Node) -> bool:
+def is_view(node: Expression) -> bool:
     """Whether it only picks and arranges the elements of one output or input."""
     return node.op == "source" or (node.op in VIEWS and is_view(node.args[0]))
 
 
-def _only_shrinks(node: Node) -> bool:
+def _only_shrinks(node: Expression) -> bool:
     return node.op == "*" and any(_is_constant(arg, lambda factor: abs(factor) <= 1) for arg in node.args)
 
 
@@ -188,5 +190,5 @@ def _agreed(*trends: Trend) -> Trend:
     return FIXED if not moving else moving.pop() if moving in ({RISES}, {FALLS}) else UNKNOWN
 
 
-def _is_constant(node: Node, test: Callable[[np.ndarray], np.ndarray]) -> bool:
-    return not node.sources and bool(np.all(test(Reading({}).value(node))))
+def _is_constant(node: Expression, test: Callable[[np.ndarray], np.ndarray]) -> bool:
+    return not node.sources and bool(np.all(test(Evaluation({}).value(node))))

@@ -9,18 +9,18 @@ import onnx.version_converter
 from onnx import helper
 
 from neurofuzz.errors import InputError, brief
+from neurofuzz.graph.session import open_session
 from neurofuzz.limiter.builder import OPSET, Builder, Wire
-from neurofuzz.limiter.circuit import Circuit, Tap
+from neurofuzz.limiter.circuit import LimiterGraph, Tap
 from neurofuzz.limiter.frames import single_frame
 from neurofuzz.limiter.stimulus import Stimulus
 from neurofuzz.models.base import Arrays
-from neurofuzz.models.onnx_model import open_session
 from neurofuzz.target.target import Target
 
 _IR_VERSION, _SAMPLES = 7, 32
 
 
-def circuit_of(target: Target) -> Circuit:
+def circuit_of(target: Target) -> LimiterGraph:
     """Raises InputError, naming every limit that can't be enforced."""
     space, spec = target.space, target.spec
     if not any(node.sources.intersection(target.limits.outputs) for node in target.limits.measured.values()):
@@ -35,10 +35,10 @@ def circuit_of(target: Target) -> Circuit:
         limits, examples = single_frame(target, examples)
     withheld = {name: space.inputs[name].value for name, each in spec.inputs.items() if not each.to_model}
     constants = {name: inputs[name][0] for name, value in withheld.items() if value is not None}
-    return Circuit(Stimulus(limits, examples, inputs), constants, withheld.keys() - constants.keys())
+    return LimiterGraph(Stimulus(limits, examples, inputs), constants, withheld.keys() - constants.keys())
 
 
-def attach(circuit: Circuit, target: Target, model: onnx.ModelProto) -> onnx.ModelProto:
+def attach(circuit: LimiterGraph, target: Target, model: onnx.ModelProto) -> onnx.ModelProto:
     """`model` with the limiter behind it, under the same names."""
     model = _with_opset(model)
     body, layouts = model.graph, target.runner.layouts or {}
@@ -59,7 +59,7 @@ def attach(circuit: Circuit, target: Target, model: onnx.ModelProto) -> onnx.Mod
     return model
 
 
-def alone(circuit: Circuit) -> Callable[[Arrays], Arrays]:
+def alone(circuit: LimiterGraph) -> Callable[[Arrays], Arrays]:
     """A function from a batch's inputs and outputs, by name, to the same with the outputs limited."""
     arrays = circuit.stimulus.inputs | circuit.stimulus.examples
     taps = {name: Tap(f"raw/{name}", array.shape[1:], is_flat=array.ndim == 2) for name, array in arrays.items()}

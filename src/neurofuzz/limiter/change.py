@@ -4,8 +4,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from neurofuzz.limits import tree
-from neurofuzz.limits.exact import Reading
-from neurofuzz.limits.tree import Node
+from neurofuzz.limits.evaluation import Evaluation
+from neurofuzz.limits.tree import Expression
 from neurofuzz.models.base import Arrays
 from neurofuzz.models.runner import join
 from neurofuzz.target.target import Target
@@ -13,7 +13,7 @@ from neurofuzz.target.target import Target
 _VALUES_AT_ONCE = 2**20
 
 
-class Change(BaseModel):
+class SignalChange(BaseModel):
     """Of one signal. What was NaN or infinite counts as zero."""
 
     relative_rms: float | None  # of the difference, over that of the signal; None if the signal was all zero
@@ -21,7 +21,7 @@ class Change(BaseModel):
     unit: str
 
     @classmethod
-    def of(cls, node: Node, before: Reading, after: Reading) -> "Change":
+    def of(cls, node: Expression, before: Evaluation, after: Evaluation) -> "SignalChange":
         old, new = (np.nan_to_num(each.value(node), posinf=0, neginf=0) for each in (before, after))
         size, gap = np.linalg.norm(old.ravel()), np.linalg.norm((new - old).ravel())
         return cls(
@@ -31,7 +31,7 @@ class Change(BaseModel):
         )
 
 
-def fields(target: Target) -> dict[str, Node]:
+def fields(target: Target) -> dict[str, Expression]:
     """Each signal with its sign, and each floating-point output that no signal reads."""
     limits = target.limits
     found = {
@@ -46,9 +46,9 @@ def fields(target: Target) -> dict[str, Node]:
     return found
 
 
-def changes(target: Target, before: Arrays, after: Arrays) -> dict[str, Change]:
-    old, new = Reading(before), Reading(after)
-    return {name: Change.of(node, old, new) for name, node in fields(target).items()}
+def changes(target: Target, before: Arrays, after: Arrays) -> dict[str, SignalChange]:
+    old, new = Evaluation(before), Evaluation(after)
+    return {name: SignalChange.of(node, old, new) for name, node in fields(target).items()}
 
 
 def outputs_of(target: Target, x: np.ndarray) -> Arrays:

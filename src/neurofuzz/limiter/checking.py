@@ -6,11 +6,11 @@ from functools import reduce
 import numpy as np
 from pydantic import BaseModel
 
-from neurofuzz.limiter.change import Change, changes, outputs_of
+from neurofuzz.limiter.change import SignalChange, changes, outputs_of
 from neurofuzz.models.base import Arrays
-from neurofuzz.models.runner import Temper, agree
-from neurofuzz.mutators import ordinary
+from neurofuzz.models.runner import BatchingMode, agree
 from neurofuzz.space.batch import Batch
+from neurofuzz.space.mutators import ordinary
 from neurofuzz.space.space import Space
 from neurofuzz.target.target import Target
 
@@ -25,7 +25,7 @@ class Effect(BaseModel):
     acted: int
     silenced: int  # those that had a stimulus, and are left with none
     because: dict[str, int]  # by the limit that the model broke
-    signals: dict[str, Change]
+    signals: dict[str, SignalChange]
 
 
 def ordinary_inputs(space: Space, is_data: bool, rng: np.random.Generator) -> dict[str, Batch]:
@@ -55,7 +55,7 @@ def effect(
         because={limit.name: count for limit, count in zip(raw.limits.all, counts, strict=True) if count},
         signals=changes(raw, before, after),
     )
-    if raw.runner.temper is Temper.UNREPEATABLE or raw.spec.model.state:
+    if raw.runner.batching is BatchingMode.UNREPEATABLE or raw.spec.model.state:
         return measured, []
     is_same = agree(after, outputs_of(limited, x), except_share=0.02)
     return measured, [] if is_same else ["The written file gives other outputs than the model and its limiter do."]

@@ -29,7 +29,7 @@ class Tap:
     is_flat: bool = False  # known to be (batch, n)
 
 
-class Circuit:
+class LimiterGraph:
     """`constants` are the inputs that the model is not given, but that are fixed; `unseen` are the others."""
 
     def __init__(self, stimulus: Stimulus, constants: Arrays, unseen: set[str]) -> None:

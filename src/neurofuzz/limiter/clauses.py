@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from neurofuzz.limits import tree
-from neurofuzz.limits.exact import Reading, tolerance
-from neurofuzz.limits.tree import EXACT, Node
+from neurofuzz.limits.evaluation import Evaluation, tolerance
+from neurofuzz.limits.tree import EXACT, Expression
 
 _UPPER, _LOWER = ("<=", "<"), (">=", ">")
 
@@ -16,10 +16,10 @@ _UPPER, _LOWER = ("<=", "<"), (">=", ">")
 class Clause:
     """Every element of `node` must be true or, if `negated`, false."""
 
-    node: Node
+    node: Expression
     negated: bool = False
 
-    def holds(self, reading: Reading) -> np.ndarray:
+    def holds(self, reading: Evaluation) -> np.ndarray:
         """(tests, sites), by the judge."""
         truth = reading.value(self.node)
         return np.asarray(truth == int(not self.negated)).reshape(len(truth), -1)
@@ -30,7 +30,7 @@ class Clause:
         return ((self.node.op in _UPPER) - (self.node.op in _LOWER)) * (-1 if self.negated else 1)
 
     @property
-    def inner_bound(self) -> Node:
+    def inner_bound(self) -> Expression:
         """The bound or, if a value on it fails, the nearest that the judge's tolerance lets pass."""
         bound, is_strict = self.node.args[1], self.node.op in ("<", ">")
         if is_strict == self.negated:
@@ -43,7 +43,7 @@ class Clause:
         return replace(self, node=replace(self.node, detail=EXACT)) if self.direction else self
 
 
-def split(node: Node, negated: bool = False) -> Iterator[Clause]:
+def split(node: Expression, negated: bool = False) -> Iterator[Clause]:
     if node.op == "not":
         yield from split(node.args[0], not negated)
     elif node.op in (("or", "any") if negated else ("and", "all")):
@@ -56,7 +56,7 @@ def split(node: Node, negated: bool = False) -> Iterator[Clause]:
         yield Clause(node, negated)
 
 
-def _each_element(clause: Clause) -> list[Node]:
+def _each_element(clause: Clause) -> list[Expression]:
     """`max(a) <= 1` bounds each element of `a`, and only those over it need to change."""
     if not clause.direction:
         return []
@@ -67,7 +67,7 @@ def _each_element(clause: Clause) -> list[Node]:
     return [replace(clause.node, args=(arg, bound), shape=arg.shape) for arg in value.args]
 
 
-def rearranged(value: Node, bound: Node) -> tuple[Node, Node]:
+def rearranged(value: Expression, bound: Expression) -> tuple[Expression, Expression]:
     """Moves one rising step, such as a logarithm or an added constant, from the value over to the bound."""
     fixed = [arg for arg in value.args if not arg.sources]
     inner = next((arg for arg in value.args if arg.sources), value)
@@ -77,7 +77,7 @@ def rearranged(value: Node, bound: Node) -> tuple[Node, Node]:
         return inner, _step("^", tree.constant(10 if value.op == "log10" else np.e), bound)
     if len(fixed) != 1 or len(value.args) != 2:
         return value, bound
-    is_first, is_positive = inner is value.args[0], (Reading({}).value(fixed[0]) > 0).all()
+    is_first, is_positive = inner is value.args[0], (Evaluation({}).value(fixed[0]) > 0).all()
     if value.op == "+" or (value.op == "-" and is_first):
         return inner, _step("-" if value.op == "+" else "+", bound, fixed[0])
     if is_positive and (value.op == "*" or (value.op == "/" and is_first)):
@@ -85,5 +85,5 @@ def rearranged(value: Node, bound: Node) -> tuple[Node, Node]:
     return value, bound
 
 
-def _step(op: str, *args: Node) -> Node:
-    return Node(op, args, np.broadcast_shapes(*(arg.shape for arg in args)))
+def _step(op: str, *args: Expression) -> Expression:
+    return Expression(op, args, np.broadcast_shapes(*(arg.shape for arg in args)))

@@ -2,7 +2,7 @@
 
 from neurofuzz.errors import InputError
 from neurofuzz.limits.limit import Limits
-from neurofuzz.limits.tree import Node
+from neurofuzz.limits.tree import Expression
 from neurofuzz.models.base import Arrays
 from neurofuzz.target.limits import build_limits
 from neurofuzz.target.target import Target
@@ -28,6 +28,6 @@ def single_frame(target: Target, examples: Arrays) -> tuple[Limits, Arrays]:
     return build_limits(target.spec, {name: example.shape[1:] for name, example in examples.items()}), examples
 
 
-def _spans_frames(node: Node) -> bool:
+def _spans_frames(node: Expression) -> bool:
     is_cut = node.op == "index" and node.detail[0] != slice(None)
     return not node.frame or node.op == "window" or is_cut

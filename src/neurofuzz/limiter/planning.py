@@ -12,9 +12,9 @@ from neurofuzz.limiter.clauses import Clause, rearranged, split
 from neurofuzz.limiter.stages import Cap, Halve, Scale, Select, Stage
 from neurofuzz.limiter.stimulus import distinct, inverted, members
 from neurofuzz.limiter.translation import UNTRANSLATED
-from neurofuzz.limits.exact import Reading
+from neurofuzz.limits.evaluation import Evaluation
 from neurofuzz.limits.limit import Limit
-from neurofuzz.limits.tree import Node
+from neurofuzz.limits.tree import Expression
 
 # Twice float32's rounding; and room for a difference of large values, whose rounding is larger than its own.
 _MARGIN, _WIDE_MARGIN = 2.0**-22, 1e-3
@@ -44,7 +44,7 @@ class Planner:
 
         return sorted(stages, key=place)
 
-    def _require_enforceable(self, limit: Limit, node: Node) -> None:
+    def _require_enforceable(self, limit: Limit, node: Expression) -> None:
         if limit.seeds:
             raise InputError("it compares with a seed or its label, which a deployed model doesn't have.")
         if unseen := node.sources & self._unseen:
@@ -85,9 +85,9 @@ class Planner:
         off, reads = Clause(counted, negated=True), self.stimulus.reads(counted)
         if not lasts or not self._is_cured_by(off, self.stimulus.mask(counted)):
             return None
-        allowed = _replaced(clause.node, count, Node("source", (), count.shape, detail="count"))
+        allowed = _replaced(clause.node, count, Expression("source", (), count.shape, detail="count"))
         numbers = np.arange(counts.shape[1] + 1.0).reshape(-1, *[1] * len(count.shape)) + np.zeros(count.shape)
-        most = np.unique(replace(clause, node=allowed).holds(Reading({"count": numbers})).sum(0) - 1)
+        most = np.unique(replace(clause, node=allowed).holds(Evaluation({"count": numbers})).sum(0) - 1)
         stage = self._stage(off)
         shared = np.bincount(reads[reads != NOTHING]) > 1
         if len(most) > 1 or shared.any():
@@ -151,7 +151,7 @@ class Planner:
         return inverted(group[:, None], group.max() + 1), np.append(group, NOTHING)[owners[:, :1]]
 
 
-def _forms(clause: Clause) -> Iterator[tuple[Node, Node]]:
+def _forms(clause: Clause) -> Iterator[tuple[Expression, Expression]]:
     """The value and the bound, and then with ever more of the value's outer steps moved to the bound."""
     form = (clause.node.args[0], clause.inner_bound) if clause.direction else None
     while form:
@@ -162,7 +162,7 @@ def _forms(clause: Clause) -> Iterator[tuple[Node, Node]]:
             return
 
 
-def _replaced(node: Node, old: Node, new: Node) -> Node:
+def _replaced(node: Expression, old: Expression, new: Expression) -> Expression:
     if node is old:
         return new
     return replace(node, args=tuple(_replaced(arg, old, new) for arg in node.args)) if node.sources else node

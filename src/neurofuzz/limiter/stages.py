@@ -10,7 +10,7 @@ from neurofuzz.limiter.builder import NOTHING, Builder, Wire, compact
 from neurofuzz.limiter.clauses import Clause
 from neurofuzz.limiter.stimulus import inverted
 from neurofuzz.limiter.translation import Translation
-from neurofuzz.limits.tree import Node
+from neurofuzz.limits.tree import Expression
 
 Read = Callable[[Wire], Translation]
 _HALVINGS, _JUST_UNDER = 12, 1 - 1e-5
@@ -74,8 +74,8 @@ class Cap(Stage):
 class Scale(Stage):
     """`value` is in proportion to a power of the knob, so one factor puts it on `bound`."""
 
-    value: Node
-    bound: Node
+    value: Expression
+    bound: Expression
     degree: float
     margin: float
     together: np.ndarray | None  # (groups, m): sites that must share a factor

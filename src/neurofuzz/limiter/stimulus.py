@@ -8,9 +8,9 @@ import numpy as np
 from neurofuzz.errors import InputError
 from neurofuzz.limiter.builder import NOTHING
 from neurofuzz.limits import units
-from neurofuzz.limits.exact import Reading
+from neurofuzz.limits.evaluation import Evaluation
 from neurofuzz.limits.limit import Limits
-from neurofuzz.limits.tree import REDUCTIONS, Node, terms_of
+from neurofuzz.limits.tree import REDUCTIONS, Expression, terms_of
 from neurofuzz.models.base import Arrays
 
 MOST_LINKS = 20_000_000
@@ -29,15 +29,15 @@ class Stimulus:
         self.columns = {name: np.arange(end - n, end) for name, n, end in zip(self.shapes, sizes, ends, strict=True)}
         self.size: int = ends[-1]
         self.dtypes = {name: examples[name].dtype for name in self.shapes}
-        self._reads: dict[Node, np.ndarray] = {}
+        self._reads: dict[Expression, np.ndarray] = {}
 
-    def varies(self, node: Node) -> bool:
+    def varies(self, node: Expression) -> bool:
         return not node.sources.isdisjoint(self.shapes)
 
-    def reads_inputs(self, node: Node) -> bool:
+    def reads_inputs(self, node: Expression) -> bool:
         return not node.sources <= self.shapes.keys()
 
-    def reads(self, node: Node) -> np.ndarray:
+    def reads(self, node: Expression) -> np.ndarray:
         """(node.size, k): the elements that each of the node's own depends on, filled up with NOTHING."""
         if not self.varies(node):
             return np.full((node.size, 1), NOTHING)
@@ -48,7 +48,7 @@ class Stimulus:
             self._reads[node] = distinct(np.concatenate(parts, 1))
         return self._reads[node]
 
-    def mask(self, *nodes: Node) -> np.ndarray:
+    def mask(self, *nodes: Expression) -> np.ndarray:
         """(size,): the elements that any of these reads."""
         found = np.zeros(self.size + 1, bool)
         for node in nodes:
@@ -77,11 +77,11 @@ class Stimulus:
         width = max(each.shape[1] for each in rows)
         return np.concatenate([np.pad(r, ((0, 0), (0, width - r.shape[1])), constant_values=NOTHING) for r in rows])
 
-    def reading(self, rows: np.ndarray) -> Reading:
+    def reading(self, rows: np.ndarray) -> Evaluation:
         """The judge's reading of these elements, which are (tests, size)."""
         arrays = {name: rows[:, self.columns[name]].reshape(-1, *shape) for name, shape in self.shapes.items()}
         inputs = {name: array[np.arange(len(rows)) % len(array)] for name, array in self.inputs.items()}
-        return Reading(inputs | arrays)
+        return Evaluation(inputs | arrays)
 
     def rounded_down(self, magnitudes: np.ndarray) -> np.ndarray:
         """(size,): the nearest at or below each that its output's type can hold."""
@@ -94,7 +94,7 @@ class Stimulus:
         return result
 
 
-def members(node: Node, arg: Node) -> np.ndarray:
+def members(node: Expression, arg: Expression) -> np.ndarray:
     """(node.size, k): the flat places in `arg` that make up each element of `node`."""
     places = np.arange(arg.size).reshape(arg.shape)
     if node.op in REDUCTIONS:

@@ -9,8 +9,8 @@ from neurofuzz.limiter.analysis import Analysis, is_view
 from neurofuzz.limiter.builder import Builder, Value, Wire, compact
 from neurofuzz.limiter.clauses import Clause
 from neurofuzz.limiter.stimulus import VIEWS, members
-from neurofuzz.limits.exact import Reading, tolerance
-from neurofuzz.limits.tree import COMPARISONS, Node
+from neurofuzz.limits.evaluation import Evaluation, tolerance
+from neurofuzz.limits.tree import COMPARISONS, Expression
 from neurofuzz.models.base import Arrays
 
 _OPERATORS = {"+": "Add", "-": "Sub", "/": "Div", "^": "Pow", "maximum": "Max", "minimum": "Min", "negate": "Neg"}
@@ -30,7 +30,7 @@ class Translation:
         self, graph: Builder, analysis: Analysis, row: Wire, inputs: Callable[[str], Wire], fixed: Arrays
     ) -> None:
         self._graph, self._analysis, self.row, self._inputs = graph, analysis, row, inputs
-        self._fixed = Reading({name: array[None] for name, array in fixed.items()})
+        self._fixed = Evaluation({name: array[None] for name, array in fixed.items()})
         self.value, self._undefined = cache(self._value), cache(self._where_undefined)
 
     def holds(self, clause: Clause) -> Wire:
@@ -42,12 +42,12 @@ class Translation:
             truth = self._graph.node("And", truth, self._graph.negated(undefined))
         return truth
 
-    def within(self, node: Node, arg: Node, wanted: int = 0) -> Value:
+    def within(self, node: Expression, arg: Expression, wanted: int = 0) -> Value:
         """`arg`, ready to broadcast within `node`."""
         value = self.value(arg, wanted)
         return value if value.size in (1, node.size) else self._graph.take(value, members(node, arg)[:, 0])
 
-    def _value(self, node: Node, wanted: int = 0) -> Value:
+    def _value(self, node: Expression, wanted: int = 0) -> Value:
         """`wanted` is 1 where the limit needs this truth to be true, -1 false, and 0 where that isn't known."""
         graph, stimulus, op = self._graph, self._analysis.stimulus, node.op
         if self._is_fixed(node):
@@ -73,10 +73,10 @@ class Translation:
         # A constant that is the same everywhere was made one number, and may have been the only wide argument.
         return result if result.size == node.size else graph.take(result, np.zeros(node.size, int))
 
-    def _is_fixed(self, node: Node) -> bool:
+    def _is_fixed(self, node: Expression) -> bool:
         return node.sources <= self._fixed.arrays.keys()
 
-    def _gathered(self, node: Node, wanted: int) -> Value:
+    def _gathered(self, node: Expression, wanted: int) -> Value:
         graph, op, places = self._graph, node.op, members(node, node.args[0])
         value = self.value(node.args[0], wanted if node.is_truth else 0)
         assert isinstance(value, Wire)
@@ -89,7 +89,7 @@ class Translation:
         total = graph.combine(_REDUCE.get(op, "sum"), graph.cast(value, np.float64) if op == "count" else value, places)
         return graph.node("Div", total, float(places.shape[1])) if op == "mean" else total
 
-    def _compared(self, node: Node, value: Value, bound: Value, wanted: int) -> Wire:
+    def _compared(self, node: Expression, value: Value, bound: Value, wanted: int) -> Wire:
         op = node.op
         slack = tolerance(node)
         if any(_rounds_freely(inner) for arg in node.args for inner in arg.walk(through_truths=False)):
@@ -107,7 +107,7 @@ class Translation:
         size = graph.node("Min", graph.node("Abs", bound), np.finfo(np.float64).max)
         return graph.node("Add", bound, graph.node("Mul", size, float(share)))
 
-    def _where_undefined(self, node: Node) -> Wire | None:
+    def _where_undefined(self, node: Expression) -> Wire | None:
         """Where the judge would meet a NaN at or under this node. None if it never can."""
         graph, found = self._graph, []
         if self._is_fixed(node):
@@ -126,5 +126,5 @@ class Translation:
         return either
 
 
-def _rounds_freely(node: Node) -> bool:
+def _rounds_freely(node: Expression) -> bool:
     return node.op in _ROUNDED_FREELY and bool(node.sources) and node.args[0].op != "indicator"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from neurofuzz.errors import InputError
-from neurofuzz.limits.tree import Node
+from neurofuzz.limits.tree import Expression
 
 MOST_PAIRS = 10_000_000
 
@@ -14,7 +14,7 @@ MOST_PAIRS = 10_000_000
 @dataclass(frozen=True)
 class Device:
     names: tuple[str, ...]
-    columns: Mapping[str, Node]  # constants, one element an electrode
+    columns: Mapping[str, Expression]  # constants, one element an electrode
     groups: tuple[str, ...] = ()  # each electrode's raster group; empty without a raster
     slot: float | None = None  # the seconds that each group has for its turn
     implant: str | None = None

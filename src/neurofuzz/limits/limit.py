@@ -11,10 +11,10 @@ import numpy as np
 
 from neurofuzz.arrays import Array, beside, cast, library
 from neurofuzz.errors import InputError
-from neurofuzz.limits import slope, units
+from neurofuzz.limits import robustness, units
 from neurofuzz.limits.device import Device
-from neurofuzz.limits.exact import ON_THE_BOUND, Reading
-from neurofuzz.limits.tree import COMPARISONS, OF_SEED, Node
+from neurofuzz.limits.evaluation import ON_THE_BOUND, Evaluation
+from neurofuzz.limits.tree import COMPARISONS, OF_SEED, Expression
 
 FINITE, PHYSICAL = "finite", "physical"
 BUILT_IN = (FINITE, PHYSICAL)
@@ -43,7 +43,7 @@ class Limit:
 
     name: str
     text: str
-    tree: Node | None = None
+    tree: Expression | None = None
     source: str = ""
     seeds: int = 0  # a limit that is tied to the seed has one site for each
 
@@ -63,7 +63,7 @@ class Limit:
         return math.prod(self.shape)
 
     @property
-    def comparison(self) -> Node | None:
+    def comparison(self) -> Expression | None:
         """The tree, if it is one value against one bound."""
         return self.tree if self.tree and self.tree.op in COMPARISONS else None
 
@@ -75,7 +75,7 @@ class Limit:
     def has_constant_ceiling(self) -> bool:
         """Whether it is a value under a positive bound that neither an input nor a seed changes."""
         node = self.comparison
-        return node is not None and not node.args[1].sources and slope.is_plain_ratio(Reading({}), node)
+        return node is not None and not node.args[1].sources and robustness.is_plain_ratio(Evaluation({}), node)
 
     def by_site(self, array: Any) -> Any:
         """(tests, *tree.shape) -> (tests, rivals, sites), where the worst of its rivals stands for a site."""
@@ -94,11 +94,11 @@ class Limits:
     def __init__(
         self,
         stated: Sequence[Limit],
-        signals: Mapping[str, Node],
+        signals: Mapping[str, Expression],
         measured: Sequence[str],
         outputs: Sequence[str],
         device: Device | None = None,
-        on_seeds: Mapping[str, Node] | None = None,
+        on_seeds: Mapping[str, Expression] | None = None,
         signed: Collection[str] = (),
     ) -> None:
         self.stated, self.signals, self.outputs = list(stated), dict(signals), list(outputs)
@@ -126,7 +126,7 @@ class Limits:
             if is_timing[name] and is_new and name not in signed and not node.never_negative:
                 self.timings.append(node)
 
-    def scores(self, reading: Reading, tests: int) -> Array:
+    def scores(self, reading: Evaluation, tests: int) -> Array:
         """(tests, sites); see `violated`."""
         xp = reading.xp
         scores = xp.empty((tests, self.sites), dtype=xp.float64, device=reading.device)
@@ -139,21 +139,21 @@ class Limits:
         scores[:, -1] = xp.where(lowest < 0, (1 - lowest).clip(JUST_OVER), 1 - lowest)
         return self._without_failures(scores, reading)
 
-    def guides(self, reading: Reading, scores: Array) -> Array:
+    def guides(self, reading: Evaluation, scores: Array) -> Array:
         """`scores`, with a slope given to limits that move in steps."""
         guides = cast(scores, np.float64) if self._stepped else scores
         for limit in self._stepped:
             self._fill(guides, limit, self._slope(reading, limit), reading, -np.inf)
         return self._without_failures(guides, reading)
 
-    def slopes(self, reading: Reading, sites: np.ndarray) -> Any:
+    def slopes(self, reading: Evaluation, sites: np.ndarray) -> Any:
         """(tests,): each test's guide at its site, in the reading's own array library. All are of one limit."""
         index = self.limit_of_site[sites[0]]
         limit = self.all[index]
         guides = self._slope(reading, limit) if limit.tree else 1 - self._lowest_timing(reading)[:, None]
         return guides[np.arange(len(sites)), (sites - self.starts[index]) * (not limit.seeds)]
 
-    def sides(self, reading: Reading, tests: int) -> np.ndarray:
+    def sides(self, reading: Evaluation, tests: int) -> np.ndarray:
         """(tests, 2, sites): each site's value and bound in SI units; NaN where a limit has no such pair."""
         sides = np.full((tests, 2, self.sites), np.nan)
         for limit in self.stated:
@@ -164,10 +164,10 @@ class Limits:
                     self._fill(sides[:, side], limit, np.take_along_axis(whole, worst, 1)[:, 0], reading, np.nan)
         return sides
 
-    def worst_rivals(self, reading: Reading, limit: Limit, tests: int) -> np.ndarray:
+    def worst_rivals(self, reading: Evaluation, limit: Limit, tests: int) -> np.ndarray:
         """(tests, sites): for a limit over time, the frame that stands for each site."""
         assert limit.tree is not None
-        rank = np.nan_to_num(slope.score(reading, limit.tree), nan=1e300).clip(-1e300, 1e300)
+        rank = np.nan_to_num(robustness.score(reading, limit.tree), nan=1e300).clip(-1e300, 1e300)
         rank = np.where(reading.value(limit.tree) == 1, np.minimum(rank, 1), np.maximum(rank, JUST_OVER))
         return np.asarray(limit.by_site(np.broadcast_to(rank, (tests, *limit.tree.shape))).argmax(1))
 
@@ -194,26 +194,26 @@ class Limits:
 
     @cached_property
     def _stepped(self) -> list[Limit]:
-        return [limit for limit in self.stated if limit.tree and slope.has_steps(limit.tree)]
+        return [limit for limit in self.stated if limit.tree and robustness.has_steps(limit.tree)]
 
-    def _slope(self, reading: Reading, limit: Limit) -> Any:
+    def _slope(self, reading: Evaluation, limit: Limit) -> Any:
         assert limit.tree is not None
-        return limit.worst_by_site(slope.score(reading, limit.tree, smooth=True))
+        return limit.worst_by_site(robustness.score(reading, limit.tree, smooth=True))
 
-    def _fill(self, matrix: Array, limit: Limit, values: Array, reading: Reading, elsewhere: float) -> None:
+    def _fill(self, matrix: Array, limit: Limit, values: Array, reading: Evaluation, elsewhere: float) -> None:
         block = matrix[:, self.columns[limit.name]]
         block[:] = elsewhere if limit.seeds else values
         if limit.seeds:
             block[beside(np.arange(len(block)), block), reading.arrays[SEED_INDEX]] = values[:, 0]
 
-    def _without_failures(self, scores: np.ndarray, reading: Reading) -> np.ndarray:
+    def _without_failures(self, scores: np.ndarray, reading: Evaluation) -> np.ndarray:
         """A test on which the model crashed has no outputs for the other limits to judge."""
         if FAILED in reading.arrays:
             others = np.arange(self.sites) != self.columns[COMPLETES].start
             scores[np.ix_(reading.arrays[FAILED] > 0, others)] = -np.inf
         return scores
 
-    def _lowest_timing(self, reading: Reading) -> Any:
+    def _lowest_timing(self, reading: Evaluation) -> Any:
         """(tests,): the lowest frequency or duration in its own unit. A NaN is left to `finite`."""
         xp, lowest = reading.xp, reading.floats([np.inf if self.timings else 1.0])
         for node in self.timings:
@@ -225,11 +225,11 @@ class Limits:
         return lowest
 
 
-def _decided(reading: Reading, tree: Node) -> Array:
+def _decided(reading: Evaluation, tree: Expression) -> Array:
     """Truth decides. The score only says by how much, so it is moved to the right side of 1."""
-    xp, score = reading.xp, slope.score(reading, tree)
+    xp, score = reading.xp, robustness.score(reading, tree)
     # A plain ratio that is a number, and nowhere near 1, says the same as the truth would.
-    if slope.is_plain_ratio(reading, tree) and _is_clear_of_one(score):
+    if robustness.is_plain_ratio(reading, tree) and _is_clear_of_one(score):
         return score
     truth = reading.value(tree)
     decided = xp.where(truth == 1, xp.fmin(score, reading.floats(1.0)), score.clip(JUST_OVER))

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from neurofuzz.errors import InputError, suggest
 from neurofuzz.limits import tree, units
-from neurofuzz.limits.exact import Reading
-from neurofuzz.limits.tree import Node
+from neurofuzz.limits.evaluation import Evaluation
+from neurofuzz.limits.tree import Expression
 
 MOST_CHARACTERS = 200_000
-Functions = Mapping[str, Callable[..., Node]]
+Functions = Mapping[str, Callable[..., Expression]]
 KEYWORDS = ("and", "or", "not")
 
 _TOKEN = re.compile(
@@ -32,7 +32,9 @@ class _Token(NamedTuple):
     end: int
 
 
-def parse(text: str, names: Mapping[str, Node], functions: Functions | None = None, exact: bool = False) -> Node:
+def parse(
+    text: str, names: Mapping[str, Expression], functions: Functions | None = None, exact: bool = False
+) -> Expression:
     """The checked tree of an expression. `functions` are those beyond the tree's own."""
     parser = _Parser(text, names, functions or {}, exact)
     node = parser.expression()
@@ -40,7 +42,7 @@ def parse(text: str, names: Mapping[str, Node], functions: Functions | None = No
     return node
 
 
-def parse_indices(text: str, array: Node) -> Node:
+def parse_indices(text: str, array: Expression) -> Expression:
     """`array` under indices such as "[:, 0]"."""
     parser = _Parser(text, {}, {})
     node = parser.indexed(array)
@@ -49,7 +51,7 @@ def parse_indices(text: str, array: Node) -> Node:
 
 
 class _Parser:
-    def __init__(self, text: str, names: Mapping[str, Node], functions: Functions, exact: bool = False) -> None:
+    def __init__(self, text: str, names: Mapping[str, Expression], functions: Functions, exact: bool = False) -> None:
         if len(text) > MOST_CHARACTERS:
             raise InputError(f"the expression is over the limit of {MOST_CHARACTERS:,} characters. Shorten it.")
         self.text = units.plain_symbols(text)
@@ -80,12 +82,12 @@ class _Parser:
         found = f"'{token.text}' at character {token.start + 1}" if token.text else "the end"
         return InputError(f"expected {wanted}, but found {found}. A limit reads like: sum(x) <= 6 mA")
 
-    def expression(self, binding: int = 0) -> Node:
+    def expression(self, binding: int = 0) -> Expression:
         self.depth += 1
         if self.depth > tree.MOST_DEPTH:
             raise InputError(f"the expression is more than {tree.MOST_DEPTH} levels deep. Simplify it.")
         node = self.operand()
-        chained: Node | None = None
+        chained: Expression | None = None
         while _BINDING.get(op := self.peek().text, 0) > binding:
             self.take()
             right = self.expression(_SIGN_BINDING if op == "^" else _BINDING[op])
@@ -97,7 +99,7 @@ class _Parser:
         self.depth -= 1
         return node
 
-    def operand(self) -> Node:
+    def operand(self) -> Expression:
         if self.accept("not"):
             return tree.unary("not", self.expression(_NOT_BINDING))
         if self.accept("-"):
@@ -119,7 +121,7 @@ class _Parser:
             raise InputError(f"unknown signal '{name}'. {suggest(name, self.names)}")
         return self.indexed(self.names[name])
 
-    def quantity(self) -> Node:
+    def quantity(self) -> Expression:
         number = self.take()
         if digits := _WITH_COMMA.match(self.text, number.start):
             raise InputError(
@@ -153,7 +155,7 @@ class _Parser:
             raise InputError(f"'{word.text}' is both a unit and a signal here. Rename the signal.")
         return False
 
-    def call(self, name: str) -> Node:
+    def call(self, name: str) -> Expression:
         if name in self.functions:
             return self.call_with_arguments(name)
         if name not in tree.REDUCTIONS + tree.ELEMENTWISE:
@@ -178,7 +180,7 @@ class _Parser:
             )
         return tree.reduction(name, node, axis) if name in tree.REDUCTIONS else tree.unary(name, node)
 
-    def call_with_arguments(self, name: str) -> Node:
+    def call_with_arguments(self, name: str) -> Expression:
         arguments = [self.expression()]
         while self.accept(","):
             arguments.append(self.expression())
@@ -188,7 +190,7 @@ class _Parser:
             raise InputError(f"'{name}' is written {name}({', '.join(wanted)}).")
         return self.functions[name](*arguments)
 
-    def indexed(self, node: Node) -> Node:
+    def indexed(self, node: Expression) -> Expression:
         while self.accept("["):
             parts = [self.index_part()]
             while self.accept(","):
@@ -232,10 +234,10 @@ def quantity(text: str, dimension: units.Dimension) -> float:
     return fixed_value(parse(text, {}), dimension, f"'{text}'")
 
 
-def fixed_value(node: Node, dimension: units.Dimension, what: str) -> float:
+def fixed_value(node: Expression, dimension: units.Dimension, what: str) -> float:
     usual = units.usual_unit(dimension)
     if node.sources or node.shape or node.is_truth or node.unit.dimension != dimension:
         raise InputError(f"{what} must be {units.describe(usual)}, such as 10 {usual.text}.")
-    if not 0 < (value := float(Reading({}).value(node)[0])) < math.inf:
+    if not 0 < (value := float(Evaluation({}).value(node)[0])) < math.inf:
         raise InputError(f"{what} must be above zero.")
     return value

@@ -9,22 +9,22 @@ from dataclasses import replace
 from functools import cache
 
 from neurofuzz.limits import tree, units
-from neurofuzz.limits.tree import Node
+from neurofuzz.limits.tree import Expression
 
 ASSUMED = "assumed"  # the detail of an `abs` that the target did not ask for
 _SETTLED, _BALANCE = "settled", "balance"  # details of a subtraction that `respecting_signs` has dealt with
 _KEEP_THE_SIGN = {"index", "reshape", "transpose", "*", "/"}
 
 
-def assumed_magnitude(value: Node) -> Node:
+def assumed_magnitude(value: Expression) -> Expression:
     return replace(tree.unary("abs", value), detail=ASSUMED)
 
 
-def respecting_signs(expression: Node, signals: Collection[Node]) -> Node:
+def respecting_signs(expression: Expression, signals: Collection[Expression]) -> Expression:
     """Rewrites the forms whose meaning is plain. `signals` are rewritten already, and keep their identity."""
 
     @cache
-    def rewritten(node: Node) -> Node:
+    def rewritten(node: Expression) -> Expression:
         if node in signals or not _magnitudes(node, through_truths=True):
             return node
         args = tuple(map(rewritten, node.args))
@@ -37,7 +37,7 @@ def respecting_signs(expression: Node, signals: Collection[Node]) -> Node:
     return rewritten(expression)
 
 
-def ambiguities(limit: Node, outputs: Collection[str]) -> Iterator[tuple[Node, Node]]:
+def ambiguities(limit: Expression, outputs: Collection[str]) -> Iterator[tuple[Expression, Expression]]:
     """Pairs of values. Once both of a pair have been positive, a difference of magnitudes in `limit` may mislead."""
     for node in (node for node in limit.walk() if node.op in ("-", "==", "!=") and node.detail != _SETTLED):
         left, right = ([each.args[0] for each in _magnitudes(arg) if _is_emitted(each, outputs)] for arg in node.args)
@@ -51,7 +51,7 @@ def ambiguities(limit: Node, outputs: Collection[str]) -> Iterator[tuple[Node, N
             yield from ((_negated(one), _negated(other)) for one, other in pairs)
 
 
-def _distance(node: Node) -> Node:
+def _distance(node: Expression) -> Expression:
     """abs(left - right), for the change of one signal or for the charge balance of two."""
     difference = node.args[0]
     left, right = difference.args
@@ -69,7 +69,7 @@ def _distance(node: Node) -> Node:
     return tree.where(both_negative, tree.binary("+", left, right), balance)
 
 
-def _signed(node: Node) -> Node:
+def _signed(node: Expression) -> Expression:
     """The same value with the model's own sign, or `node` itself if no assumed magnitude is a factor of it."""
     if node.op == "abs" and node.detail == ASSUMED:
         return _signed(node.args[0])
@@ -77,7 +77,7 @@ def _signed(node: Node) -> Node:
     return node if args == node.args else replace(node, args=args)
 
 
-def _magnitudes(node: Node, through_truths: bool = False) -> set[Node]:
+def _magnitudes(node: Expression, through_truths: bool = False) -> set[Expression]:
     """The assumed magnitudes in a value. One inside an abs(...) that the user wrote is no longer assumed."""
     if node.op == "abs" and not through_truths and node.detail != ASSUMED:
         return set()
@@ -87,9 +87,9 @@ def _magnitudes(node: Node, through_truths: bool = False) -> set[Node]:
     return set().union(*(_magnitudes(arg, through_truths) for arg in inner))
 
 
-def _negated(node: Node) -> Node:
+def _negated(node: Expression) -> Expression:
     return tree.unary("negate", node)
 
 
-def _is_emitted(node: Node, outputs: Collection[str]) -> bool:
+def _is_emitted(node: Expression, outputs: Collection[str]) -> bool:
     return not node.sources.isdisjoint(outputs)

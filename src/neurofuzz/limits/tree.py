@@ -26,7 +26,7 @@ Key = tuple[int | slice, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Node:
+class Expression:
     """One step of an expression, for one test: `shape` leaves out the batch axis.
 
     `detail` is a constant's SI value, a source's name, an index's key, a reduction's axis, a transpose's
@@ -34,7 +34,7 @@ class Node:
     """
 
     op: str
-    args: tuple["Node", ...] = field(repr=False)
+    args: tuple["Expression", ...] = field(repr=False)
     shape: tuple[int, ...]
     unit: Unit = NUMBER
     is_truth: bool = False
@@ -83,7 +83,7 @@ class Node:
     def size(self) -> int:
         return math.prod(self.shape)
 
-    def walk(self, through_truths: bool = True) -> Iterator["Node"]:
+    def walk(self, through_truths: bool = True) -> Iterator["Expression"]:
         """Every node at or under this one, once."""
         seen, waiting = {self}, [self]
         while waiting:
@@ -94,39 +94,39 @@ class Node:
             waiting += fresh
 
 
-def constant(value: Any, unit: Unit = NUMBER) -> Node:
+def constant(value: Any, unit: Unit = NUMBER) -> Expression:
     array = np.asarray(value, np.float64) * unit.scale
     if not np.isfinite(array).all():
         raise InputError("a number is not finite. Write a smaller one.")
-    return Node("constant", (), array.shape, unit, detail=array)
+    return Expression("constant", (), array.shape, unit, detail=array)
 
 
-def source(name: str, shape: tuple[int, ...]) -> Node:
-    return Node("source", (), shape, detail=name)
+def source(name: str, shape: tuple[int, ...]) -> Expression:
+    return Expression("source", (), shape, detail=name)
 
 
-def measured_in(raw: Node, unit: Unit) -> Node:
+def measured_in(raw: Expression, unit: Unit) -> Expression:
     """Bare numbers, declared to be in this unit."""
     return _derived(raw, "*", args=(raw, constant(1.0, unit)), unit=unit)
 
 
-def _derived(arg: Node, op: str, **changes: Any) -> Node:
+def _derived(arg: Expression, op: str, **changes: Any) -> Expression:
     """A node over `arg` that is like it in all but `changes`."""
     changes = {"args": (arg,), "detail": None} | changes
     return replace(arg, op=op, **changes)
 
 
-def _numbers(op: str, *args: Node) -> None:
+def _numbers(op: str, *args: Expression) -> None:
     if any(arg.is_truth for arg in args):
         raise InputError(f"'{op}' needs a number, but got a comparison. To count one, write count(...).")
 
 
-def _truths(op: str, *args: Node) -> None:
+def _truths(op: str, *args: Expression) -> None:
     if not all(arg.is_truth for arg in args):
         raise InputError(f"'{op}' needs a comparison, such as amplitude > 20 uA, but got a number.")
 
 
-def _pure(op: str, arg: Node) -> None:
+def _pure(op: str, arg: Expression) -> None:
     if arg.unit.dimension:
         raise InputError(
             f"'{op}' needs a pure number, but got {units.describe(arg.unit)}. "
@@ -134,7 +134,7 @@ def _pure(op: str, arg: Node) -> None:
         )
 
 
-def _elementwise(op: str, args: Sequence[Node], **attributes: Any) -> Node:
+def _elementwise(op: str, args: Sequence[Expression], **attributes: Any) -> Expression:
     args = _in_step(args)
     try:
         shape = np.broadcast_shapes(*(arg.shape for arg in args))
@@ -146,10 +146,10 @@ def _elementwise(op: str, args: Sequence[Node], **attributes: Any) -> Node:
         raise InputError(f"the shapes {shapes} don't match. Index one to fit the other.")
     frame = next((arg.frame for arg in args if arg.frame), None)
     labels = next((arg.labels for arg in args if arg.labels and (len(arg.labels),) == shape[-1:]), None)
-    return Node(op, tuple(args), shape, frame=frame, labels=labels, **attributes)
+    return Expression(op, tuple(args), shape, frame=frame, labels=labels, **attributes)
 
 
-def _in_step(args: Sequence[Node]) -> list[Node]:
+def _in_step(args: Sequence[Expression]) -> list[Expression]:
     """Signals over time are matched frame by frame, and others along the axes after time."""
     timed = [arg for arg in args if arg.frame]
     if not timed:
@@ -165,11 +165,11 @@ def _in_step(args: Sequence[Node]) -> list[Node]:
     ]
 
 
-def _is_bare_zero(node: Node) -> bool:
+def _is_bare_zero(node: Expression) -> bool:
     return node.op == "constant" and node.unit == NUMBER and not node.detail.any()
 
 
-def _common_unit(op: str, left: Node, right: Node) -> Unit:
+def _common_unit(op: str, left: Expression, right: Expression) -> Unit:
     if _is_bare_zero(left) or _is_bare_zero(right):
         return right.unit if _is_bare_zero(left) else left.unit
     if left.unit.dimension == right.unit.dimension:
@@ -181,7 +181,7 @@ def _common_unit(op: str, left: Node, right: Node) -> Unit:
     raise InputError(f"{units.describe(left.unit)} can't be {verb} {units.describe(right.unit)}. {remedy}")
 
 
-def _product_unit(left: Node, right: Node, power: int) -> Unit:
+def _product_unit(left: Expression, right: Expression, power: int) -> Unit:
     dimension = units.combine(left.unit.dimension, right.unit.dimension, power)
     powers = dict(dimension)
     # A multiple of threshold times the threshold is a current.
@@ -191,7 +191,7 @@ def _product_unit(left: Node, right: Node, power: int) -> Unit:
     return same[0] if same else units.usual_unit(dimension)
 
 
-def _power_unit(base: Node, exponent: Node) -> Unit:
+def _power_unit(base: Expression, exponent: Expression) -> Unit:
     _pure("**", exponent)
     if not base.unit.dimension:
         return NUMBER
@@ -200,7 +200,7 @@ def _power_unit(base: Node, exponent: Node) -> Unit:
     return units.usual_unit(units.combine(NUMBER.dimension, base.unit.dimension, float(exponent.detail)))
 
 
-def binary(op: str, left: Node, right: Node, exact: bool = False) -> Node:
+def binary(op: str, left: Expression, right: Expression, exact: bool = False) -> Expression:
     if op in ("and", "or"):
         _truths(op, left, right)
         return _elementwise(op, (left, right), is_truth=True)
@@ -222,7 +222,7 @@ def binary(op: str, left: Node, right: Node, exact: bool = False) -> Node:
     return _elementwise(op, (left, right), unit=_common_unit(op, left, right))
 
 
-def unary(op: str, arg: Node) -> Node:
+def unary(op: str, arg: Expression) -> Expression:
     (_truths if op in ("not", "indicator") else _numbers)(op, arg)
     if op == "negate" and arg.op == "constant":
         return replace(arg, detail=-arg.detail)
@@ -235,25 +235,25 @@ def unary(op: str, arg: Node) -> Node:
     return _derived(arg, op, unit=arg.unit if op in ("negate", "abs") else NUMBER)
 
 
-def where(condition: Node, if_true: Node, if_false: Node) -> Node:
+def where(condition: Expression, if_true: Expression, if_false: Expression) -> Expression:
     _truths("where", condition)
     _numbers("where", if_true, if_false)
     return _elementwise("where", (condition, if_true, if_false), unit=_common_unit("where", if_true, if_false))
 
 
-def reshape(arg: Node, shape: tuple[int, ...]) -> Node:
+def reshape(arg: Expression, shape: tuple[int, ...]) -> Expression:
     labels = arg.labels if shape[-1:] == arg.shape[-1:] else None
     return arg if shape == arg.shape else _derived(arg, "reshape", shape=shape, labels=labels)
 
 
-def transpose(arg: Node, order: Sequence[int]) -> Node:
+def transpose(arg: Expression, order: Sequence[int]) -> Expression:
     if list(order) == sorted(order):
         return arg
     shape = tuple(arg.shape[axis] for axis in order)
     return _derived(arg, "transpose", shape=shape, detail=tuple(order), frame=None, labels=None)
 
 
-def mix(arg: Node, pairs: np.ndarray, length: int, labels: tuple[str, ...] | None) -> Node:
+def mix(arg: Expression, pairs: np.ndarray, length: int, labels: tuple[str, ...] | None) -> Expression:
     """`length` sums over the last axis: result j takes element i for each row (i, j) of `pairs`."""
     from scipy.sparse import csr_array
 
@@ -266,7 +266,7 @@ def mixed(array: np.ndarray, matrix: Any) -> np.ndarray:
     return np.asarray(matrix @ array.reshape(-1, array.shape[-1]).T).T.reshape(*array.shape[:-1], -1)
 
 
-def terms_of(node: Node) -> np.ndarray:
+def terms_of(node: Expression) -> np.ndarray:
     """(results, most terms): the elements that each sum of a mix takes, and -1 after them."""
     counts = np.diff(node.detail.indptr)
     terms = np.full((len(counts), counts.max()), -1)
@@ -274,12 +274,12 @@ def terms_of(node: Node) -> np.ndarray:
     return terms
 
 
-def window(arg: Node, frames: int) -> Node:
+def window(arg: Expression, frames: int) -> Expression:
     """The sum of each run of this many frames."""
     return _derived(arg, "window", shape=(arg.shape[0] - frames + 1, *arg.shape[1:]), detail=frames)
 
 
-def reduction(op: str, arg: Node, axis: int | None = None) -> Node:
+def reduction(op: str, arg: Expression, axis: int | None = None) -> Expression:
     (_truths if op in ("count", "any", "all") else _numbers)(op, arg)
     # A signal over time is reduced within each frame, so a limit for stills reads the same for video.
     if axis is None and arg.frame and len(arg.shape) > 1:
@@ -292,10 +292,10 @@ def reduction(op: str, arg: Node, axis: int | None = None) -> Node:
         shape = arg.shape[:axis] + arg.shape[axis + 1 :]
     unit = arg.unit if op in ("sum", "mean", "max", "min") else NUMBER
     labels = arg.labels if axis is not None and axis < len(shape) else None
-    return Node(op, (arg,), shape, unit, op in ("any", "all"), axis, arg.frame if axis else None, labels)
+    return Expression(op, (arg,), shape, unit, op in ("any", "all"), axis, arg.frame if axis else None, labels)
 
 
-def index(arg: Node, key: Key) -> Node:
+def index(arg: Expression, key: Key) -> Expression:
     if not key:
         return arg
     hint = "Indices start at 0 and leave out the batch axis."

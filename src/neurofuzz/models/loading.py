@@ -9,10 +9,10 @@ from typing import Any
 from neurofuzz.errors import InputError, suggest
 from neurofuzz.files import user_path
 from neurofuzz.models.base import LOAD_IT_IN_PYTHON, Model
-from neurofuzz.models.function import FunctionModel
-from neurofuzz.models.keras_model import KerasModel, keras_of
+from neurofuzz.models.keras.model import KerasModel, keras_of
 from neurofuzz.models.loaded_files import LoadedFiles
-from neurofuzz.models.user_code import UserCode
+from neurofuzz.models.python.function import FunctionModel
+from neurofuzz.models.python.user_code import UserCode
 
 _KERAS = (".keras", ".h5", ".hdf5")
 _CAFFE = (".prototxt", ".caffemodel")
@@ -29,35 +29,35 @@ def from_file(path: Path, weights: Path | None = None, code: Path | None = None,
     if code and suffix not in (*_KERAS, *_CAFFE):
         raise InputError(f"code: this is for Keras and Caffe files, which {path} is not. Remove it.")
     if path.is_dir() or path.name == "saved_model.pb":
-        from neurofuzz.models.tensorflow_model import SavedModel
+        from neurofuzz.models.tensorflow.model import SavedModel
 
         return SavedModel(path if path.is_dir() else path.parent, outputs)
     if suffix == ".onnx":
-        from neurofuzz.models.onnx_model import OnnxModel
+        from neurofuzz.models.onnx.model import OnnxModel
 
         return OnnxModel(path, outputs)
     if suffix == ".pt2":
-        from neurofuzz.models.torch_program import ProgramModel
+        from neurofuzz.models.pytorch.program import ProgramModel
 
         return ProgramModel(path, outputs)
     if suffix in _TORCHSCRIPT:
-        from neurofuzz.models.torchscript import load_script
+        from neurofuzz.models.pytorch.script import load_script
 
         return load_script(path, outputs)
     if suffix in _KERAS:
-        from neurofuzz.models.keras_files import load_keras
+        from neurofuzz.models.keras.files import load_keras
 
         return load_keras(path, code, outputs)
     if suffix == ".pb":
-        from neurofuzz.models.tensorflow_model import FrozenModel
+        from neurofuzz.models.tensorflow.model import FrozenModel
 
         return FrozenModel(path, outputs)
     if suffix == ".tflite":
-        from neurofuzz.models.tflite_model import TfliteModel
+        from neurofuzz.models.tensorflow.tflite import TfliteModel
 
         return TfliteModel(path, outputs)
     if suffix in _CAFFE:
-        from neurofuzz.models.caffe_model import CaffeModel
+        from neurofuzz.models.caffe.model import CaffeModel
 
         if not path.with_suffix(".prototxt").exists() and suffix == ".caffemodel":
             raise InputError(f"{path} holds weights only. Give its .prototxt as 'path', and this file as 'weights'.")
@@ -93,11 +93,11 @@ def from_object(model: Any, files: LoadedFiles | None = None, outputs: Sequence[
         return KerasModel(model, files, outputs)
     # Whoever made a module has imported torch; a plain function needn't wait for that.
     if "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module):
-        from neurofuzz.models.torch_module import ModuleModel
+        from neurofuzz.models.pytorch.module import ModuleModel
 
         return ModuleModel(model, files, outputs)
     if (tf := sys.modules.get("tensorflow")) and isinstance(model, tf.types.experimental.Callable):
-        from neurofuzz.models.tensorflow_model import from_function
+        from neurofuzz.models.tensorflow.model import from_function
 
         return from_function(model, files, outputs)
     if not callable(model) and not isinstance(model, Model):

@@ -12,7 +12,7 @@ class _Blame(NamedTuple):
     is_nan: bool
 
 
-class Trail:
+class NonFiniteTracker:
     """Told of each operation in order. An infinity that comes to nothing, as a mask's does, is never named."""
 
     def __init__(self) -> None:

@@ -6,7 +6,7 @@ import onnx.inliner
 from neurofuzz.errors import InputError, brief
 from neurofuzz.models.base import Arrays, Model
 from neurofuzz.models.extras import quietly
-from neurofuzz.models.onnx_model import OnnxModel
+from neurofuzz.models.onnx.model import OnnxModel
 
 
 def to_onnx(model: Model, example: Arrays, batch_axes: dict[str, int]) -> onnx.ModelProto:
@@ -14,9 +14,9 @@ def to_onnx(model: Model, example: Arrays, batch_axes: dict[str, int]) -> onnx.M
     if isinstance(model, OnnxModel):
         proto = model.proto()
         return onnx.inliner.inline_local_functions(proto) if proto.functions else proto
-    from neurofuzz.models.torch_module import ModuleModel
-    from neurofuzz.models.torch_program import ProgramModel
-    from neurofuzz.models.torch_tracing import trace
+    from neurofuzz.models.pytorch.module import ModuleModel
+    from neurofuzz.models.pytorch.program import ProgramModel
+    from neurofuzz.models.pytorch.tracing import trace
 
     if not isinstance(model, ModuleModel | ProgramModel):
         raise InputError(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurofuzz.models.non_finite import Trail
+from neurofuzz.models.non_finite import NonFiniteTracker
 
 
 class Operation(NamedTuple):
@@ -53,7 +53,7 @@ def blame(
     outputs: Iterable[str],
 ) -> str | None:
     """The operation that made the outputs non-finite, given the `values` that each one wrote."""
-    trail = Trail()
+    trail = NonFiniteTracker()
     for name, array in inputs.items():
         trail.record_input(name, name, array)
     for operation in operations:

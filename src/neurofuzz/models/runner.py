@@ -16,7 +16,7 @@ _SAME = 1e-3
 T = TypeVar("T")
 
 
-class Temper(Enum):
+class BatchingMode(Enum):
     """Each value is what the user is told."""
 
     STEADY = ""
@@ -31,7 +31,7 @@ class Temper(Enum):
 
 
 @dataclass(frozen=True)
-class Layout:
+class OutputLayout:
     """Where an output keeps its batch axis (None: it has none), and its shape for one test."""
 
     axis: int | None
@@ -50,13 +50,13 @@ class Runner:
 
     def __init__(self, model: Model, probes: Arrays) -> None:
         self.model, self.calls = model, 0
-        self.temper = Temper.STEADY
+        self.batching = BatchingMode.STEADY
         self._batched = model
         self.probes, singles = self._try_singly(probes)
         together = self._try_together()
         self.layouts = _layouts(singles[0], together, self._least_batch, count(self.probes))
         if self.layouts is None or together is None:
-            self.temper, together = Temper.UNBATCHABLE, None
+            self.batching, together = BatchingMode.UNBATCHABLE, None
         self.layouts = self.layouts or _single_layouts(singles[0], self._least_batch)
         try:
             self.fingerprint = join([self._first_of(outputs) for outputs in singles])
@@ -65,9 +65,9 @@ class Runner:
         backwards = range(count(self.probes))[::-1]
         again = join([self.alone(take(self.probes, [row])) for row in backwards][::-1])
         if not agree(self.fingerprint, again, 1e-6):
-            self.temper = Temper.UNREPEATABLE
+            self.batching = BatchingMode.UNREPEATABLE
         elif together is not None and not agree(self.fingerprint, self.arrange(together, count(self.probes))):
-            self.temper = Temper.UNBATCHABLE if model.fixed_batch else Temper.BATCH_DEPENDENT
+            self.batching = BatchingMode.UNBATCHABLE if model.fixed_batch else BatchingMode.BATCH_DEPENDENT
         observed = _guarded(model.observed)
         self.mode_doubt = observed.mode_doubt
         # Whether a call's outputs depend on earlier calls, unless the state is put back between them.
@@ -78,7 +78,7 @@ class Runner:
     def notes(self) -> list[str]:
         """What the user should know of how the model is called."""
         stateful = "The model is stateful. Each test starts from the state that it was loaded with."
-        return [note for note in (self.temper.value, stateful * self.keeps_state) if note]
+        return [note for note in (self.batching.value, stateful * self.keeps_state) if note]
 
     @property
     def _least_batch(self) -> int:
@@ -87,7 +87,7 @@ class Runner:
     def __call__(self, inputs: Arrays) -> Arrays:
         """A batch, as fast as is safe."""
         tests = count(inputs)
-        if self.temper is not Temper.STEADY:
+        if self.batching is not BatchingMode.STEADY:
             return join([self.alone(take(inputs, [row])) for row in range(tests)])
         return _guarded(lambda: self.arrange(self._run(self._batched, inputs), tests))
 
@@ -111,7 +111,7 @@ class Runner:
     @cached_property
     def has_sequence_for_batch(self) -> bool:
         """Whether what passes for its batch is one sequence, so that single inputs would test only stills."""
-        if self.temper not in (Temper.UNBATCHABLE, Temper.BATCH_DEPENDENT) or self.model.fixed_batch == 1:
+        if self.batching not in (BatchingMode.UNBATCHABLE, BatchingMode.BATCH_DEPENDENT) or self.model.fixed_batch == 1:
             return False
         length, ends = self.model.fixed_batch or 3, (0, count(self.probes) - 1)
 
@@ -133,7 +133,7 @@ class Runner:
     def computes_along_batch(self) -> bool:
         """Whether a model that declares no shapes works along its first axis, as one without a batch axis would."""
         if (
-            self.temper not in (Temper.UNBATCHABLE, Temper.BATCH_DEPENDENT)
+            self.batching not in (BatchingMode.UNBATCHABLE, BatchingMode.BATCH_DEPENDENT)
             or self.model.inputs
             or self.model.fixed_batch
         ):
@@ -215,7 +215,7 @@ def _ended(error: SystemExit) -> ModelError:
     return ModelError(f"the model tried to end the process, with exit code {error.code}")
 
 
-def _layouts(one: Arrays, many: Arrays | None, least: int, tests: int) -> dict[str, Layout] | None:
+def _layouts(one: Arrays, many: Arrays | None, least: int, tests: int) -> dict[str, OutputLayout] | None:
     """Each output's batch axis is the one that grows with the batch."""
     if many is None or tests == least:
         return None
@@ -228,17 +228,19 @@ def _layouts(one: Arrays, many: Arrays | None, least: int, tests: int) -> dict[s
         squeezed = [(a, rest) for a, rest in options if tuple(n for n in rest if n > 1) == single.squeeze().shape]
         if not exact + squeezed:
             return None
-        layouts[name] = Layout(*(exact + squeezed)[0])
+        layouts[name] = OutputLayout(*(exact + squeezed)[0])
     return layouts
 
 
-def _single_layouts(one: Arrays, least: int) -> dict[str, Layout]:
+def _single_layouts(one: Arrays, least: int) -> dict[str, OutputLayout]:
     # The batch comes first or, from a recurrent model, after time.
     axes = {name: array.shape.index(least) for name, array in one.items() if least in array.shape[:2]}
-    layouts = {name: Layout(axis, one[name].shape[:axis] + one[name].shape[axis + 1 :]) for name, axis in axes.items()}
+    layouts = {
+        name: OutputLayout(axis, one[name].shape[:axis] + one[name].shape[axis + 1 :]) for name, axis in axes.items()
+    }
     if least > 1 and len(layouts) < len(one):
         raise InputError("an output has no batch axis. Export the model with a batch of 1, or of any size.")
-    return {name: layouts.get(name, Layout(None, array.shape)) for name, array in one.items()}
+    return {name: layouts.get(name, OutputLayout(None, array.shape)) for name, array in one.items()}
 
 
 def count(arrays: Mapping[str, Any]) -> int:

@@ -10,11 +10,11 @@ from neurofuzz import api
 from neurofuzz.api import Location, Run
 from neurofuzz.engine import session
 from neurofuzz.engine.events import Listener
+from neurofuzz.files.validation import validate
 from neurofuzz.prove.job import Proving, has_few_inputs
 from neurofuzz.store.directory import RunDirectory
 from neurofuzz.store.manifest import Settings
 from neurofuzz.strategies.auto.strategy import METHODS
-from neurofuzz.target.sections import validate
 from neurofuzz.target.target import Target
 
 __all__ = ["prove", "resume"]

@@ -5,7 +5,7 @@ import numpy as np
 from neurofuzz.bounds.goal import Goal
 from neurofuzz.bounds.nodes.base import Constant, Interval, Nonlinear
 from neurofuzz.bounds.proofs import BRANCHING
-from neurofuzz.bounds.sweep import Sweep
+from neurofuzz.bounds.propagation import BoundPropagation
 from neurofuzz.prove import choosing
 from neurofuzz.prove.frontier import Boxes, Frontier
 from neurofuzz.prove.survey import Pace, Survey
@@ -50,7 +50,7 @@ class Branching:
         """Returns the points at which the open boxes are likeliest to break the limit."""
         boxes = self.frontier.pop(self.pace.batch)
         known = {node: Interval(boxes.known[:, 0, at], boxes.known[:, 1, at]) for node, at in self._known.items()}
-        sweep = Sweep(self.goal.nodes, Interval(boxes.low, boxes.high), self.budget, known)
+        sweep = BoundPropagation(self.goal.nodes, Interval(boxes.low, boxes.high), self.budget, known)
         with np.errstate(all="ignore"):
             suspects = self._settle(boxes, sweep)
         self.pace.count(sweep)
@@ -59,7 +59,7 @@ class Branching:
         self.proofs.record(self.index, excess, BRANCHING)
         return suspects
 
-    def _settle(self, boxes: Boxes, sweep: Sweep) -> Batch:
+    def _settle(self, boxes: Boxes, sweep: BoundPropagation) -> Batch:
         goal, low, high = self.goal, boxes.low, boxes.high
         highest, gap, lines = goal.highest(sweep)
         excess, among = np.minimum(boxes.excess, goal.excess(highest)), choosing.critical(goal, highest)

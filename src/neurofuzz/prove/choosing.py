@@ -4,7 +4,7 @@ import numpy as np
 
 from neurofuzz.bounds.goal import Goal
 from neurofuzz.bounds.nodes.base import Node
-from neurofuzz.bounds.sweep import Lines, Sweep
+from neurofuzz.bounds.propagation import BoundPropagation, Lines
 
 _ROUNDS = 12
 # Halving along a steep input gains little unless it also tightens the relaxations.
@@ -53,7 +53,7 @@ def blend(among: np.ndarray, gap: np.ndarray, lines: Lines, low: np.ndarray, hig
     return weights
 
 
-def gains(goal: Goal, sweep: Sweep, box: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def gains(goal: Goal, sweep: BoundPropagation, box: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(box, inputs) each: the slopes of the weighted gaps, and what halving each input should gain.
 
     Each relaxed element costs the bound something, which is shared among the inputs by how far they move it.

@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from neurofuzz.bounds import Proofs
-from neurofuzz.engine import health
+from neurofuzz.checks import inconclusive
 from neurofuzz.engine.events import Tested
-from neurofuzz.engine.ledger import NOBODY
 from neurofuzz.engine.search import Search
 from neurofuzz.files import MEGABYTE
 from neurofuzz.prove.branching import Branching
 from neurofuzz.prove.survey import Pace, Survey
 from neurofuzz.space.batch import Batch
 from neurofuzz.state import State
+from neurofuzz.store.archive import NOBODY
 from neurofuzz.store.baseline import Baseline
 from neurofuzz.store.manifest import Settings
 from neurofuzz.strategies.base import Proposal
@@ -68,16 +68,18 @@ class Proving(Search):
 
     @property
     def _unsettled(self) -> list[int]:
-        unviolated = np.flatnonzero(self.ledger.first == NOBODY).tolist()
+        unviolated = np.flatnonzero(self.archive.first == NOBODY).tolist()
         return [index for index in unviolated if not self.proofs.is_proved(index)]
 
     @property
     def _is_checked(self) -> bool:
         """A proof counts only once the tests have shown that the model is alive and its units plausible."""
-        tests = self.tally.tests - self.opening
+        tests = self.stats.tests - self.opening
         if tests < _HEAD_START:
             return False
-        return tests >= _TESTS_TO_DISPEL_DOUBT or not health.doubts(self.target, self.tally, self.ledger, self.opening)
+        return tests >= _TESTS_TO_DISPEL_DOUBT or not inconclusive.doubts(
+            self.target, self.stats, self.archive, self.opening
+        )
 
     @property
     def _paces(self) -> list[Pace]:
@@ -87,7 +89,7 @@ class Proving(Search):
         """One step, if it is the bounds' turn, for the open limit that has had least."""
         wanted = [index for index in self._unsettled if index in self.proofs.goals and not self.proofs.is_kept(index)]
         is_ahead = sum(pace.work for pace in self._paces) > self._share * self._search_work
-        if not wanted or is_ahead or self.tally.tests < self.opening + _HEAD_START // 4:
+        if not wanted or is_ahead or self.stats.tests < self.opening + _HEAD_START // 4:
             return
         if not self._survey.is_over:
             self._survey.step(wanted)
@@ -110,7 +112,7 @@ class Proving(Search):
     def _propose(self, done: int, most: int, rng: np.random.Generator) -> Proposal:
         suspects, self._suspects = self._suspects, None
         if suspects:
-            return Proposal(suspects[:most], self.strategy.opening_look)
+            return Proposal(suspects[:most], self.strategy.opening_forward)
         return super()._propose(done, most, rng)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from neurofuzz.bounds import regions
 from neurofuzz.bounds.nodes.base import ancestry
 from neurofuzz.bounds.proofs import INTERVALS, LINEAR, Proofs
-from neurofuzz.bounds.sweep import Sweep
+from neurofuzz.bounds.propagation import BoundPropagation
 from neurofuzz.target.target import Target
 
 _MOST_ROOTS, _MOST_NUMBERS = 4096, 2**23
@@ -20,7 +20,7 @@ class Pace:
     def __init__(self) -> None:
         self.work, self.boxes, self.batch = 0.0, 0, 1
 
-    def count(self, sweep: Sweep) -> None:
+    def count(self, sweep: BoundPropagation) -> None:
         self.boxes += sweep.boxes
         self.work += sweep.work + _WORK_OF_A_CALL * len(sweep.nodes)
         self.batch = int(np.clip(_WORK_OF_A_STEP * sweep.boxes / sweep.work, 1, _MOST_BOXES))
@@ -53,7 +53,7 @@ class Survey:
     def _bound(self, wanted: Sequence[int], rows: np.ndarray) -> None:
         goals = {index: self.proofs.goals[index] for index in wanted}
         nodes = ancestry(*(goal.gaps for goal in goals.values()))
-        sweep = Sweep(nodes, self.roots[rows].box, self.budget * (self._method == LINEAR))
+        sweep = BoundPropagation(nodes, self.roots[rows].box, self.budget * (self._method == LINEAR))
         for index, goal in goals.items():
             excess = self.excess[index]
             excess[rows] = np.minimum(excess[rows], goal.excess(goal.highest(sweep)[0]))

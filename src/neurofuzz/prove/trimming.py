@@ -5,7 +5,7 @@ import numpy as np
 from neurofuzz.bounds.goal import Goal
 from neurofuzz.bounds.nodes.base import Interval
 from neurofuzz.bounds.precision import OWN_ERROR
-from neurofuzz.bounds.sweep import Lines
+from neurofuzz.bounds.propagation import Lines
 
 _ROUNDS = 3
 

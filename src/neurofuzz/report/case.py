@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from neurofuzz.limits.limit import Limit
-from neurofuzz.store.baseline import Fate
+from neurofuzz.store.baseline import FindingStatus
 from neurofuzz.store.evidence import Evidence
 from neurofuzz.store.summary import LimitSummary
 from neurofuzz.triage.problems import Problem
@@ -17,12 +17,12 @@ MOST_DRAWN = 12
 @dataclass(frozen=True)
 class OldFinding:
     test: int  # its number in the baseline run
-    fate: Fate
+    fate: FindingStatus
     scores: dict[str, tuple[float, float]]  # then and now, for each limit that it broke or breaks; NaN if unknown
 
 
 @dataclass(frozen=True)
-class Case:
+class ReportData:
     evidence: Evidence
     problems: list[Problem]
     folder: str = ""  # how commands name the run directory, if not by its path
@@ -54,7 +54,7 @@ class Case:
         )
         for test, then, fates, now in rows:
             scores = {names[i]: (then[i] if i < len(then) else float("nan"), now[i]) for i in fates.nonzero()[0]}
-            findings.append(OldFinding(int(test), Fate.overall(fates), scores))
+            findings.append(OldFinding(int(test), FindingStatus.overall(fates), scores))
         return sorted(findings, key=lambda each: each.fate.rank, reverse=True)
 
     @cached_property

@@ -10,7 +10,7 @@ from neurofuzz import files
 from neurofuzz.errors import InputError
 from neurofuzz.space.inputs import file_bytes
 from neurofuzz.store.evidence import Evidence, require_writable, write_npz
-from neurofuzz.target import vnnlib
+from neurofuzz.vnnlib import properties
 
 _COUNTEREXAMPLE = ".counterexample"
 
@@ -34,14 +34,14 @@ def export(evidence: Evidence, path: Path) -> int:
 
 def _counterexample(evidence: Evidence, path: Path) -> int:
     require_writable(path, _COUNTEREXAMPLE)
-    limit = evidence.summary.limits.get(vnnlib.PROPERTY)
+    limit = evidence.summary.limits.get(properties.PROPERTY)
     if limit is None:
         raise InputError(f"{path}: only a run with --property has a counterexample. Name a .npz file.")
-    breaking = (f for f in evidence.findings if f.results.score[0, evidence.limits.columns[vnnlib.PROPERTY]] > 1)
+    breaking = (f for f in evidence.findings if f.results.score[0, evidence.limits.columns[properties.PROPERTY]] > 1)
     finding = next(breaking, None)
     if finding:
         outputs = {name: finding.outputs[name] for name in evidence.limits.outputs}
-        files.write_text(path, vnnlib.counterexample(finding.inputs, outputs))
+        files.write_text(path, properties.counterexample(finding.inputs, outputs))
     else:
         files.write_text(path, "unsat\n" if limit.verdict == "proved" else "unknown\n")
     return int(finding is not None)

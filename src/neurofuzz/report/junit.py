@@ -3,11 +3,11 @@
 from xml.etree import ElementTree
 
 from neurofuzz.report import wording
-from neurofuzz.report.case import Case
+from neurofuzz.report.case import ReportData
 from neurofuzz.report.text import printable
 
 
-def render(case: Case) -> str:
+def render(case: ReportData) -> str:
     summary = case.evidence.summary
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(root, "testsuite", name=printable(summary.target), time=str(summary.seconds))

@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterable, Sequence
 
 from neurofuzz.report import wording
-from neurofuzz.report.case import MOST_DRAWN, Case
+from neurofuzz.report.case import MOST_DRAWN, ReportData
 from neurofuzz.report.text import printable
 
 
-def render(case: Case) -> str:
+def render(case: ReportData) -> str:
     summary = case.evidence.summary
     title, sentence = wording.headline(summary)
     blocks = [f"### neurofuzz on {_text(summary.target)}", f"**{_text(title)}.** {_text(sentence)}"]

@@ -6,7 +6,7 @@ import jinja2
 from markupsafe import Markup
 
 from neurofuzz.report import wording
-from neurofuzz.report.case import Case
+from neurofuzz.report.case import ReportData
 from neurofuzz.report.sections import array, changes, ordinary, problems, progress, scope, verdict
 from neurofuzz.report.text import printable
 
@@ -21,7 +21,7 @@ SECTIONS = {
 }
 
 
-def render(case: Case) -> str:
+def render(case: ReportData) -> str:
     sections = []
     for module, title in SECTIONS.items():
         if (view := module.view(case)) is not None:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from neurofuzz.devices import implants
 from neurofuzz.errors import InputError
 from neurofuzz.limits import units
 from neurofuzz.store.evidence import Finding
-from neurofuzz.target import implants
 from neurofuzz.target.schema import DeviceSpec
 
 _FIELDS = {

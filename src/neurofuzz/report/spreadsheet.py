@@ -5,7 +5,7 @@ import io
 import math
 
 from neurofuzz.files import spreadsheet_text
-from neurofuzz.report.case import Case
+from neurofuzz.report.case import ReportData
 from neurofuzz.report.text import printable
 
 _COLUMNS = (
@@ -14,7 +14,7 @@ _COLUMNS = (
 )
 
 
-def render(case: Case) -> str:
+def render(case: ReportData) -> str:
     rows: list[dict[str, object]] = []
     members = [{finding.test for finding in problem.findings} for problem in case.problems]
     for finding in case.evidence.findings:

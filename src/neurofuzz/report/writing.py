@@ -4,7 +4,7 @@ from pathlib import Path
 
 from neurofuzz import files
 from neurofuzz.report import junit, markdown, page, spreadsheet
-from neurofuzz.report.case import Case
+from neurofuzz.report.case import ReportData
 from neurofuzz.store.directory import JUNIT, MARKDOWN, REPORT, TABLE
 from neurofuzz.store.evidence import require_writable
 
@@ -12,13 +12,13 @@ from neurofuzz.store.evidence import require_writable
 _WRITERS = {JUNIT: junit, MARKDOWN: markdown, REPORT: page, TABLE: spreadsheet}
 
 
-def write_all(case: Case) -> Path:
+def write_all(case: ReportData) -> Path:
     for name, writer in _WRITERS.items():
         files.write_text(case.evidence.path / name, writer.render(case))
     return case.evidence.path / REPORT
 
 
-def write_page(case: Case, path: Path) -> Path:
+def write_page(case: ReportData, path: Path) -> Path:
     require_writable(path, ".html")
     files.write_text(path, page.render(case))
     return path

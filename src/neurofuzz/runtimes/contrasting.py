@@ -13,14 +13,14 @@ from neurofuzz.errors import InputError, NeurofuzzError, brief, located, suggest
 from neurofuzz.models import backends, loading
 from neurofuzz.models.extras import quietly
 from neurofuzz.models.runner import take
+from neurofuzz.remedy_files.writing import onnx_of
 from neurofuzz.runtimes.exports import EXPORTS
-from neurofuzz.runtimes.sameness import sameness
+from neurofuzz.runtimes.output_agreement import sameness
 from neurofuzz.store.directory import MANIFEST, RunDirectory
-from neurofuzz.target import rivals
 from neurofuzz.target.loading import build
-from neurofuzz.target.schema import RivalSpec
+from neurofuzz.target.schema import ComparisonSpec
 from neurofuzz.target.target import Target
-from neurofuzz.target.writing import onnx_of
+from neurofuzz.target.wrappers import comparison
 
 DEFAULT_TESTS, DEFAULT_TOLERANCE = 20_000, 0.01
 FOLDER = "exports"
@@ -74,9 +74,9 @@ class _Field:
         self.target, self.exports = target, exports
         self.is_onnx = (target.spec.model.path or "").lower().endswith(".onnx")
 
-    def assemble(self, asked: Sequence[str]) -> tuple[dict[str, RivalSpec], list[str]]:
+    def assemble(self, asked: Sequence[str]) -> tuple[dict[str, ComparisonSpec], list[str]]:
         usual = [name for name in backends.DEFAULT if name != _OWN_RUNTIME or not self.is_onnx]
-        chosen: dict[str, RivalSpec] = {}
+        chosen: dict[str, ComparisonSpec] = {}
         notes = []
         for word in dict.fromkeys(asked or usual):
             with located(f"--against {word}" if asked else self.target.name):
@@ -92,19 +92,23 @@ class _Field:
                 notes.append(f"{name} was not compared: {str(error).rstrip('.')}.")
         return chosen, notes
 
-    def _rival(self, word: str) -> tuple[str, RivalSpec]:
+    def _rival(self, word: str) -> tuple[str, ComparisonSpec]:
         runtime, colon, file = word.partition(":")
         if word in EXPORTS:
             # On a CPU, onnxruntime computes most of a float16 model in float32, which would hide the loss.
-            return word, RivalSpec(runtime=backends.INTERPRETER if word == "float16" else None, path=self._export(word))
+            return word, ComparisonSpec(
+                runtime=backends.INTERPRETER if word == "float16" else None, path=self._export(word)
+            )
         if word in backends.BUILT_IN or word.endswith(".py"):
-            return _runtime_name(word), RivalSpec(runtime=_runtime(word), path=None if self.is_onnx else self._export())
+            return _runtime_name(word), ComparisonSpec(
+                runtime=_runtime(word), path=None if self.is_onnx else self._export()
+            )
         if colon and (runtime in backends.BUILT_IN or runtime.endswith(".py")):
             path = self._export(file) if file in EXPORTS else str(Path(file).absolute())
-            return f"{_runtime_name(runtime)}-{_file_name(file)}", RivalSpec(runtime=_runtime(runtime), path=path)
+            return f"{_runtime_name(runtime)}-{_file_name(file)}", ComparisonSpec(runtime=_runtime(runtime), path=path)
         if not Path(word).exists() and Path(word).suffix.lower() not in loading.SUFFIXES:
             raise InputError(f"this is no runtime, export or file. {suggest(word, [*backends.BUILT_IN, *EXPORTS])}")
-        return _file_name(word), RivalSpec(path=str(Path(word).absolute()))
+        return _file_name(word), ComparisonSpec(path=str(Path(word).absolute()))
 
     def _export(self, form: str = "model") -> str:
         path = self.exports / f"{form}.onnx"
@@ -120,10 +124,10 @@ class _Field:
                 raise InputError(f"the export failed ({brief(error)}). Make it yourself, and name its file.") from error
         return str(path)
 
-    def _try(self, spec: RivalSpec) -> list[str]:
+    def _try(self, spec: ComparisonSpec) -> list[str]:
         """Raises InputError unless it runs. Returns what the user should know of it."""
         runner = self.target.runner
-        rival = rivals.Rival(spec, self.target.spec, self.target.folder)
+        rival = comparison.ComparisonBackend(spec, self.target.spec, self.target.folder)
         probe = take(runner.probes, [0] * (runner.model.fixed_batch or 1))
         own = runner.model.run({name: array.copy() for name, array in probe.items()})
         try:
@@ -131,11 +135,11 @@ class _Field:
         except InputError:
             raise
         except Exception as error:
-            raise InputError(f"it can't run this model ({rivals.cause_of(error)}).") from error
+            raise InputError(f"it can't run this model ({comparison.cause_of(error)}).") from error
         return [
             f"gives '{name}' the shape {list(found[name].shape)}, not {list(array.shape)}; that counts as NaN."
             for name, array in own.items()
-            if not rivals.same_shape(array, found[name])
+            if not comparison.same_shape(array, found[name])
         ]
 
 

@@ -9,7 +9,7 @@ from neurofuzz.runtimes.judging import Expected, Outcome, Verdict
 from neurofuzz.runtimes.panel import Lineup, Trial, panel_of
 from neurofuzz.runtimes.shrinking import shrink
 from neurofuzz.runtimes.signatures import Signature
-from neurofuzz.runtimes.specimen import Invalid, Specimen
+from neurofuzz.runtimes.test_case import Invalid, TestCase
 from neurofuzz.runtimes.tracing import Suspect, trace
 
 
@@ -19,7 +19,7 @@ class Fault:
     signature: Signature
     operator: str  # the first that diverges
     layer: int  # which of the generator's steps added that
-    specimen: Specimen
+    specimen: TestCase
     verdict: Verdict
 
 
@@ -35,14 +35,14 @@ class Examination:
 class Exhibit:
     """A fault at its smallest, with what the other runtimes say of that model."""
 
-    specimen: Specimen
+    specimen: TestCase
     verdict: Verdict
     expected: dict[str, Expected]
     agreeing: list[str]  # other engines that give what the reference does
     alike: list[str]  # other engines that give what this runtime does
 
 
-def examine(lineup: Lineup, specimen: Specimen) -> Examination:
+def examine(lineup: Lineup, specimen: TestCase) -> Examination:
     panel = panel_of(lineup)
     # This may be another machine.
     panel.require_versions(lineup.versions)

@@ -9,9 +9,9 @@ import onnx
 from neurofuzz.models.base import Arrays
 from neurofuzz.models.runner import take
 from neurofuzz.space.batch import Batch
-from neurofuzz.target.model import open_here
 from neurofuzz.target.target import Target
-from neurofuzz.target.wiring import Wired
+from neurofuzz.target.wrappers.opening import open_here
+from neurofuzz.target.wrappers.wiring import WiredModel
 
 _MOST_CALIBRATING = 64
 
@@ -48,11 +48,11 @@ def _calibration(target: Target) -> list[Arrays]:
 
     def noted(given: Arrays) -> Arrays:
         feeds.append({name: np.copy(array) for name, array in given.items()})
-        return model.inner.run(given) if isinstance(model, Wired) else {}
+        return model.inner.run(given) if isinstance(model, WiredModel) else {}
 
     for row in range(len(chosen)):
         one = take(inputs, [row] * (model.fixed_batch or 1))
-        model.drive(noted, one, np) if isinstance(model, Wired) else noted(one)
+        model.drive(noted, one, np) if isinstance(model, WiredModel) else noted(one)
     return feeds
 
 

@@ -6,15 +6,15 @@ from pathlib import Path
 
 from neurofuzz import files
 from neurofuzz.api import Location
-from neurofuzz.engine.cluster import connected
 from neurofuzz.errors import InputError
+from neurofuzz.execution.cluster import connected
+from neurofuzz.files.validation import validate
 from neurofuzz.runtimes import page, panel, saving, session
 from neurofuzz.runtimes.judging import Outcome, Verdict, judge
 from neurofuzz.runtimes.records import Disagreement, Settings
 from neurofuzz.store.directory import REPORT, RunDirectory
 from neurofuzz.store.evidence import require_writable
 from neurofuzz.store.summary import NO_VERDICT, NOTHING_FOUND, VIOLATION
-from neurofuzz.target.sections import validate
 
 DEFAULT_MODELS = 1000
 

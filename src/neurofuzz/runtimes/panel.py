@@ -9,17 +9,18 @@ from pathlib import Path
 from neurofuzz.errors import InputError, NeurofuzzError, located
 from neurofuzz.models.backends import BUILT_IN, SECOND_OPINION
 from neurofuzz.models.base import Arrays
+from neurofuzz.processes import supervisor
+from neurofuzz.processes.supervisor import Worker, WorkerFailure
 from neurofuzz.runtimes import specification
 from neurofuzz.runtimes.judging import Expected, Outcome, Verdict, judge
-from neurofuzz.runtimes.specimen import Invalid, Specimen
-from neurofuzz.target import process, runtime
-from neurofuzz.target.process import Failure, Worker
+from neurofuzz.runtimes.test_case import Invalid, TestCase
+from neurofuzz.target.wrappers import hosted_runtime
 
 _FAILURES = {
-    process.EXCEPTION: Outcome.ERROR,
-    process.CRASH: Outcome.CRASH,
-    process.HANG: Outcome.HANG,
-    process.OUT_OF_MEMORY: Outcome.MEMORY,
+    supervisor.EXCEPTION: Outcome.ERROR,
+    supervisor.CRASH: Outcome.CRASH,
+    supervisor.HANG: Outcome.HANG,
+    supervisor.OUT_OF_MEMORY: Outcome.MEMORY,
 }
 _QUICK_PAIRS, _THOROUGH_PAIRS = 1, 10
 _REFERENCE_SECONDS, _REFERENCE_MB, _MOST_CHARACTERS = 120, 4096, 700
@@ -51,12 +52,14 @@ class Panel:
     def start(self, names: Iterable[str]) -> None:
         for name in names:
             if name not in self._workers:
-                self._workers[name] = runtime.start(self.lineup.file(name), self.lineup.memory_mb, is_hunted=True)
+                self._workers[name] = hosted_runtime.start(
+                    self.lineup.file(name), self.lineup.memory_mb, is_hunted=True
+                )
 
-    def traits(self, name: str) -> runtime.Traits:
+    def traits(self, name: str) -> hosted_runtime.RuntimeTraits:
         """Raises InputError if that runtime can't be started."""
         self.start([name])
-        return runtime.traits_of(self._workers[name])
+        return hosted_runtime.traits_of(self._workers[name])
 
     def require_versions(self, versions: Mapping[str, str]) -> None:
         self.start(versions)
@@ -69,7 +72,7 @@ class Panel:
 
     def reference(self) -> Worker:
         opener = "neurofuzz.runtimes.reference:host"
-        self._reference = self._reference or Worker(opener, (), _REFERENCE_MB, runtime.ONE_THREAD)
+        self._reference = self._reference or Worker(opener, (), _REFERENCE_MB, hosted_runtime.ONE_THREAD)
         return self._reference
 
     @property
@@ -100,16 +103,16 @@ class Panel:
     def _answer(self, name: str) -> Verdict:
         try:
             return Verdict(Outcome.UNJUDGED, found=self._workers[name].answer(self.lineup.seconds))
-        except Failure as failure:
-            is_open = failure.kind == process.EXCEPTION and self.traits(name).declines(failure)
+        except WorkerFailure as failure:
+            is_open = failure.kind == supervisor.EXCEPTION and self.traits(name).declines(failure)
             outcome = Outcome.UNSUPPORTED if is_open else _FAILURES[failure.kind]
-            return Verdict(outcome, runtime.error_of(failure)[:_MOST_CHARACTERS])
+            return Verdict(outcome, hosted_runtime.error_of(failure)[:_MOST_CHARACTERS])
 
 
 class Trial:
     """A model before the panel. Raises Invalid unless the specification and the reference both accept it."""
 
-    def __init__(self, panel: Panel, specimen: Specimen) -> None:
+    def __init__(self, panel: Panel, specimen: TestCase) -> None:
         specification.check(specimen)
         self.panel, self.specimen = panel, specimen
         self._quick = self._expected(_QUICK_PAIRS)
@@ -150,11 +153,11 @@ class Trial:
         reference, arguments = self.panel.reference(), (self.specimen.serialised, self.specimen.inputs, pairs)
         try:
             reference.facts()
-        except Failure as failure:
+        except WorkerFailure as failure:
             raise NeurofuzzError(f"the reference can't be started ({failure})") from failure
         try:
             return dict(reference.call("expected", *arguments, seconds=_REFERENCE_SECONDS))
-        except Failure as failure:
+        except WorkerFailure as failure:
             raise Invalid(f"the reference fails: {failure}") from failure
 
 

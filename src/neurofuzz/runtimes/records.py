@@ -4,12 +4,12 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, computed_field
 
+from neurofuzz.files.validation import Section
 from neurofuzz.runtimes.judging import Outcome
 from neurofuzz.runtimes.panel import Lineup
 from neurofuzz.runtimes.signatures import Signature
 from neurofuzz.store.manifest import FORMAT
 from neurofuzz.store.summary import NO_VERDICT, NOTHING_FOUND, VIOLATION, Status
-from neurofuzz.target.sections import Section
 
 JOB, FOLDER = "runtimes", "disagreements"
 

@@ -12,9 +12,10 @@ import onnx
 import torch
 from torch import Tensor
 
+from neurofuzz.graph import reading, steps
+from neurofuzz.graph.node import Node
+from neurofuzz.graph.tensors import Placement, read_tensor
 from neurofuzz.models.base import Arrays
-from neurofuzz.models.graph import Node, reading, steps
-from neurofuzz.models.graph.tensors import Placement, read_tensor
 from neurofuzz.runtimes.judging import Expected
 
 _EXACT = {

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from neurofuzz.engine.interrupts import polite_interrupts
 from neurofuzz.errors import InputError, located
 from neurofuzz.models.backends import INTERPRETER
+from neurofuzz.processes.interrupts import polite_interrupts
 from neurofuzz.runtimes import lineups, panel
 from neurofuzz.runtimes.records import FOLDER, JOB, Disagreement, Manifest, Settings, Summary
 from neurofuzz.runtimes.rounds import Map, Rounds

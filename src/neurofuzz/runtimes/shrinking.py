@@ -7,7 +7,7 @@ import numpy as np
 
 from neurofuzz.models.base import Arrays
 from neurofuzz.runtimes.judging import Outcome
-from neurofuzz.runtimes.specimen import Specimen
+from neurofuzz.runtimes.test_case import TestCase
 from neurofuzz.runtimes.tracing import Suspect
 
 _MOST_ATTEMPTS, _MOST_HANGS = 40, 2
@@ -28,14 +28,14 @@ def shrink(suspect: Suspect) -> None:
             any(suspect.attempt(_changed(suspect.specimen, {name: plain})) for plain in _plainer(suspect, name))
 
 
-def _floats(specimen: Specimen) -> Arrays:
+def _floats(specimen: TestCase) -> Arrays:
     """The data and weights. Other constants are hyper-parameters."""
     fixed = {name for node in specimen.nodes if node.op in _WITH_PARAMETERS for name in node.inputs[1:]}
     constants = {name: array for name, array in specimen.constants.items() if name not in fixed}
     return {name: a for name, a in (specimen.inputs | constants).items() if a.dtype.kind == "f" and a.size}
 
 
-def _smaller(specimen: Specimen) -> Iterator[Specimen]:
+def _smaller(specimen: TestCase) -> Iterator[TestCase]:
     """Each axis of each input, cut alone or together with every axis of that length."""
     tables = {name: array for name, array in specimen.constants.items() if array.ndim > 1}
     tensors = _floats(specimen) | tables | specimen.inputs
@@ -59,12 +59,12 @@ def _plainer(suspect: Suspect, name: str) -> Iterator[np.ndarray]:
     yield np.asarray(array.round(1))
 
 
-def _changed(specimen: Specimen, arrays: Arrays) -> Specimen:
+def _changed(specimen: TestCase, arrays: Arrays) -> TestCase:
     inputs, constants = (
         {n: arrays.get(n, a) for n, a in held.items()} for held in (specimen.inputs, specimen.constants)
     )
     return replace(specimen, inputs=inputs, constants=constants)
 
 
-def _sizes(specimen: Specimen) -> tuple[tuple[int, ...], ...]:
+def _sizes(specimen: TestCase) -> tuple[tuple[int, ...], ...]:
     return tuple(array.shape for array in (specimen.inputs | specimen.constants).values())

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from neurofuzz.runtimes.judging import Outcome
-from neurofuzz.runtimes.specimen import Node, Specimen
+from neurofuzz.runtimes.test_case import Node, TestCase
 from neurofuzz.runtimes.tracing import ANY_OPERATOR, settings_of
 
 # Optional in name only, or two ways of saying the same.
@@ -18,7 +18,7 @@ class Signature:
     settings: tuple[str, ...]  # those of a lone node that the fault needs
 
     @classmethod
-    def of(cls, engine: str, outcome: Outcome, traced: Specimen) -> "Signature":
+    def of(cls, engine: str, outcome: Outcome, traced: TestCase) -> "Signature":
         ending = outcome.value if outcome.ends_it else ""
         if len(traced.nodes) == 1:
             return cls(engine, ending, (traced.nodes[0].op,), _settings(traced.nodes[0], traced.opset))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from neurofuzz.models.base import Arrays
-from neurofuzz.runtimes.specimen import Invalid, Node, Shape, Specimen
+from neurofuzz.runtimes.test_case import Invalid, Node, Shape, TestCase
 
 _NEAR_A_TIE = 1e-3
 
@@ -43,7 +43,7 @@ class _Use:
         return [self.shapes[name] for name in self.node.inputs[1:] if name]
 
 
-def check(specimen: Specimen) -> None:
+def check(specimen: TestCase) -> None:
     shapes = specimen.shapes
     for node in specimen.nodes:
         check_node(node, shapes, specimen.constants)

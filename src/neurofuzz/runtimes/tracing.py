@@ -8,7 +8,7 @@ import onnx
 from neurofuzz.runtimes.generator.draft import schema_of
 from neurofuzz.runtimes.judging import Verdict
 from neurofuzz.runtimes.panel import Trial
-from neurofuzz.runtimes.specimen import Invalid, Node, Specimen
+from neurofuzz.runtimes.test_case import Invalid, Node, TestCase
 
 _OPTIONAL = onnx.defs.OpSchema.FormalParameterOption.Optional
 ANY_OPERATOR = "Abs"  # stands in for a node whose presence matters, but not its kind
@@ -23,10 +23,10 @@ class Suspect:
     verdict: Verdict
 
     @property
-    def specimen(self) -> Specimen:
+    def specimen(self) -> TestCase:
         return self.trial.specimen
 
-    def attempt(self, specimen: Specimen, in_any_way: bool = False) -> bool:
+    def attempt(self, specimen: TestCase, in_any_way: bool = False) -> bool:
         """Takes this model instead, if it is valid and fails too."""
         try:
             trial = Trial(self.trial.panel, specimen)
@@ -99,7 +99,7 @@ def _drop_nodes(suspect: Suspect) -> None:
             needed.clear()
 
 
-def _removals(specimen: Specimen, node: Node, others: list[Node]) -> Iterator[list[Node]]:
+def _removals(specimen: TestCase, node: Node, others: list[Node]) -> Iterator[list[Node]]:
     """Cut it out or, between two nodes, bypass it."""
     yield others
     source, result = node.inputs[0], node.outputs[0]

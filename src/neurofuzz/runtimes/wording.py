@@ -22,7 +22,7 @@ def warnings(summary: Summary) -> list[str]:
     return [*unfinished, *summary.doubts, *(f"{name} was not tested: {why}" for name, why in summary.missing.items())]
 
 
-def tally(summary: Summary, runtime: str) -> list[int]:
+def stats(summary: Summary, runtime: str) -> list[int]:
     """Under HEADINGS."""
     counts = summary.outcomes.get(runtime, {})
     agreed, declined, unjudged = (counts.get(o, 0) for o in (Outcome.AGREES, Outcome.UNSUPPORTED, Outcome.UNJUDGED))

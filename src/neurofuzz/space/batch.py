@@ -60,7 +60,7 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class Brood:
+class LazyBatch:
     """A batch whose rows are made on demand, so that a model can start on the first while the rest are bred.
 
     How it is sliced changes no row.

@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 
 from neurofuzz.errors import InputError, ReadingDoubt, brief, located
-from neurofuzz.files import MEGABYTE, require_file, user_path
-from neurofuzz.space import pictures, recordings
+from neurofuzz.files import MEGABYTE, pictures, require_file, user_path
+from neurofuzz.files.tables import Table, plain_name, read_table
+from neurofuzz.space import recordings
 from neurofuzz.space.inputs import Input, file_row
-from neurofuzz.space.tables import Table, plain_name, read_table
 
 MOST_BYTES = 1024 * MEGABYTE
 _ARRAYS, _TABLES = (".npy", ".npz"), (".csv", ".tsv")

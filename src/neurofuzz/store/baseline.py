@@ -20,7 +20,7 @@ _ARRAYS = ("tests", "origins", "seeds", "scores", "site_worst", "seed_scores", "
 _OPTIONAL = ("levels", "labels")
 
 
-class Fate(IntEnum):
+class FindingStatus(IntEnum):
     """What became of an old finding at one limit. The numbers are stored in run directories."""
 
     KEPT = 0  # it broke this limit neither then nor now
@@ -35,34 +35,41 @@ class Fate(IntEnum):
     IN_DOUBT = 9
 
     @classmethod
-    def overall(cls, by_limit: np.ndarray) -> "Fate":
+    def overall(cls, by_limit: np.ndarray) -> "FindingStatus":
         """A finding remains if it does at any limit, and is fixed only if none leaves it unchecked."""
         return max(map(cls, by_limit.tolist()), key=lambda fate: fate.rank)
 
     @property
     def rank(self) -> tuple[bool, bool, int]:
         """Higher is worse. A reason of the finding's own comes before one that applies to the whole model."""
-        return self is Fate.REMAINING, Fate.FIXED < self < Fate.REMAINING, self.value
+        return self is FindingStatus.REMAINING, FindingStatus.FIXED < self < FindingStatus.REMAINING, self.value
 
     @property
     def status(self) -> str:
-        return {Fate.FIXED: "fixed", Fate.REMAINING: "remaining", Fate.KEPT: ""}.get(self, "unchecked")
+        return {FindingStatus.FIXED: "fixed", FindingStatus.REMAINING: "remaining", FindingStatus.KEPT: ""}.get(
+            self, "unchecked"
+        )
 
     @property
     def reason(self) -> str:
         return {
-            Fate.WAITING: "the replay was not completed",
-            Fate.OUTSIDE: "the input lies outside this target's inputs",
-            Fate.LIMIT_GONE: "a limit that was broken is gone from the target",
-            Fate.LIMIT_CHANGED: "the target was rewritten, and the model is not shown to keep the old limits",
-            Fate.UNREPEATABLE: "the model is random or stateful, so it may keep its limits by chance",
-            Fate.SILENT: "the encoder went silent on ordinary inputs",
-            Fate.IN_DOUBT: "the other checks of this model are unfinished or in doubt",
+            FindingStatus.WAITING: "the replay was not completed",
+            FindingStatus.OUTSIDE: "the input lies outside this target's inputs",
+            FindingStatus.LIMIT_GONE: "a limit that was broken is gone from the target",
+            FindingStatus.LIMIT_CHANGED: "the target was rewritten, and the model is not shown to keep the old limits",
+            FindingStatus.UNREPEATABLE: "the model is random or stateful, so it may keep its limits by chance",
+            FindingStatus.SILENT: "the encoder went silent on ordinary inputs",
+            FindingStatus.IN_DOUBT: "the other checks of this model are unfinished or in doubt",
         }.get(self, "")
 
     @property
     def remedy(self) -> str:
-        is_a_choice = self in (Fate.OUTSIDE, Fate.LIMIT_GONE, Fate.LIMIT_CHANGED, Fate.UNREPEATABLE)
+        is_a_choice = self in (
+            FindingStatus.OUTSIDE,
+            FindingStatus.LIMIT_GONE,
+            FindingStatus.LIMIT_CHANGED,
+            FindingStatus.UNREPEATABLE,
+        )
         return " If that is meant, search this target afresh, with no baseline." * is_a_choice
 
 

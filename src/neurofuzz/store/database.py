@@ -34,7 +34,7 @@ INPUTS, OUTPUTS, SEEDS, MEASUREMENTS, CHECKPOINT = "inputs", "outputs", "seeds",
 MINIMISED = "minimised"
 
 
-class Kind(IntEnum):
+class RecordKind(IntEnum):
     FINDING = 0  # violates alone, on the model's own runtime
     BORDERLINE = 1  # violated when screened, but not alone
     NEAR_MISS = 2  # the worst at some site, within its limit
@@ -45,7 +45,7 @@ class Record:
     """An input that was run alone. Its arrays have no batch axis."""
 
     test: int  # its number in the run, from 1
-    kind: Kind
+    kind: RecordKind
     origin: Origin
     seed: int
     seed_name: str
@@ -92,7 +92,7 @@ class Database:
         return [
             Record(
                 test,
-                Kind[kind.upper()],
+                RecordKind[kind.upper()],
                 Origin[origin.upper()],
                 seed,
                 seed_name,

@@ -16,7 +16,7 @@ from neurofuzz.limits.sites import SiteValue
 from neurofuzz.models.base import Arrays
 from neurofuzz.space.inputs import Input
 from neurofuzz.store.baseline import Baseline
-from neurofuzz.store.database import MEASUREMENTS, MINIMISED, SEEDS, Kind, Record
+from neurofuzz.store.database import MEASUREMENTS, MINIMISED, SEEDS, Record, RecordKind
 from neurofuzz.store.directory import BASELINE, MANIFEST, RunDirectory
 from neurofuzz.store.minimised import Minimised, Sample
 from neurofuzz.store.summary import Summary
@@ -105,7 +105,7 @@ class Evidence:
 
     def _require_consistent(self) -> None:
         """Catches rows that are missing, and a database that belongs to another run."""
-        if (found := sum(record.kind is Kind.FINDING for record in self.records)) != self.summary.findings:
+        if (found := sum(record.kind is RecordKind.FINDING for record in self.records)) != self.summary.findings:
             raise ValueError(f"it holds {found:,} of its {self.summary.findings:,} findings")
         if self.summary.limits and list(self.summary.limits) != list(self.limits.columns):
             raise ValueError(f"its limits are not those in {MANIFEST}")
@@ -123,7 +123,7 @@ class Evidence:
     @cached_property
     def findings(self) -> list[Finding]:
         """Confirmed violations, worst first."""
-        return sorted((each for each in self.records if each.kind is Kind.FINDING), key=lambda f: -f.severity)
+        return sorted((each for each in self.records if each.kind is RecordKind.FINDING), key=lambda f: -f.severity)
 
     @cached_property
     def inputs(self) -> dict[str, Input]:

@@ -9,13 +9,13 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from neurofuzz.errors import InputError
+from neurofuzz.files.validation import Section, validate
 from neurofuzz.limits.limit import Limits
 from neurofuzz.models.base import Arrays
-from neurofuzz.models.runner import Temper
+from neurofuzz.models.runner import BatchingMode
 from neurofuzz.target.limits import build_limits
 from neurofuzz.target.schema import TargetSpec
 from neurofuzz.target.search_spec import SearchSpec
-from neurofuzz.target.sections import Section, validate
 from neurofuzz.target.target import Target
 
 FORMAT = 1
@@ -66,7 +66,7 @@ class Manifest(BaseModel):
             outputs={name: list(array.shape[1:]) for name, array in target.runner.fingerprint.items()},
             seeds=len(target.space.seeds),
             hashes=target.hashes(),
-            behaviour=[] if target.runner.temper is Temper.UNREPEATABLE else _digest(target.runner.fingerprint),
+            behaviour=[] if target.runner.batching is BatchingMode.UNREPEATABLE else _digest(target.runner.fingerprint),
             settings=settings,
             versions={"python": platform.python_version()} | {name: version(name) for name in _PACKAGES},
         )

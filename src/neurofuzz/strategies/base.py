@@ -8,19 +8,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from neurofuzz.arrays import HOST
+from neurofuzz.gradients import surrogate_of
 from neurofuzz.models.base import NoNetwork
-from neurofuzz.space.batch import Batch, Brood
+from neurofuzz.space.batch import Batch, LazyBatch
 from neurofuzz.state import Stateful
+from neurofuzz.target.batch_sizes import default_batch
 from neurofuzz.target.search_spec import SearchSpec
-from neurofuzz.target.sizes import default_batch
-from neurofuzz.target.target import Look, Results, Target
+from neurofuzz.target.target import Forward, Results, Target
 
 if TYPE_CHECKING:
-    from neurofuzz.target.screen import Screen
+    from neurofuzz.gradients.torch_surrogate import TorchSurrogate
 
 
 @dataclass(frozen=True)
-class Setting:
+class StrategyContext:
     """What a strategy may know. The budget is left out, so a longer run begins as a shorter one does."""
 
     target: Target
@@ -34,22 +35,22 @@ class Setting:
         """For inputs that are bred on the CPU."""
         return self.batch if self.device == HOST else min(self.batch, default_batch(self.target))
 
-    def screen(self) -> "Screen":
+    def screen(self) -> "TorchSurrogate":
         if self.black_box:
             raise NoNetwork("a black-box search was asked for")
-        return self.target.screen(self.device)
+        return surrogate_of(self.target, self.device)
 
 
 @dataclass(frozen=True)
 class Proposal:
-    batch: Batch | Brood
-    look: Look | None = None
+    batch: Batch | LazyBatch
+    forward: Forward | None = None
     memo: Any = None  # whatever `tell` needs to know of how the batch was made; None if not by `ask`
 
 
 class Strategy(Stateful, ABC):
     notes: Sequence[str] = ()
-    opening_look: Look | None = None  # how it needs the seeds and extremes to be run
+    opening_forward: Forward | None = None  # how it needs the seeds and extremes to be run
 
     @abstractmethod
     def ask(self, most: int, rng: np.random.Generator) -> Proposal:

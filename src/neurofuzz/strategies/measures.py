@@ -5,16 +5,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from neurofuzz.coverage import features
-from neurofuzz.coverage.cells import Measure
-from neurofuzz.coverage.inputs import PictureFeatures, Pixels
-from neurofuzz.coverage.neurons import Firing, Neurons, Top
-from neurofuzz.coverage.outputs import Fields, RatioBins
-from neurofuzz.coverage.ranges import Beyond, Bins, Range, Values, range_of
 from neurofuzz.errors import InputError, located
 from neurofuzz.space.batch import Batch
 from neurofuzz.strategies import profile
-from neurofuzz.strategies.base import Setting
+from neurofuzz.strategies.base import StrategyContext
+from neurofuzz.strategies.coverage import features
+from neurofuzz.strategies.coverage.cells import Measure
+from neurofuzz.strategies.coverage.inputs import PictureFeatures, Pixels
+from neurofuzz.strategies.coverage.neurons import Firing, Neurons, Top
+from neurofuzz.strategies.coverage.outputs import Fields, RatioBins
+from neurofuzz.strategies.coverage.ranges import Beyond, Bins, Range, Values, range_of
 
 
 class Unsuited(InputError):
@@ -28,7 +28,7 @@ class Unsuited(InputError):
 class Measures:
     """Each method takes its keys of [search] as keywords. `digests` and `notes` record what was drawn on."""
 
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, setting: StrategyContext) -> None:
         self.setting, self.target, self.search = setting, setting.target, setting.search
         self.digests: dict[str, str] = {}
         self.notes: list[str] = []
@@ -86,7 +86,7 @@ class Measures:
 
     def _profiled(self, values: Values) -> Range:
         return range_of(
-            values.read(batch, self.target.evaluate(batch.x, values.look, batch.seed)) for batch in self._profile()
+            values.read(batch, self.target.evaluate(batch.x, values.forward, batch.seed)) for batch in self._profile()
         )
 
     def _profile(self) -> Iterator[Batch]:

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from neurofuzz.errors import InputError
-from neurofuzz.mutators import natural, paper
 from neurofuzz.space.batch import Batch
+from neurofuzz.space.mutators import natural, paper
 from neurofuzz.space.seeds import load_seeds
 from neurofuzz.space.space import Space
 

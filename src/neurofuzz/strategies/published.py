@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from neurofuzz.coverage.cells import Coverage, Measure
 from neurofuzz.errors import InputError, located, suggest
 from neurofuzz.limits.limit import severity
 from neurofuzz.models.base import NoNetwork
-from neurofuzz.mutators import paper
 from neurofuzz.space.batch import Batch
+from neurofuzz.space.mutators import paper
 from neurofuzz.state import State
-from neurofuzz.strategies.base import Proposal, Setting, Strategy
+from neurofuzz.strategies.base import Proposal, Strategy, StrategyContext
 from neurofuzz.strategies.corpus import USED, Corpus
+from neurofuzz.strategies.coverage.cells import Coverage, Measure
 from neurofuzz.strategies.measures import Measures, Unsuited
 from neurofuzz.strategies.table import PUBLISHED, Row
 from neurofuzz.target.target import Results
@@ -31,13 +31,13 @@ class _Litter:
 class Published(Strategy):
     saved = ("corpus", "covered", "children", "parent", "seed_merits")
 
-    def __init__(self, setting: Setting, row: Row) -> None:
+    def __init__(self, setting: StrategyContext, row: Row) -> None:
         self.row, self.space, self.search = row, setting.target.space, setting.search
         self.allowed = self._allowed_mutations()
         measures = Measures(setting)
         self.measure = self._build_measure(measures)
         self.digests, self._notes = measures.digests, measures.notes
-        self.opening_look = self.measure.look if self.measure else None
+        self.opening_forward = self.measure.forward if self.measure else None
         self.covered = Coverage(self.measure.size if self.measure else 0, setting.device)
         self.corpus = Corpus(self.space.starts(), self.search.corpus_mb, setting.device)
         self.children = self.parent = 0
@@ -62,7 +62,7 @@ class Published(Strategy):
             entries = np.repeat(self._pick(max(1, most // CHILDREN), rng), min(CHILDREN, most))
         pool, history = self.corpus.entries, self.corpus.history_of(entries)
         children, history = paper.mutate(pool, entries, history, self.allowed, self.space, rng)
-        return Proposal(children, self.opening_look, _Litter(entries, history))
+        return Proposal(children, self.opening_forward, _Litter(entries, history))
 
     def tell(self, batch: Batch, results: Results, memo: Any, rng: np.random.Generator) -> None:
         cells = self.measure.cells(batch, results) if self.measure else np.zeros((len(batch), 0), np.intp)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from neurofuzz.coverage.cells import Measure
+from neurofuzz.strategies.coverage.cells import Measure
 from neurofuzz.strategies.measures import Measures
 from neurofuzz.target.target import Results
 

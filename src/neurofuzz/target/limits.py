@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
+from neurofuzz.devices.building import build_device
 from neurofuzz.errors import InputError, located, suggest
 from neurofuzz.limits import parser, polarity, tree, units
-from neurofuzz.limits.functions import Library, require_area
+from neurofuzz.limits.functions import LimitFunctions, require_area
 from neurofuzz.limits.limit import BUILT_IN, COMPLETES, FAILED, TRACE, Limit, Limits
 from neurofuzz.limits.presets import PRESETS
-from neurofuzz.limits.tree import Node
-from neurofuzz.target.device import build_device
+from neurofuzz.limits.tree import Expression
 from neurofuzz.target.schema import LimitSpec, TargetSpec
 from neurofuzz.target.signals import Shapes, build_signals
 
@@ -20,7 +20,7 @@ def build_limits(spec: TargetSpec, outputs: Shapes, seeds: int = 0) -> Limits:
     """`spec` has its device resolved, so this reads no file."""
     outputs = {name: shape for name, shape in outputs.items() if name not in (FAILED, TRACE)}
     device = build_device(spec.device) if spec.device else None
-    library, names = Library(device), dict(device.columns if device else {})
+    library, names = LimitFunctions(device), dict(device.columns if device else {})
     if any(each.labels for each in spec.inputs.values()):
         names["label"] = tree.source(LABEL, ())
     signals = build_signals(spec, outputs, device, names, library)
@@ -48,7 +48,7 @@ def build_limits(spec: TargetSpec, outputs: Shapes, seeds: int = 0) -> Limits:
 
 
 def _limit(
-    name: str, spec: LimitSpec, names: Mapping[str, Node], library: Library, whole: TargetSpec, seeds: int
+    name: str, spec: LimitSpec, names: Mapping[str, Expression], library: LimitFunctions, whole: TargetSpec, seeds: int
 ) -> Limit:
     if (spec.holds is None) == (spec.preset is None):
         raise InputError("give either 'holds', with what must hold, or the name of a 'preset'.")
@@ -62,7 +62,7 @@ def _limit(
     return Limit(name, text, node, source, seeds if is_tied else 0)
 
 
-def _refuse_idle_parts(limit: Node) -> None:
+def _refuse_idle_parts(limit: Expression) -> None:
     """What reads like a check, and could never fail."""
     nodes = list(limit.walk())
     if any(node.op in ("argmax", "argmin") and node.args[0].size == node.size for node in nodes):
@@ -76,7 +76,7 @@ def _refuse_idle_parts(limit: Node) -> None:
             raise InputError("this compares a magnitude with a negative bound. Give the signal signed = true.")
 
 
-def _preset(name: str, names: Mapping[str, Node]) -> tuple[str, str]:
+def _preset(name: str, names: Mapping[str, Expression]) -> tuple[str, str]:
     if name not in PRESETS:
         raise InputError(f"there is no preset '{name}'. {suggest(name, PRESETS)}")
     preset = PRESETS[name]

@@ -11,24 +11,24 @@ from typing import Any
 
 import numpy as np
 
+from neurofuzz.devices.building import resolve_device
 from neurofuzz.errors import InputError, ReadingNote, collecting, located
 from neurofuzz.files import MEGABYTE, read_text, user_path
+from neurofuzz.files.validation import validate
 from neurofuzz.models.base import Model
-from neurofuzz.models.function import PythonModel
+from neurofuzz.models.python.function import PythonModel
 from neurofuzz.models.runner import Runner
 from neurofuzz.space.batch import Batch, Origin
 from neurofuzz.space.space import Space
-from neurofuzz.target.batch_axes import without_batch_axes
-from neurofuzz.target.device import resolve_device
 from neurofuzz.target.inputs import build_space
-from neurofuzz.target.isolation import ForgivingRunner
 from neurofuzz.target.limits import build_limits
-from neurofuzz.target.model import open_model
 from neurofuzz.target.schema import FORMAT, TargetSpec
-from neurofuzz.target.sections import validate
 from neurofuzz.target.seed_values import seed_tables
 from neurofuzz.target.target import Target
-from neurofuzz.target.wiring import wired
+from neurofuzz.target.wrappers.batch_axes import without_batch_axes
+from neurofuzz.target.wrappers.isolation import CrashCatchingRunner
+from neurofuzz.target.wrappers.opening import open_model
+from neurofuzz.target.wrappers.wiring import wired
 
 MOST_BYTES = 4 * MEGABYTE
 _PROBES = 7
@@ -118,7 +118,7 @@ def _probed(spec: TargetSpec, adapter: Model, space: Space) -> tuple[TargetSpec,
 
 def runner_of(adapter: Model, spec: TargetSpec, space: Space) -> Runner:
     with located("model"):
-        return (ForgivingRunner if spec.model.isolate else Runner)(adapter, space.split(_probes(space).x))
+        return (CrashCatchingRunner if spec.model.isolate else Runner)(adapter, space.split(_probes(space).x))
 
 
 def _probes(space: Space) -> Batch:

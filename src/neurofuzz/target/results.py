@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from neurofuzz.arrays import Array, device_of, host, library
-from neurofuzz.limits.exact import Reading
+from neurofuzz.limits.evaluation import Evaluation
 from neurofuzz.limits.limit import JUST_OVER, Limits, severity, violated
 from neurofuzz.limits.sites import SiteValue
 from neurofuzz.models.base import Arrays
@@ -26,9 +26,9 @@ class Results:
         return count(self.outputs)
 
     @cached_property
-    def reading(self) -> Reading:
+    def reading(self) -> Evaluation:
         output = next(iter(self.outputs.values()))
-        return Reading(self.inputs | self.outputs, library(output), device_of(output))
+        return Evaluation(self.inputs | self.outputs, library(output), device_of(output))
 
     @cached_property
     def score(self) -> Array:

@@ -4,16 +4,16 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
+from neurofuzz.devices.spec import DeviceSpec
+from neurofuzz.files.validation import Section
 from neurofuzz.target.search_spec import SearchSpec
-from neurofuzz.target.sections import Section
 
 FORMAT = 1
 Positive = Annotated[int, Field(gt=0)]
-Cell = str | bool | int | float
 Numbers = Any  # one number, or nested lists of them; checked against the input's shape
 
 
-class RivalSpec(Section):
+class ComparisonSpec(Section):
     runtime: str | None = None
     path: str | None = None
 
@@ -31,7 +31,7 @@ class ModelSpec(Section):
     isolate: bool = False
     timeout: str = "10 s"
     memory_mb: Positive = 4096
-    against: dict[str, RivalSpec] = Field(default_factory=dict)
+    against: dict[str, ComparisonSpec] = Field(default_factory=dict)
 
 
 class BoxSpec(Section):
@@ -90,17 +90,6 @@ class LimitSpec(Section):
     @classmethod
     def _from_text(cls, given: Any) -> Any:
         return {"holds": given} if isinstance(given, str) else given
-
-
-class DeviceSpec(Section):
-    electrodes: str | list[dict[str, Cell]] | None = None
-    implant: str | None = None
-    options: dict[str, Any] = Field(default_factory=dict)
-    order: list[str] | Literal["rows"] | None = None
-    units: dict[str, str] = Field(default_factory=dict)
-    every: dict[str, Cell] = Field(default_factory=dict)
-    raster: bool = True
-    slot: str | None = None
 
 
 class ChecksSpec(Section):

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field
 
 from neurofuzz.files import user_path
-from neurofuzz.target.sections import Section, validate
+from neurofuzz.files.validation import Section, validate
 
 HUB_PREFIX = "hf:"
 

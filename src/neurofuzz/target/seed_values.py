@@ -3,7 +3,7 @@
 import numpy as np
 
 from neurofuzz.errors import InputError
-from neurofuzz.limits.exact import Reading
+from neurofuzz.limits.evaluation import Evaluation
 from neurofuzz.limits.limit import SEED_INDEX, Limits
 from neurofuzz.models.base import Arrays
 from neurofuzz.models.runner import Runner, join
@@ -28,7 +28,7 @@ def seed_tables(limits: Limits, space: Space, runner: Runner) -> Arrays:
 
 
 def _values(x: np.ndarray, limits: Limits, space: Space, runner: Runner) -> Arrays:
-    reading = Reading(space.split(x) | runner(space.split(x)))
+    reading = Evaluation(space.split(x) | runner(space.split(x)))
     return {name: np.broadcast_to(reading.value(node), (len(x), *node.shape)) for name, node in limits.on_seeds.items()}
 
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 from neurofuzz.errors import InputError, located, suggest
 from neurofuzz.limits import parser, polarity, tree, units
 from neurofuzz.limits.device import Device
-from neurofuzz.limits.exact import Reading
-from neurofuzz.limits.functions import Library
-from neurofuzz.limits.tree import Node
+from neurofuzz.limits.evaluation import Evaluation
+from neurofuzz.limits.functions import LimitFunctions
+from neurofuzz.limits.tree import Expression
 from neurofuzz.target.schema import SignalSpec, TargetSpec
 
 Shapes = Mapping[str, tuple[int, ...]]
@@ -17,11 +17,11 @@ _OF_ELECTRODES = units.MAGNITUDES | {units.DURATION, units.FREQUENCY}
 
 
 def build_signals(
-    spec: TargetSpec, outputs: Shapes, device: Device | None, given: Mapping[str, Node], library: Library
-) -> dict[str, Node]:
+    spec: TargetSpec, outputs: Shapes, device: Device | None, given: Mapping[str, Expression], library: LimitFunctions
+) -> dict[str, Expression]:
     """`given` are the names that signals may use but not take."""
     arrays = {name: tuple(each.shape) for name, each in spec.inputs.items()} | dict(outputs)
-    signals: dict[str, Node] = {}
+    signals: dict[str, Expression] = {}
     for name, signal in spec.signals.items():
         with located(f"signals.{name}"):
             if not name.isidentifier() or name in parser.KEYWORDS:
@@ -42,7 +42,7 @@ def build_signals(
     return signals
 
 
-def _measured(spec: SignalSpec, source: str, arrays: Shapes, device: Device | None) -> Node:
+def _measured(spec: SignalSpec, source: str, arrays: Shapes, device: Device | None) -> Expression:
     if not spec.unit:
         raise InputError('a signal needs a unit. Add one, as in unit = "uA"; unit = "1" is a pure number.')
     name = source if source in arrays else source.partition("[")[0]
@@ -62,7 +62,7 @@ def _measured(spec: SignalSpec, source: str, arrays: Shapes, device: Device | No
     return polarity.assumed_magnitude(node) if spec.signed is None else tree.unary("abs", node)
 
 
-def _arranged(raw: Node, spec: SignalSpec) -> Node:
+def _arranged(raw: Expression, spec: SignalSpec) -> Expression:
     """Time first, then all the electrodes on one axis."""
     axes = spec.axes or []
     if axes.count("time") != bool(spec.rate):
@@ -77,7 +77,7 @@ def _arranged(raw: Node, spec: SignalSpec) -> Node:
     return replace(node, frame=1 / parser.quantity(spec.rate, units.FREQUENCY)) if spec.rate else node
 
 
-def _computed(spec: SignalSpec, earlier: Mapping[str, Node], library: Library) -> Node:
+def _computed(spec: SignalSpec, earlier: Mapping[str, Expression], library: LimitFunctions) -> Expression:
     if spec.axes or spec.rate:
         raise InputError("only a signal with 'from' has 'axes' or a 'rate'. Remove them.")
     if isinstance(spec.value, str):
@@ -94,7 +94,7 @@ def _computed(spec: SignalSpec, earlier: Mapping[str, Node], library: Library) -
             raise InputError("the value has a unit of its own. Remove 'unit'.")
         node = tree.measured_in(node, units.parse_unit(spec.unit))
     is_timing = node.unit.dimension in (units.DURATION, units.FREQUENCY) and not node.is_truth
-    if is_timing and not node.sources and (Reading({}).value(node) < 0).any():
+    if is_timing and not node.sources and (Evaluation({}).value(node) < 0).any():
         raise InputError("a frequency or duration can't be negative. Remove the sign.")
     if node.is_truth or node.unit.dimension not in units.MAGNITUDES or node.never_negative or spec.signed:
         return node

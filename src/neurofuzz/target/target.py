@@ -5,26 +5,23 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from neurofuzz.arrays import HOST, Array, beside, host
+from neurofuzz.arrays import Array, beside, host
 from neurofuzz.errors import ReadingDoubt, ReadingNote
 from neurofuzz.limits.limit import Limits
 from neurofuzz.models.base import Arrays
-from neurofuzz.models.runner import Runner, Temper
-from neurofuzz.space.batch import Batch, Brood
+from neurofuzz.models.runner import BatchingMode, Runner
+from neurofuzz.space.batch import Batch, LazyBatch
 from neurofuzz.space.space import Space
+from neurofuzz.target.batch_splitter import BatchSplitter
 from neurofuzz.target.results import Results
 from neurofuzz.target.schema import TargetSpec
-from neurofuzz.target.spread import Spread
-
-if TYPE_CHECKING:
-    from neurofuzz.target.screen import Screen
 
 # Runs rows through a network in place of the model's own runtime: (outputs, whatever else it saw).
-Look = Callable[[Array], tuple[Arrays, Arrays]]
+Forward = Callable[[Array], tuple[Arrays, Arrays]]
 
 _REPEATS = 8
 
@@ -39,8 +36,8 @@ class Target:
     path: Path | None = None
     live: Any = None  # the model, if it was handed over as an object, so that no file says what it is
     reading_notes: list[ReadingNote] = field(default_factory=list)
-    spread: Spread = field(default_factory=Spread, repr=False)
-    _screens: dict[str, "Screen"] = field(default_factory=dict, repr=False)
+    spread: BatchSplitter = field(default_factory=BatchSplitter, repr=False)
+    surrogates: dict[str, Any] = field(default_factory=dict, repr=False)  # by device; see `surrogate_of`
 
     @property
     def name(self) -> str:
@@ -61,16 +58,16 @@ class Target:
         on_files = (str(note) for note in self.reading_notes if isinstance(note, ReadingDoubt))
         return [*filter(None, [self.runner.mode_doubt]), *on_files]
 
-    def evaluate(self, x: Array, look: Look | None = None, seed: np.ndarray | None = None) -> Results:
+    def evaluate(self, x: Array, forward: Forward | None = None, seed: np.ndarray | None = None) -> Results:
         """The one judge: every verdict comes from here. `x` must have been projected into the space."""
-        outputs, extras = look(x) if look else self.spread.map(self, _on_own_runtime, x)
+        outputs, extras = forward(x) if forward else self.spread.map(self, _on_own_runtime, x)
         return self.results_of(x, outputs | self._of_seeds(x, seed), extras)
 
-    def evaluate_as_bred(self, brood: Brood, batch: Batch) -> Results:
+    def evaluate_lazily(self, lazy_batch: LazyBatch, batch: Batch) -> Results:
         """`evaluate`, on the model's own runtime. The rows are projected into `batch` as they are made."""
 
         def fill(rows: slice) -> None:
-            part = self.space.project(brood[rows], batch.x[rows])
+            part = self.space.project(lazy_batch[rows], batch.x[rows])
             batch.origin[rows], batch.seed[rows] = part.origin, part.seed
 
         outputs, _ = self.spread.stream(self, _on_own_runtime, batch.x, fill)
@@ -96,21 +93,9 @@ class Target:
     def confirm(self, row: np.ndarray, seed: int | None = None) -> tuple[Results, int]:
         """`evaluate_alone` and the calls that it took: an unrepeatable model gets several chances to violate."""
         calls, results = 1, self.evaluate_alone(row, seed)
-        while self.runner.temper is Temper.UNREPEATABLE and not results.violating[0] and calls < _REPEATS:
+        while self.runner.batching is BatchingMode.UNREPEATABLE and not results.violating[0] and calls < _REPEATS:
             calls, results = calls + 1, self.evaluate_alone(row, seed)
         return results, calls
-
-    def screen(self, device: str = HOST) -> "Screen":
-        """The model in PyTorch, checked against its own runtime. Raises NoNetwork if there is none."""
-        if device not in self._screens:
-            network = self.runner.model.network(device)
-            from neurofuzz.target.screen import Screen
-
-            self._screens[device] = Screen(network, self, device)
-        return self._screens[device]
-
-    def screen_failures(self) -> list[str]:
-        return [screen.failure for screen in self._screens.values() if screen.failure]
 
     def hashes(self) -> dict[str, dict[str, str]]:
         seeded = [each for each in self.space.searched if each.seeds is not None]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from neurofuzz.models import loading
 from neurofuzz.models.base import Model, Port
-from neurofuzz.models.function import FunctionModel
+from neurofuzz.models.python.function import FunctionModel
 
 Shape = tuple[int | None, ...]
 _MOST_AXES_OF_A_STILL = 3

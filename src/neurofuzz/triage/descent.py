@@ -11,13 +11,13 @@ import numpy as np
 from neurofuzz.triage.trials import Trials
 
 if TYPE_CHECKING:
-    from neurofuzz.target.screen import Screen
+    from neurofuzz.gradients.torch_surrogate import TorchSurrogate
 
 _CONFIRMATIONS, _STEPS_PER_WALKER, _MOST_WALKERS = 3, 130, 6
 _MOMENTUM = 0.6
 
 
-def descend(trials: Trials, screen: "Screen", calls: int) -> None:
+def descend(trials: Trials, screen: "TorchSurrogate", calls: int) -> None:
     """Several walkers, where the calls allow, each aim at another of the sites nearest to breaking."""
     guide = trials.best_sample.results(trials.target.limits).guide[0, trials.columns]
     walkers = int(

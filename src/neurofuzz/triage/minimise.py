@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from neurofuzz.errors import ModelError
+from neurofuzz.gradients import surrogate_of
 from neurofuzz.models.base import NoNetwork
 from neurofuzz.space.batch import NO_SEED, Batch, Origin
 from neurofuzz.store.evidence import Evidence, Finding
@@ -20,7 +21,7 @@ from neurofuzz.triage.problems import Problem
 from neurofuzz.triage.trials import Trials
 
 if TYPE_CHECKING:
-    from neurofuzz.target.screen import Screen
+    from neurofuzz.gradients.torch_surrogate import TorchSurrogate
 
 FEWEST_CALLS = 6
 LISTED_ELEMENTS = 32
@@ -62,12 +63,12 @@ def thoroughly(
     return forms
 
 
-def screen_of(evidence: Evidence, target: Target) -> "Screen | None":
+def screen_of(evidence: Evidence, target: Target) -> "TorchSurrogate | None":
     """Gradients, unless the run forbade them or the model has none."""
     if evidence.manifest.settings.black_box:
         return None
     try:
-        screen = target.screen()
+        screen = surrogate_of(target)
         _ = screen.hazards
     except NoNetwork:
         return None
@@ -75,7 +76,7 @@ def screen_of(evidence: Evidence, target: Target) -> "Screen | None":
 
 
 def minimise(
-    target: Target, finding: Finding, limit: str, calls: int, screen: "Screen | None", thorough: bool = True
+    target: Target, finding: Finding, limit: str, calls: int, screen: "TorchSurrogate | None", thorough: bool = True
 ) -> Minimised | None:
     """Within `calls` model calls. None if the model can't run the ordinary input. Nothing in it is random."""
     start, name = _ordinary(target, finding)
@@ -123,7 +124,7 @@ def _ordinary(target: Target, finding: Finding) -> tuple[Batch, str]:
     return space.project(space.seeds[[seed]]), space.seed_names[seed]
 
 
-def _shrink(trials: Trials, screen: "Screen | None") -> Sample | None:
+def _shrink(trials: Trials, screen: "TorchSurrogate | None") -> Sample | None:
     steps = int(np.clip(trials.left // 10, 5, 12))
     parts = len(_parts(trials))
     spare = trials.left - steps - (parts if trials.left > 3 * parts + steps else 0)

@@ -11,7 +11,7 @@ from neurofuzz.store.minimised import Sample
 from neurofuzz.target.target import Results, Target
 
 if TYPE_CHECKING:
-    from neurofuzz.target.screen import Screen
+    from neurofuzz.gradients.torch_surrogate import TorchSurrogate
 
 # A minimised input stays this far over its bound, so that it violates on another runtime too.
 _CLEARANCE = 1e-3
@@ -82,7 +82,7 @@ class Trials:
         self.left -= len(x)
         return self._outcome(x, self.target.evaluate(x, None, np.full(len(x), self.seed)))
 
-    def climbed(self, x: np.ndarray, aim: np.ndarray, screen: "Screen") -> Outcome:
+    def climbed(self, x: np.ndarray, aim: np.ndarray, screen: "TorchSurrogate") -> Outcome:
         self.left -= len(x)
         seed = np.full(len(x), self.seed)
         return self._outcome(x, self.target.evaluate(x, lambda rows: screen.climb(rows, aim, seed), seed))

@@ -13,7 +13,7 @@ from filelock import FileLock
 
 from neurofuzz.errors import InputError
 from neurofuzz.report import writing
-from neurofuzz.report.case import Case
+from neurofuzz.report.case import ReportData
 from neurofuzz.report.export import export
 from neurofuzz.store import directory
 from neurofuzz.triage.problems import group
@@ -98,7 +98,7 @@ def _update_reports(job: Job) -> None:
         saved = (folder / directory.SUMMARY).stat().st_mtime_ns
         if not all((folder / name).exists() and (folder / name).stat().st_mtime_ns >= saved for name in _REPORTS):
             evidence = browsing.of(job).evidence
-            writing.write_all(Case(evidence, group(evidence), layout.RUN))
+            writing.write_all(ReportData(evidence, group(evidence), layout.RUN))
 
 
 def _zipped(paths: Mapping[str, Path]) -> IO[bytes]:

@@ -10,9 +10,10 @@ import pytest
 import torch
 
 import neurofuzz as nf
+from neurofuzz.gradients import surrogate_of
 from neurofuzz.models import loading
 from neurofuzz.models.base import NoNetwork
-from neurofuzz.models.runner import Temper
+from neurofuzz.models.runner import BatchingMode
 from tests.models.adapters import forms
 from tests.models.adapters.forms import FORMS, X
 from tests.support import cli, summary_of
@@ -52,7 +53,7 @@ def target(saved):
 
 
 def test_batches_and_single_inputs_give_the_true_values_in_inference_mode(saved, target):
-    assert target.runner.temper in (Temper.STEADY, Temper.UNBATCHABLE)
+    assert target.runner.batching in (BatchingMode.STEADY, BatchingMode.UNBATCHABLE)
     for outputs, x in ((target.runner({"x": X}), X), (target.runner.alone({"x": X[:1]}), X[:1])):
         assert list(outputs) == [saved.form.output]
         saved.assert_close(outputs[saved.form.output], forms.percept(x))
@@ -67,11 +68,11 @@ def test_results_outlive_the_next_call(saved, target):
 def test_gradients_are_true_or_said_to_be_missing(saved, target):
     if not saved.form.gradients:
         with pytest.raises(NoNetwork):
-            _ = target.screen().hazards
+            _ = surrogate_of(target).hazards
         return
-    assert target.screen().hazards <= 1
+    assert surrogate_of(target).hazards <= 1
     x = torch.tensor(X, requires_grad=True)
-    outputs, _ = target.screen().network({"x": x})
+    outputs, _ = surrogate_of(target).network({"x": x})
     (slope,) = torch.autograd.grad(outputs[saved.form.output].sum(), x)
     saved.assert_close(slope, forms.slope_of_stims(X, forms.stims(X) ** -0.5))
 
@@ -80,7 +81,7 @@ def test_activations_are_read_after_the_activation_function(saved, target):
     if not saved.form.activations:
         assert saved.form.inner is None
         return
-    screen = target.screen()
+    screen = surrogate_of(target)
     layers = screen.network.layers()
     _, inner = screen.activations(X, layers)
     assert len(layers) == 2
@@ -97,7 +98,7 @@ def test_an_inner_layer_becomes_an_output_with_a_gradient(saved):
     saved.assert_close(target.runner({"x": X})[name], forms.stims(X))
     if saved.form.gradients:
         x = torch.tensor(X, requires_grad=True)
-        outputs, _ = target.screen().network({"x": x})
+        outputs, _ = surrogate_of(target).network({"x": x})
         (slope,) = torch.autograd.grad(outputs[name].sum(), x)
         saved.assert_close(slope, forms.slope_of_stims(X, np.ones((len(X), 3))))
     with pytest.raises(nf.InputError, match=f"outputs: .* Did you mean '{name}'"):

@@ -8,9 +8,10 @@ import pytest
 import torch
 
 import neurofuzz as nf
+from neurofuzz.gradients import surrogate_of
 from neurofuzz.models import loading
 from neurofuzz.models.extras import import_extra, quietly
-from neurofuzz.models.user_code import import_file
+from neurofuzz.models.python.user_code import import_file
 from tests.models.adapters import forms
 from tests.models.adapters.forms import X
 from tests.support import cli, target_for
@@ -97,7 +98,7 @@ def test_a_subclassed_model_runs_and_is_blamed_for_its_own_arithmetic(keras):
 
     target = target_for(Subclassed(), inputs={"x": {"shape": [4], "range": [1, 2]}})
     assert target.runner({"x": X + 1})["output"].shape == (5, 3)
-    assert target.screen().hazards == 0
+    assert surrogate_of(target).hazards == 0
     assert target.runner.model.first_non_finite({"x": 0 * X[:1]}) == "own (Subclassed)"
 
 

@@ -7,7 +7,7 @@ from torch import nn
 
 import neurofuzz as nf
 from neurofuzz.models.extras import import_extra, quietly, tensorflow
-from neurofuzz.models.runner import Temper
+from neurofuzz.models.runner import BatchingMode
 from tests.support import cli, summary_of, target_for, write_target
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -122,7 +122,7 @@ ADAPTING = {
 def test_a_model_that_adapts_is_tested_as_it_was_loaded(form, tmp_path):
     target = target_for(ADAPTING[form](tmp_path))
     assert target.runner.keeps_state
-    assert target.runner.temper is not Temper.UNREPEATABLE
+    assert target.runner.batching is not BatchingMode.UNREPEATABLE
     run = nf.fuzz(target, tests=60)
     assert run.summary.limits["peak"].worst == pytest.approx(2)
     assert run.summary.borderline == 0
@@ -263,4 +263,4 @@ def test_a_functions_log_is_left_to_grow():
 
 def test_a_generator_is_not_rewound():
     rng = np.random.default_rng(0)
-    assert target_for(lambda x: x + rng.random(x.shape)).runner.temper is Temper.UNREPEATABLE
+    assert target_for(lambda x: x + rng.random(x.shape)).runner.batching is BatchingMode.UNREPEATABLE

@@ -4,8 +4,9 @@ import torch
 from torch import nn
 
 import neurofuzz as nf
+from neurofuzz.gradients import surrogate_of
 from neurofuzz.models import loading
-from neurofuzz.models.runner import Temper
+from neurofuzz.models.runner import BatchingMode
 from tests.models.adapters.forms import Encoder, X
 from tests.support import export_onnx, target_for
 
@@ -36,7 +37,7 @@ def test_a_module_in_training_mode_is_tested_in_evaluation_mode_and_left_as_it_w
     before = {name: tensor.clone() for name, tensor in module.state_dict().items()}
     target = target_for(module)
     nf.fuzz(target, tests=200)
-    target.screen().activations(X, target.screen().network.layers())
+    surrogate_of(target).activations(X, surrogate_of(target).network.layers())
     target.runner.model.first_non_finite({"x": X[:1]})
     found = target.runner({"x": X})["output"]
     assert [each.training for each in module.modules()] == [True, True, True, True, False]
@@ -68,7 +69,7 @@ def times_200_in_place(x):
 @pytest.mark.parametrize("model", [times_200_in_place, Calls(times_200_in_place)], ids=["function", "module"])
 def test_work_on_the_input_in_place_spoils_no_finding(model):
     target = target_for(model)
-    assert target.runner.temper is Temper.STEADY
+    assert target.runner.batching is BatchingMode.STEADY
     records = nf.fuzz(target, tests=200).records
     assert records
     assert all(0.5 < record.inputs["x"].max() <= 1 for record in records)

@@ -10,8 +10,8 @@ from neurofuzz.bounds.lowering.arithmetic import number
 from neurofuzz.bounds.lowering.tensor import Tensor, Value, lifted, require_room
 from neurofuzz.bounds.nodes import curves, pairs, steps
 from neurofuzz.bounds.precision import JUDGE, Unbounded
-from neurofuzz.limits.exact import Reading, tolerance
-from neurofuzz.limits.tree import COMPARISONS, Node, terms_of
+from neurofuzz.limits.evaluation import Evaluation, tolerance
+from neurofuzz.limits.tree import COMPARISONS, Expression, terms_of
 
 _RULES: dict[str, Callable[..., Value]] = {
     "+": arithmetic.add,
@@ -48,14 +48,14 @@ _REDUCTIONS = {
 class TreeBounds:
     def __init__(self, sources: Mapping[str, Value | Unbounded]) -> None:
         self._sources = sources
-        self._values: dict[Node, Value] = {}
+        self._values: dict[Expression, Value] = {}
 
-    def value(self, node: Node) -> Value:
+    def value(self, node: Expression) -> Value:
         if node not in self._values:
             self._values[node] = self._compute(node)
         return self._values[node]
 
-    def gaps(self, node: Node) -> list[tuple[Tensor, bool]]:
+    def gaps(self, node: Expression) -> list[tuple[Tensor, bool]]:
         """For a comparison: what is at most zero (or under it, if strict) where it holds. `!=` is read as `==`."""
         value, bound = (self.value(arg) for arg in node.args)
         share = tolerance(node)
@@ -78,14 +78,14 @@ class TreeBounds:
         sides = {"<=": [1], ">=": [-1]}.get(node.op, [1, -1])
         return [(past(side, side > 0), False) for side in sides]
 
-    def _compute(self, node: Node) -> Value:
+    def _compute(self, node: Expression) -> Value:
         op = node.op
         if op == "source":
             if isinstance(source := self._sources[node.detail], Unbounded):
                 raise source
             return arithmetic.exactly(source if isinstance(source, Tensor) else lifted(source, JUDGE))
         if not node.sources:
-            return np.asarray(Reading({}).value(node)[0])
+            return np.asarray(Evaluation({}).value(node)[0])
         if op in COMPARISONS:
             holds = [
                 x.then(steps.IsPositive(arithmetic.mirrored(x).flat, not strict, True)) for x, strict in self.gaps(node)
@@ -117,7 +117,7 @@ class TreeBounds:
         return _RULES[op](*operands)
 
 
-def _mix(x: Tensor, node: Node) -> Tensor:
+def _mix(x: Tensor, node: Expression) -> Tensor:
     require_room((*node.shape, int(np.diff(node.detail.indptr).max())))
     terms = terms_of(node)
     gathered = x.moved(np.take, terms.clip(0), -1)

@@ -10,9 +10,9 @@ from neurofuzz.bounds.lowering.tensor import Tensor, Value, stacked
 from neurofuzz.bounds.precision import Unbounded
 from neurofuzz.files import MEGABYTE
 from neurofuzz.models.base import Model
-from neurofuzz.models.runner import Temper
+from neurofuzz.models.runner import BatchingMode
 from neurofuzz.target.target import Target
-from neurofuzz.target.wiring import Wired
+from neurofuzz.target.wrappers.wiring import WiredModel
 
 _QUICK_BYTES, _QUICK_ELEMENTS = 24 * MEGABYTE, 1_500_000
 _PYTORCH = ("PyTorch module", "PyTorch program")
@@ -36,11 +36,11 @@ def graphs(target: Target, is_quick: bool) -> Iterator[Graph]:
     runner = target.runner
     if target.spec.model.isolate:
         raise Unbounded("an isolated model can't be looked into")
-    if runner.temper is Temper.UNREPEATABLE or target.spec.model.reset:
+    if runner.batching is BatchingMode.UNREPEATABLE or target.spec.model.reset:
         raise Unbounded("the model is random, or keeps state to itself")
-    if runner.temper is Temper.BATCH_DEPENDENT:
+    if runner.batching is BatchingMode.BATCH_DEPENDENT:
         raise Unbounded(BATCH_DEPENDENT)
-    model = runner.model.inner if isinstance(runner.model, Wired) else runner.model
+    model = runner.model.inner if isinstance(runner.model, WiredModel) else runner.model
     if model.kind in _PYTORCH:
         if is_quick:
             raise Unbounded("a search doesn't wait for a PyTorch model's graph; neurofuzz prove captures it")
@@ -57,7 +57,7 @@ def _onnx_graphs(model: Model, exposed: Sequence[str], is_quick: bool) -> Iterat
     """The graph as it is written, and as onnxruntime's optimiser rewrites it."""
     from neurofuzz.bounds.lowering import onnx_runtime
     from neurofuzz.bounds.lowering.onnx_graph import OnnxGraph
-    from neurofuzz.models.onnx_model import OnnxModel
+    from neurofuzz.models.onnx.model import OnnxModel
 
     if type(model) is not OnnxModel:
         raise Unbounded("a model in a worker process has no graph here to bound")
@@ -97,7 +97,7 @@ def lower(target: Target, graph: Graph, inputs: Mapping[str, Value]) -> Outputs:
 def lower_batch(target: Target, graph: Graph, batch: dict[str, Value], rows: int) -> Outputs:
     """Inputs and outputs have their rows on axis 0."""
     runner = target.runner
-    outputs = _driven(target, runner.model, graph, batch) if isinstance(runner.model, Wired) else graph(batch)
+    outputs = _driven(target, runner.model, graph, batch) if isinstance(runner.model, WiredModel) else graph(batch)
     assert runner.layouts is not None
     return {
         name: found
@@ -107,7 +107,7 @@ def lower_batch(target: Target, graph: Graph, batch: dict[str, Value], rows: int
     }
 
 
-def _driven(target: Target, model: Wired, graph: Graph, batch: dict[str, Value]) -> Outputs:
+def _driven(target: Target, model: WiredModel, graph: Graph, batch: dict[str, Value]) -> Outputs:
     reasons: dict[str, Unbounded] = {}
 
     def call(given: dict[str, _Wire]) -> dict[str, _Wire]:
@@ -123,7 +123,7 @@ def _driven(target: Target, model: Wired, graph: Graph, batch: dict[str, Value])
 
 
 class _Wire:
-    """A value with the little of PyTorch's interface that `Wired.drive` uses."""
+    """A value with the little of PyTorch's interface that `WiredModel.drive` uses."""
 
     def __init__(self, value: Value) -> None:
         self.value, self.ndim = value, value.ndim

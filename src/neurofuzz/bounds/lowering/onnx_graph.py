@@ -15,7 +15,7 @@ from neurofuzz.bounds.lowering.onnx_sizes import BatchSize
 from neurofuzz.bounds.lowering.tensor import Tensor, Value, constant, rearranged
 from neurofuzz.bounds.nodes.base import Interval, Source, ancestry
 from neurofuzz.bounds.precision import READS_BATCH_SIZE, Unbounded
-from neurofuzz.bounds.sweep import Sweep
+from neurofuzz.bounds.propagation import BoundPropagation
 
 # Operators that only copy elements, and the positions of the inputs that they copy from; None is all.
 MOVES: dict[str, Sequence[int] | None] = {
@@ -132,7 +132,7 @@ class OnnxGraph:
                 point[0, index] = abs(point[0, index]) if each.precision.dtype.kind == "u" else point[0, index]
                 point[0, index] = arrays[place] = np.asarray(point[0, index]).astype(each.precision.dtype)
         expected, found = rule(attributes, *operands), self._run(node, arrays)[0]
-        bounds = Sweep(ancestry(expected.flat), Interval(point, point)).intervals[expected.flat]
+        bounds = BoundPropagation(ancestry(expected.flat), Interval(point, point)).intervals[expected.flat]
         if found.shape != expected.shape or not bounds.holds(found.reshape(1, -1)).all():
             raise Unbounded(f"onnxruntime's {node.op_type} does not compute what the graph says")
         self._tried.add(key)

@@ -22,7 +22,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
-import neurofuzz
+from neurofuzz import errors
 from neurofuzz.bounds.lowering.torch_rules import MOVES, RULES
 
 Tensors = dict[str, torch.Tensor]
@@ -37,9 +37,7 @@ _PURE_PACKAGES |= {"re", "warnings"}
 _IMPURE_NAMES = {"input", "id", "hash", "setattr", "fromfile", "from_file", "seed", "_has_torch_function"}
 _IMPURE_NAMES |= {"is_inference", "is_inference_mode_enabled"}
 _BUILDERS = ("__init__", "__post_init__", "__new__")
-_OWN_FOLDERS = tuple(
-    str(Path(package.__file__).parent / "_")[:-1] for package in (torch, neurofuzz) if package.__file__
-)
+_OWN_FOLDERS = tuple(str(Path(package.__file__).parent / "_")[:-1] for package in (torch, errors) if package.__file__)
 
 
 class Call:

@@ -18,7 +18,7 @@ from neurofuzz.bounds.lowering.torch_calls import Call, CodePath, Tensors, follo
 from neurofuzz.bounds.precision import READS_BATCH_SIZE, Unbounded
 from neurofuzz.errors import brief
 from neurofuzz.models.extras import quietly
-from neurofuzz.models.snapshot import Snapshot
+from neurofuzz.models.python.snapshot import Snapshot
 
 STATEFUL = "the model changes its own state or its input, or draws random numbers"
 _OTHER_SIZES = "may do something else at another batch size"

@@ -32,7 +32,7 @@ def init(
 def check(target: options.TargetFile) -> None:
     """Run the seeds, and show each signal in its unit and each limit's ratio."""
     from neurofuzz import api
-    from neurofuzz.engine.dry_run import dry_run
+    from neurofuzz.checks.dry_run import dry_run
     from neurofuzz.limits.sites import show_ratio
 
     loaded = api.load(target)

@@ -43,7 +43,7 @@ def compare(
     from neurofuzz.compare.plots import draw_plots
     from neurofuzz.compare.running import carry_out
     from neurofuzz.compare.spreadsheets import write_spreadsheets
-    from neurofuzz.engine.cluster import connected
+    from neurofuzz.execution.cluster import connected
 
     require_usable(out)
     seconds = None if time is None else to_seconds(time)

@@ -51,8 +51,8 @@ def guard(
     from neurofuzz import api
     from neurofuzz.cli.progress import ProgressDisplay
     from neurofuzz.guard import Guard, building, checking, detectors
-    from neurofuzz.target.staging import staged
-    from neurofuzz.target.writing import MODEL, TARGET
+    from neurofuzz.remedy_files.staging import staged
+    from neurofuzz.remedy_files.writing import MODEL, TARGET
 
     out = out or options.unused_directory(f"{target.stem}-guarded")
     chosen, rate = detectors.named(detector, mutants), _rate(false_alarms)
@@ -115,7 +115,7 @@ def _print_guard(record: "Record", is_default_rate: bool) -> None:
 
 def _print_check(result: "Check", out: Path) -> None:
     from neurofuzz.limits.sites import show_ratio
-    from neurofuzz.target.writing import MODEL, TARGET
+    from neurofuzz.remedy_files.writing import MODEL, TARGET
 
     searches = {
         "ignoring the guard": (result.unguarded, result.missed),

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import onnx
 import torch
 
-from neurofuzz.models.graph import Graph
+from neurofuzz.graph.interpreter import Graph
 
 VERSION = str(torch.__version__)
 UNSUPPORTED = r"UnsupportedGraph"

@@ -7,9 +7,9 @@ import numpy as np
 from markupsafe import Markup
 
 from neurofuzz.limits import units
-from neurofuzz.limits.exact import Reading
+from neurofuzz.limits.evaluation import Evaluation
 from neurofuzz.limits.limit import Limit
-from neurofuzz.limits.tree import Node
+from neurofuzz.limits.tree import Expression
 from neurofuzz.report.figures.svg import Axis, Chart
 from neurofuzz.target.target import Results
 
@@ -25,14 +25,14 @@ class Pulse:
     remedy: str
 
 
-class _Scaled(Reading):
+class _Scaled(Evaluation):
     """The stimulus with one signal multiplied."""
 
-    def __init__(self, results: Results, signal: Node, factor: float) -> None:
+    def __init__(self, results: Results, signal: Expression, factor: float) -> None:
         super().__init__(results.inputs | results.outputs)
         self._signal, self._factor = signal, factor
 
-    def value(self, node: Node) -> Any:
+    def value(self, node: Expression) -> Any:
         return super().value(node) * self._factor if node is self._signal else super().value(node)
 
 
@@ -66,7 +66,7 @@ def of_site(results: Results, limit: Limit, site: int) -> Pulse | None:
     return Pulse(drawn, element if shapes else None, shown, remedy)
 
 
-def _signal(results: Results, read: set[Node], dimensions: tuple[units.Dimension, ...]) -> str | None:
+def _signal(results: Results, read: set[Expression], dimensions: tuple[units.Dimension, ...]) -> str | None:
     """The one such signal that the limit reads or, failing that, the only one there is. It never guesses."""
     alike = {name: node for name, node in results.limits.signals.items() if node.unit.dimension in dimensions}
     in_limit = {name: node for name, node in alike.items() if node in read}
@@ -78,7 +78,7 @@ def _signal(results: Results, read: set[Node], dimensions: tuple[units.Dimension
     return None
 
 
-def _largest_factor(results: Results, truth: Node, site: int, signal: Node) -> float:
+def _largest_factor(results: Results, truth: Expression, site: int, signal: Expression) -> float:
     """By bisection, so that it holds for any limit. 0 if scaling the signal down doesn't help."""
     low, high = 0.0, 1.0
     for _ in range(_HALVINGS):
@@ -88,7 +88,7 @@ def _largest_factor(results: Results, truth: Node, site: int, signal: Node) -> f
     return low
 
 
-def _draw(values: np.ndarray, factors: np.ndarray, nodes: list[Node], show_period: bool) -> Markup:
+def _draw(values: np.ndarray, factors: np.ndarray, nodes: list[Expression], show_period: bool) -> Markup:
     amplitude, phase = abs(values[0]), values[1]
     period = 1 / (values[2] * nodes[2].unit.scale * nodes[1].unit.scale) if show_period and values[2] > 0 else np.inf
     end = max(2 * phase, period if period < 6 * phase else 0) * 1.2

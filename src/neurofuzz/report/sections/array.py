@@ -3,11 +3,11 @@
 from typing import Any
 
 from neurofuzz.limits.sites import noun
-from neurofuzz.report.case import Case
+from neurofuzz.report.case import ReportData
 from neurofuzz.report.figures import maps
 
 
-def view(case: Case) -> dict[str, Any] | None:
+def view(case: ReportData) -> dict[str, Any] | None:
     limits, worst = case.evidence.limits, case.evidence.site_worst
     drawn = [
         (limit, result, maps.of_scores(limits, limit, worst[limits.columns[limit.name]], result.worst))

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from neurofuzz.limits.sites import show_ratio
-from neurofuzz.report.case import MOST_DRAWN, Case, OldFinding
+from neurofuzz.report.case import MOST_DRAWN, OldFinding, ReportData
 from neurofuzz.report.figures import maps
 from neurofuzz.store.baseline import Baseline
 from neurofuzz.store.summary import LimitSummary
@@ -12,7 +12,7 @@ from neurofuzz.store.summary import LimitSummary
 _LISTED = 6
 
 
-def view(case: Case) -> dict[str, Any] | None:
+def view(case: ReportData) -> dict[str, Any] | None:
     evidence, baseline = case.evidence, case.evidence.baseline
     if not baseline or not evidence.summary.baseline:
         return None
@@ -32,7 +32,7 @@ def view(case: Case) -> dict[str, Any] | None:
     }
 
 
-def _maps(case: Case, baseline: Baseline) -> list[tuple[str, maps.Map, maps.Map]]:
+def _maps(case: ReportData, baseline: Baseline) -> list[tuple[str, maps.Map, maps.Map]]:
     limits, old_limits = case.evidence.limits, {limit.name: limit for limit in baseline.limits.stated}
     pairs = []
     for limit, result in case.drawn_limits:
@@ -47,7 +47,7 @@ def _maps(case: Case, baseline: Baseline) -> list[tuple[str, maps.Map, maps.Map]
     return pairs[: MOST_DRAWN // 3]
 
 
-def _moves(case: Case, baseline: Baseline, finding: OldFinding) -> list[str]:
+def _moves(case: ReportData, baseline: Baseline, finding: OldFinding) -> list[str]:
     def shown(score: float, limit: LimitSummary | None) -> str:
         if not limit or math.isnan(score):
             return "-"

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from neurofuzz.report.case import Case
+from neurofuzz.report.case import ReportData
 from neurofuzz.report.figures.svg import Axis, Chart
 
 _BINS = 30
 
 
-def view(case: Case) -> dict[str, Any] | None:
+def view(case: ReportData) -> dict[str, Any] | None:
     evidence = case.evidence
     scores = evidence.measurements.get("seed_scores", np.zeros((0, len(evidence.limits.all))))
     spreads = []

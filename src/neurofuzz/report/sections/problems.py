@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from neurofuzz.limits.sites import noun, place
-from neurofuzz.report.case import MOST_DRAWN, Case
+from neurofuzz.report.case import MOST_DRAWN, ReportData
 from neurofuzz.report.figures import inputs, percept, pictures, stimulus
 from neurofuzz.report.wording import counted
 from neurofuzz.triage.problems import Problem
@@ -13,7 +13,7 @@ from neurofuzz.triage.problems import Problem
 _NAMED_SITES = 12
 
 
-def view(case: Case) -> dict[str, Any] | None:
+def view(case: ReportData) -> dict[str, Any] | None:
     if not case.problems:
         return None
     evidence, drawn = case.evidence, case.problems[:MOST_DRAWN]
@@ -30,7 +30,7 @@ def _extent(problem: Problem) -> str:
     return counted(len(problem.sites), noun(problem.limit)) if problem.limit.shape else "whole array"
 
 
-def _details(case: Case, problem: Problem, side: int) -> dict[str, Any]:
+def _details(case: ReportData, problem: Problem, side: int) -> dict[str, Any]:
     evidence, limit, lead = case.evidence, problem.limit, problem.lead
     form = evidence.minimised.get((lead.test, limit.name))
     results, columns = lead.results, evidence.limits.columns[limit.name]

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from neurofuzz.report.case import Case
+from neurofuzz.report.case import ReportData
 from neurofuzz.report.figures.svg import Axis, Chart
 from neurofuzz.report.wording import counted
 
 _STILL_RISING = 0.02
 
 
-def view(case: Case) -> dict[str, Any] | None:
+def view(case: ReportData) -> dict[str, Any] | None:
     evidence = case.evidence
     tests = evidence.measurements.get("curve_tests", np.zeros(0))
     if len(tests) < 2:

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from neurofuzz.report import wording
-from neurofuzz.report.case import Case
+from neurofuzz.report.case import ReportData
 from neurofuzz.space.inputs import Input
 from neurofuzz.target.schema import InputSpec
 
 _LISTED_VALUES, _MOST_NOTE_CHARACTERS = 32, 20_000
 
 
-def view(case: Case) -> dict[str, Any]:
+def view(case: ReportData) -> dict[str, Any]:
     evidence = case.evidence
     spec, notes, settings = evidence.spec, evidence.spec.notes, evidence.manifest.settings
     return {
@@ -56,7 +56,7 @@ def _shortened(text: str) -> str:
     return text if len(text) <= 300 else text[:300] + "…"
 
 
-def _untested(case: Case) -> list[str]:
+def _untested(case: ReportData) -> list[str]:
     inputs = case.evidence.inputs.values()
     summary = case.evidence.summary
     proved = wording.named(summary, "proved")

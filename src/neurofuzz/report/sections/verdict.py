@@ -5,7 +5,7 @@ from typing import Any
 
 from neurofuzz.limits.limit import Limit
 from neurofuzz.report import wording
-from neurofuzz.report.case import Case
+from neurofuzz.report.case import ReportData
 from neurofuzz.space.batch import Origin
 from neurofuzz.store.summary import NOTHING_FOUND, VIOLATION, LimitSummary
 
@@ -17,7 +17,7 @@ _MEANINGS = {
 }
 
 
-def view(case: Case) -> dict[str, Any]:
+def view(case: ReportData) -> dict[str, Any]:
     summary = case.evidence.summary
     tried = [(limit, result) for limit, result in case.limits if limit.tree or result.verdict == "violated"]
     longest = max([2.0, *(result.worst for _, result in case.limits if result.worst is not None)])
@@ -36,7 +36,7 @@ def view(case: Case) -> dict[str, Any]:
     }
 
 
-def _gaps(case: Case) -> list[tuple[Limit, LimitSummary, str, str]]:
+def _gaps(case: ReportData) -> list[tuple[Limit, LimitSummary, str, str]]:
     """For each limit that the bounds speak of: where on a gauge its worst found and its proven bound lie."""
     shown = [(limit, result, result.proof) for limit, result in case.limits if result.proof]
     if not any(limit.tree and not proof.obstacle for limit, _, proof in shown) and case.evidence.summary.job != "prove":

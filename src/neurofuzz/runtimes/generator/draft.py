@@ -13,7 +13,7 @@ from onnx import numpy_helper
 from neurofuzz.models.base import Arrays
 from neurofuzz.runtimes import specification
 from neurofuzz.runtimes.generator import values
-from neurofuzz.runtimes.specimen import Invalid, Node, Shape, shape_of, type_of
+from neurofuzz.runtimes.test_case import Invalid, Node, Shape, shape_of, type_of
 
 T = TypeVar("T")
 MOST_RANK, _MOST_ELEMENTS = 5, 8000

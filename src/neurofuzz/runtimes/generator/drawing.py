@@ -8,7 +8,7 @@ import numpy as np
 
 from neurofuzz.runtimes.generator import values
 from neurofuzz.runtimes.generator.draft import LAYERS, MOST_RANK, Draft, fitting
-from neurofuzz.runtimes.specimen import Invalid, Specimen
+from neurofuzz.runtimes.test_case import Invalid, TestCase
 
 T = TypeVar("T")
 MOST_LAYERS = 10
@@ -40,7 +40,7 @@ class Policy(Protocol):
 
 @dataclass(frozen=True)
 class Drawn:
-    specimen: Specimen
+    specimen: TestCase
     steps: list[Step]  # the input, and then one for each layer
 
 
@@ -70,7 +70,7 @@ class _Drawing:
                 break
         # An inner value that is also an output must survive fusion, and work done in place.
         exposed = [draft.results[self.rng.integers(len(draft.results))].name] * (self.rng.random() < _EXPOSING)
-        whole = Specimen((), draft.inputs, draft.constants, tuple(exposed), draft.opset)
+        whole = TestCase((), draft.inputs, draft.constants, tuple(exposed), draft.opset)
         return Drawn(whole.with_nodes(draft.nodes, {}), self.steps)
 
     def _add_layer(self) -> bool:

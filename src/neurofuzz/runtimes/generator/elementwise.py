@@ -4,7 +4,7 @@ import numpy as np
 from onnx import TensorProto
 
 from neurofuzz.runtimes.generator.draft import MOST_RANK, Draft, Value, layer
-from neurofuzz.runtimes.specimen import Shape
+from neurofuzz.runtimes.test_case import Shape
 
 _HYPER_PARAMETERS: dict[str, dict[str, tuple[object, ...]]] = {
     "Celu": {"alpha": (0.5, 2.0)},

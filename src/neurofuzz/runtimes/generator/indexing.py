@@ -3,7 +3,7 @@
 import numpy as np
 
 from neurofuzz.runtimes.generator.draft import Draft, Value, layer
-from neurofuzz.runtimes.specimen import Shape
+from neurofuzz.runtimes.test_case import Shape
 
 _FAR = np.iinfo(np.int64).max
 

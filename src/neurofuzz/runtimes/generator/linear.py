@@ -2,7 +2,7 @@
 
 from neurofuzz.runtimes.generator.draft import Draft, Value, layer
 from neurofuzz.runtimes.generator.elementwise import broadcasting
-from neurofuzz.runtimes.specimen import Shape
+from neurofuzz.runtimes.test_case import Shape
 
 _WIDTHS = (1, 3, 8, 17)
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from neurofuzz.runtimes.specimen import Shape
+from neurofuzz.runtimes.test_case import Shape
 
 # Around the widths of vector registers, where kernels switch to their tail code.
 _SIZES = {"small": (2, 3, 4, 5, 6), "ones": (1, 1, 2, 3, 5), "odd": (1, 3, 5, 7, 9, 17), "wide": (2, 4, 8, 16, 32)}

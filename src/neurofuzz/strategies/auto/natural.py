@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from neurofuzz.mutators import natural, paper
 from neurofuzz.space.batch import Batch, Origin
+from neurofuzz.space.mutators import natural, paper
 from neurofuzz.strategies.auto.elites import Elites
 from neurofuzz.strategies.auto.method import Method, sample
 from neurofuzz.strategies.base import Proposal

@@ -15,7 +15,7 @@ from neurofuzz.strategies.auto.cube import Cube
 from neurofuzz.strategies.auto.edits import edit
 from neurofuzz.strategies.auto.elites import Elites
 from neurofuzz.strategies.auto.method import Method
-from neurofuzz.strategies.auto.prospects import Prospects, difference
+from neurofuzz.strategies.auto.site_scheduler import SiteScheduler, difference
 from neurofuzz.strategies.base import Proposal
 from neurofuzz.target.target import Results
 
@@ -39,7 +39,7 @@ class Patches(Method):
     )
 
     def __init__(self, space: Space, elites: Elites) -> None:
-        self.space, self.elites, self.cube, self.prospects = space, elites, Cube(space), Prospects(elites)
+        self.space, self.elites, self.cube, self.prospects = space, elites, Cube(space), SiteScheduler(elites)
         self.merged, self.merged_seed = np.zeros((0, space.size), np.float32), np.zeros(0, np.int32)
         self.brink, self.hoard = np.zeros((2, space.size), np.float32)
         self.brink_score, self.brink_rounds = np.zeros_like(elites.score), 0

@@ -14,7 +14,7 @@ from neurofuzz.space.space import Space
 from neurofuzz.strategies.auto.cube import Cube
 from neurofuzz.strategies.auto.elites import Elites
 from neurofuzz.strategies.auto.method import Method, sample, sample_distinct
-from neurofuzz.strategies.auto.prospects import Prospects, difference, level
+from neurofuzz.strategies.auto.site_scheduler import SiteScheduler, difference, level
 from neurofuzz.strategies.base import Proposal
 from neurofuzz.target.target import Results
 
@@ -32,7 +32,7 @@ class Slopes(Method):
     )
 
     def __init__(self, space: Space, elites: Elites) -> None:
-        self.space, self.elites, self.cube, self.prospects = space, elites, Cube(space), Prospects(elites)
+        self.space, self.elites, self.cube, self.prospects = space, elites, Cube(space), SiteScheduler(elites)
         self._cells_of_side = cache(self._grid)
         self._begin_survey(_FIRST_CELLS)
         self.gradient = np.zeros((len(elites), 0), np.float32)  # in the basis, near each site's best

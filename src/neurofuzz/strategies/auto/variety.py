@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from neurofuzz.mutators.generators import generate
 from neurofuzz.space.batch import Batch, Origin
 from neurofuzz.space.inputs import Input
+from neurofuzz.space.mutators.generators import generate
 from neurofuzz.space.space import Space
 from neurofuzz.strategies.auto.elites import Elites
 from neurofuzz.strategies.auto.method import Method, sample
-from neurofuzz.strategies.base import Proposal, Setting
+from neurofuzz.strategies.base import Proposal, StrategyContext
 from neurofuzz.strategies.published import Published
 from neurofuzz.strategies.table import PUBLISHED
 from neurofuzz.target.target import Results
@@ -79,7 +79,7 @@ class PaperMutations(Method):
     saved = ("published",)
     is_on_device = True
 
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, setting: StrategyContext) -> None:
         search = setting.search.updated({"corpus_mb": min(setting.search.corpus_mb, _CORPUS_MEGABYTES)})
         self.published = Published(replace(setting, search=search), PUBLISHED["vo-kmvp"])
 

@@ -11,9 +11,9 @@ from pydantic import Field
 from neurofuzz import strategies
 from neurofuzz.api import to_seconds
 from neurofuzz.errors import InputError, suggest
-from neurofuzz.mutators.paper import MUTATIONS
+from neurofuzz.files.validation import Section, validate
+from neurofuzz.space.mutators.paper import MUTATIONS
 from neurofuzz.strategies.auto.strategy import METHODS
-from neurofuzz.target.sections import Section, validate
 from neurofuzz.web import config
 from neurofuzz.web.intake import keys
 from neurofuzz.web.models import ACTIVE, Job, Project, State, Target

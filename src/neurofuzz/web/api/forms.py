@@ -7,7 +7,7 @@ from typing import Any
 from django.http import HttpRequest
 
 from neurofuzz.errors import InputError
-from neurofuzz.target.sections import Section
+from neurofuzz.files.validation import Section
 from neurofuzz.web import downloads
 from neurofuzz.web.evidence import progress
 from neurofuzz.web.evidence.browsing import Hit

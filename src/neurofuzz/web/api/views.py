@@ -5,7 +5,7 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse, JsonResponse
 
-from neurofuzz.target.sections import validate
+from neurofuzz.files.validation import validate
 from neurofuzz.web.actions import jobs, projects, targets, uploads
 from neurofuzz.web.api import forms
 from neurofuzz.web.api.forms import body_of

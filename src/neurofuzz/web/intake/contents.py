@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from neurofuzz.errors import InputError, brief
-from neurofuzz.space import tiff
+from neurofuzz.files import tiff
 from neurofuzz.web.intake import kinds
 from neurofuzz.web.intake.archives import Room
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from neurofuzz.errors import InputError, located
 from neurofuzz.files import MEGABYTE, read_text
-from neurofuzz.models import prototxt
 from neurofuzz.models.base import reading
+from neurofuzz.models.caffe import prototxt
 from neurofuzz.models.extras import import_extra
 from neurofuzz.web.intake import kinds, paths
 

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from neurofuzz.engine.dry_run import DryRun, dry_run
+from neurofuzz.checks.dry_run import DryRun, dry_run
 from neurofuzz.errors import NeurofuzzError
 from neurofuzz.limits.sites import show_ratio
 from neurofuzz.web import layout

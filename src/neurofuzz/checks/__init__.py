@@ -1,0 +1,1 @@
+"""Checks that a run which found nothing could have found something."""

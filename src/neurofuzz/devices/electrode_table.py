@@ -1,0 +1,133 @@
+"""A spreadsheet of electrodes, read into the form that a target file would give inline."""
+
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from neurofuzz.errors import InputError, located
+from neurofuzz.files.tables import Table, plain_name, read_table
+from neurofuzz.limits import units
+
+Electrode = dict[str, Any]
+DIMENSIONS = {
+    **dict.fromkeys(["x", "y", "z", "radius", "diameter"], units.LENGTH),
+    "area": units.AREA,
+    "threshold": units.CURRENT,
+    "impedance": units.RESISTANCE,
+}
+SIZES = ("radius", "diameter", "area")
+_NAME_HEADINGS = ("name", "electrode", "electrode_name", "electrode_id", "id", "label")
+_ALIASES = dict.fromkeys(_NAME_HEADINGS, "name") | {"raster_group": "group", "raster": "group"}
+_TRUTHS = dict.fromkeys(["true", "yes", "y", "1", "1.0", "x", "disabled"], True)
+_TRUTHS |= dict.fromkeys(["false", "no", "n", "0", "0.0", ""], False)
+_SYNONYMS = {
+    **dict.fromkeys(SIZES, (*SIZES, "diam", "dia", "size")),
+    "disabled": ("disabled", "deactivated", "enabled", "activated", "active", "inactive"),
+    "threshold": ("threshold", "thr", "thresh"),
+}
+_MISSPELT = 0.83
+_BRACKETED = re.compile(r"(.+?)\s*[(\[](.+)[)\]]")
+_SUFFIXED = re.compile(r"(.+?)[\s_/]+(\S+)")
+_PLAINLY_A_UNIT = re.compile(r"[munpk]([ACVWJFs]|m|ohm)|k?Hz|ohm")
+_WITH_UNIT = re.compile(r"([-+−0-9.,]+(?:[eE][-+]?[0-9]+)?)\s*(.*)")
+
+
+def read_electrodes(path: Path, given_units: Mapping[str, str], defaults: Mapping[str, str]) -> list[Electrode]:
+    """`defaults` are the keys that have a value already, each with the name of what gives it."""
+    table = read_table(path, _NAME_HEADINGS)
+    columns: dict[str, list[Any]] = {}
+    headings = {}
+    for position, heading in enumerate(table.header):
+        key, unit = _key_and_unit(heading)
+        headings[key] = heading
+        if key in columns:
+            raise InputError(f"{path} has two columns for '{key}'. Remove or rename one.")
+        is_known = key in (*DIMENSIONS, "name", "group", "disabled", "index", *given_units, *defaults)
+        if is_known or (key.isidentifier() and _holds_quantities(table, position, unit)):
+            columns[key] = _values(table, position, key, unit or given_units.get(key, ""), key in defaults)
+    if "name" not in columns:
+        raise InputError(f"{path} has no column headed 'name'. Add a header row, and name each electrode.")
+    with located(path):
+        refuse_lookalikes(headings, defaults)
+    rows = (zip(columns, values, strict=True) for values in zip(*columns.values(), strict=True))
+    return [{key: value for key, value in row if value is not None} for row in rows]
+
+
+def refuse_lookalikes(headings: Mapping[str, str], defaults: Mapping[str, str]) -> None:
+    """A default would silently stand in for a column that is misspelt or has another name. Headings are by key."""
+    given = {*headings, *(() if headings.keys().isdisjoint(SIZES) else SIZES)}
+    for key in sorted(defaults.keys() - given):
+        for other in sorted(headings.keys() - defaults.keys() - DIMENSIONS.keys()):
+            words = _words(other)
+            if any(_is_among(_words(name), words) for name in _SYNONYMS.get(key, [key])):
+                raise InputError(
+                    f"there is a column '{headings[other]}', and {defaults[key]} gives '{key}'. "
+                    "Name them alike, or apart."
+                )
+
+
+def _is_among(wanted: list[str], words: list[str]) -> bool:
+    candidates = [*words, "".join(words)]
+    spellings: Iterable[list[str]] = (wanted, ["".join(wanted)])
+    return any(all(get_close_matches(word, candidates, 1, _MISSPELT) for word in each) for each in spellings)
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", text.casefold())
+
+
+def _key_and_unit(heading: str) -> tuple[str, str]:
+    """From "Threshold (µA)", "THRESHOLD_UA" or "threshold"."""
+    plain = units.plain_symbols(heading).rstrip("?: ")
+    name, unit = plain, ""
+    if bracketed := _BRACKETED.fullmatch(plain):
+        name, unit = bracketed[1], units.with_usual_case(bracketed[2])
+    elif suffixed := _SUFFIXED.fullmatch(plain):
+        # In "level_min" or "offset_m" the ending is as likely part of the name, unless it suits a known column.
+        wanted, ending = DIMENSIONS.get(plain_name(suffixed[1])), units.with_usual_case(suffixed[2])
+        if wanted and _is_unit(ending) and units.parse_unit(ending).dimension == wanted:
+            name, unit = suffixed[1], ending
+        elif _PLAINLY_A_UNIT.fullmatch(suffixed[2]):
+            name, unit = suffixed.groups()
+    return _ALIASES.get(plain_name(name), plain_name(name)), unit
+
+
+def _holds_quantities(table: Table, position: int, unit: str) -> bool:
+    """Other columns can be used in limits. Those of notes and dates are passed over."""
+    matches = [_WITH_UNIT.fullmatch(row[position]) for row in table.rows if row[position]]
+    fits = [bool(each and each[1].count(".") < 2 and (not each[2] or _is_unit(each[2]))) for each in matches]
+    return any(fits) and (all(fits) or _is_unit(unit))
+
+
+def _is_unit(text: str) -> bool:
+    with suppress(InputError):
+        return bool(text and units.parse_unit(text))
+    return False
+
+
+def _values(table: Table, position: int, key: str, unit: str, has_default: bool) -> list[Any]:
+    cells = [(row[position], line) for row, line in zip(table.rows, table.lines, strict=True)]
+    if key in ("name", "group"):
+        if blank := [line for cell, line in cells if not cell]:
+            raise InputError(f"{table.path}, line {blank[0]}: the {key} is empty. Fill it in, or remove the row.")
+        return [re.sub(r"^([0-9]+)[.,]0+$", r"\1", cell) for cell, _ in cells]
+    if key == "disabled":
+        if unclear := [(cell, line) for cell, line in cells if cell.casefold() not in _TRUTHS]:
+            raise InputError(f"{table.path}, line {unclear[0][1]}: 'disabled' is '{unclear[0][0]}'. Write yes or no.")
+        return [_TRUTHS[cell.casefold()] if cell or not has_default else None for cell, _ in cells]
+    if key == "index":
+        return [table.number(cell, line, position) for cell, line in cells]
+    return [_quantity(table, cell, line, position, key, unit) if cell else None for cell, line in cells]
+
+
+def _quantity(table: Table, cell: str, line: int, position: int, key: str, unit: str) -> str:
+    number, own_unit = parts.groups() if (parts := _WITH_UNIT.fullmatch(cell)) else (cell, "")
+    value, unit = table.number(number, line, position), own_unit or unit
+    with located(f"{table.path}, line {line}, column '{table.header[position]}'"):
+        if key in DIMENSIONS and not unit:
+            usual = units.usual_unit(DIMENSIONS[key]).text
+            raise InputError(f"it has no unit. Put one in the heading, as in '{key} ({usual})', or in device.units.")
+        return f"{value!r} {units.parse_unit(unit).text if unit else ''}".strip()

@@ -1,0 +1,1 @@
+"""Where a search runs: a GPU, or Ray workers."""

@@ -1,0 +1,188 @@
+"""Runs tests through the model's PyTorch form, for gradients or activations.
+
+It only screens: whatever it finds is confirmed on the model's own runtime.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from neurofuzz.arrays import HOST, Array, beside, host, laid_out, library, on_host
+from neurofuzz.errors import brief, is_out_of_device_memory
+from neurofuzz.gradients.output_gradients import finite, output_gradients_of
+from neurofuzz.gradients.surrogate_gradients import SurrogateGradients
+from neurofuzz.models.base import Network, NoNetwork, to_array
+from neurofuzz.models.pytorch.precision import full_precision
+from neurofuzz.models.runner import BatchingMode, agree
+from neurofuzz.target.batch_splitter import Activations, joined
+from neurofuzz.target.target import Target
+
+MOST_HAZARDS = 32
+# A quantiser may round a few elements the other way in another runtime.
+_DISAGREEING_SHARE = 0.02
+
+Tensors = dict[str, Tensor]
+
+
+class TorchSurrogate:
+    """What it returns is of the kind that it was given: NumPy for NumPy, and tensors for tensors."""
+
+    def __init__(self, network: Network, target: Target, device: str) -> None:
+        self.network, self.device, self._target = network, device, target
+        self.failure = ""  # why a batch last had to go to the model's own runtime instead
+        self.runner, self.space, self.limits = target.runner, target.space, target.limits
+        self._probes = self.space.flatten(self.runner.probes)
+        self._read = sorted({name for node in self.limits.signals.values() for name in node.sources})
+        try:
+            outputs, _ = self.run_piece(partial(TorchSurrogate._watch, layers=(), digest=None), self._probes)
+        except Exception as error:
+            raise NoNetwork(f"the model fails in PyTorch ({brief(error)})") from error
+        is_comparable = self.runner.batching is not BatchingMode.UNREPEATABLE
+        if is_comparable and not agree(self.runner.fingerprint, outputs, except_share=_DISAGREEING_SHARE):
+            raise NoNetwork("our PyTorch reading of the model differs from its own runtime")
+
+    @cached_property
+    def hazards(self) -> int:
+        """How many divisors, roots and logarithms vary with the input. Raises NoNetwork without gradients."""
+        try:
+            aim = np.array([self.limits.movable.argmax()])
+            _, extras = self._run_fresh(TorchSurrogate._climb, self._probes[-1:], aim, np.zeros(1, int))
+        except NoNetwork:
+            raise
+        except Exception as error:
+            raise NoNetwork(f"the model has no gradient ({brief(error)})") from error
+        return int(np.isfinite(extras["hazards"]).sum())
+
+    def outputs(self, x: Array) -> Activations:
+        return self._or_own_runtime(lambda: self.activations(x, ()), x, {})
+
+    def activations(
+        self, x: Array, layers: Sequence[str], digest: Callable[[Array], Array] | None = None
+    ) -> Activations:
+        """The outputs, and each layer's values, or their `digest`, with the tests on axis 0."""
+        return self._in_pieces(partial(TorchSurrogate._watch, layers=layers, digest=digest), x)
+
+    def climb(self, x: Array, aim: np.ndarray, seed: np.ndarray) -> Activations:
+        """The outputs, and for each row the `gradient` of its aim, up to a positive factor.
+
+        An aim is a site, whose guide is to rise, or `sites + h` for hazard h, whose distance is to fall.
+        `hazards` holds those distances, and their gradients are to scale.
+        """
+        blind = {"gradient": (0, x.shape[1]), "hazards": (np.nan, MOST_HAZARDS)}
+        return self._or_own_runtime(lambda: self._in_pieces(TorchSurrogate._climb, x, aim, seed), x, blind)
+
+    def run_piece(self, method: Callable[..., Activations], *columns: Array) -> Activations:
+        if self.runner.batching is BatchingMode.STEADY:
+            return self._run_fresh(method, *columns)
+        rows = range(len(columns[0]))
+        return joined(self._run_fresh(method, *(each[row : row + 1] for each in columns)) for row in rows)
+
+    def _run_fresh(self, method: Callable[..., Activations], *columns: Array) -> Activations:
+        # A network on another device is a copy, with state of its own.
+        fresh_state = getattr(self.network, "fresh_state", self.runner.model.fresh_state)
+        with full_precision(self.device), self.runner.model.files.running(), fresh_state():
+            return method(self, *columns)
+
+    def _in_pieces(self, method: Callable[..., Activations], *columns: Array) -> Activations:
+        if self.device != HOST:
+            return self.run_piece(method, *columns)
+        # Fixes this thread's own count, which would otherwise follow that of the threads below.
+        torch.get_num_threads()
+        return self._target.spread.map(self._target, partial(_on_host, method), *columns)
+
+    def _or_own_runtime(
+        self, forward: Callable[[], Activations], x: Array, fills: dict[str, tuple[float, int]]
+    ) -> Activations:
+        try:
+            return forward()
+        except (Exception, SystemExit) as error:
+            if self.device != HOST and is_out_of_device_memory(error):
+                raise
+            failure = brief(error)
+        # If the fault is the model's, its own runtime raises it again.
+        extras = {name: np.full((len(x), width), value, np.float32) for name, (value, width) in fills.items()}
+        outputs, self.failure = self.runner(self.space.split(host(x))), failure
+        return {n: beside(a, x) for n, a in outputs.items()}, {n: beside(a, x) for n, a in extras.items()}
+
+    def _watch(self, x: Array, layers: Sequence[str], digest: Callable[[Array], Array] | None) -> Activations:
+        with torch.no_grad():
+            outputs, inner = (_as_given(each, x) for each in self._forward(self._inputs(x), layers))
+        return outputs, {name: digest(values) for name, values in inner.items()} if digest else inner
+
+    def _inputs(self, x: Array) -> Tensors:
+        arrays = self.space.split(x, copy=not self.runner.model.is_pure)
+        return {name: torch.as_tensor(array).to(self.device) for name, array in arrays.items()}
+
+    def _forward(self, inputs: Tensors, layers: Sequence[str] = ()) -> tuple[Tensors, Tensors]:
+        tests = len(next(iter(inputs.values())))
+        self.runner.calls += tests
+        outputs, inner = self.network(inputs, layers)
+        return self.runner.arrange(outputs, tests, torch), inner
+
+    def _climb(self, x: Array, aim: np.ndarray, seed: np.ndarray) -> Activations:
+        inputs = self._inputs(x)
+        leaves = {name: inputs[name] for name in self.space.columns if inputs[name].is_floating_point()}
+        with torch.enable_grad():
+            for leaf in leaves.values():
+                leaf.requires_grad_()
+            # Copies, since a model may work on its input in place.
+            is_pure = self.runner.model.is_pure
+            copies = inputs if is_pure else {name: tensor.clone() for name, tensor in inputs.items()}
+            with SurrogateGradients(is_pure) as steering:
+                outputs, _ = self._forward(copies)
+            ends = {name: tensor for name, tensor in (inputs | outputs).items() if tensor.requires_grad}
+            if not ends.keys() & outputs.keys():
+                raise NoNetwork("no gradient reaches the model's outputs")
+            given = _as_given(outputs, x)
+            values = _as_given({name: inputs[name] for name in self._read if name in inputs}, x) | given
+            pulls = output_gradients_of(
+                {name: values[name] for name in self._read if name in values}, self.limits, aim, seed
+            )
+            roots = [
+                (tensor, torch.as_tensor(pulls[name]).to(tensor)) for name, tensor in ends.items() if name in pulls
+            ]
+            hazards = self._hazard_distances(steering, len(x))
+            if len(rows := np.flatnonzero(aim >= self.limits.sites)) and hazards.requires_grad:
+                pull = torch.zeros_like(hazards)
+                pull[rows, aim[rows] - self.limits.sites] = -1
+                roots.append((hazards, pull))
+            slopes: Sequence[Tensor | None] = [None] * len(leaves)
+            if roots:
+                # Given the pulls themselves, PyTorch would spend half a second importing SymPy.
+                heights = [(tensor * pull).sum() for tensor, pull in roots]
+                slopes = torch.autograd.grad(heights, list(leaves.values()), allow_unused=True)
+        by_input = {n: slope.reshape(len(x), -1) for n, slope in zip(leaves, slopes, strict=True) if slope is not None}
+        parts = [
+            beside(by_input[name].float(), x) if name in by_input else library(x).zeros_like(x[:, columns])
+            for name, columns in self.space.columns.items()
+        ]
+        gradient = laid_out(parts[0], np.float32) if len(parts) == 1 else library(x).concatenate(parts, 1)
+        return given, {"gradient": finite(gradient)} | _as_given({"hazards": hazards}, x)
+
+    def _hazard_distances(self, steering: SurrogateGradients, tests: int) -> Tensor:
+        """(tests, MOST_HAZARDS), NaN past the last hazard."""
+        distances = torch.full((tests, MOST_HAZARDS), torch.nan, device=self.device)
+        for column, hazard in enumerate(steering.hazards[:MOST_HAZARDS]):
+            distance = hazard()
+            if tests == 1 or distance.shape[:1] == (tests,):
+                distances[:, column] = distance.reshape(tests, -1).nan_to_num(0).amin(1).to(self.device)
+        return distances
+
+
+def _on_host(method: Callable[..., Activations], target: Target, *columns: Any) -> Activations:
+    # The piece is on a thread of its own already.
+    if target.runner.model.is_thread_safe and torch.get_num_threads() > 1:
+        torch.set_num_threads(1)
+    if HOST not in target.surrogates:  # on a worker
+        target.surrogates[HOST] = TorchSurrogate(target.runner.model.network(HOST), target, HOST)
+    surrogate: TorchSurrogate = target.surrogates[HOST]
+    return surrogate.run_piece(method, *columns)
+
+
+def _as_given(tensors: Tensors, x: Array) -> dict[str, Array]:
+    """Copies, since a model may reuse its buffer."""
+    return {name: to_array(tensor) if on_host(x) else tensor.detach().clone() for name, tensor in tensors.items()}

@@ -1,0 +1,1 @@
+"""ONNX graphs: reading, editing, building, and running them in PyTorch."""

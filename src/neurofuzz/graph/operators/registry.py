@@ -1,0 +1,60 @@
+"""The table of operators.
+
+An operator is a builder: it takes the node, and the node's attributes as keywords, and returns a kernel. An
+attribute that its signature does not name is refused, so none is ignored by accident. A kernel takes the
+node's inputs, with None for one left out, and returns a tensor, or a tuple for several outputs. Where newer
+opsets turned an attribute into an input, the attribute is the default of the kernel's argument.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+from torch import Tensor
+
+from neurofuzz.graph.node import Node
+
+Kernel = Callable[..., Any]
+Builder = Callable[..., Kernel]
+Check = Callable[[Node, Mapping[str, Tensor]], None]
+Ints = Sequence[int]
+
+_B = TypeVar("_B", bound=Builder)
+
+
+@dataclass(frozen=True)
+class Operator:
+    build: Builder
+    lists: Ints = ()  # Positions of inputs that the kernel takes as flat Python lists.
+    placed: bool = False  # Whether the kernel takes the graph's Placement first.
+    check: Check | None = None  # Refuses values of constant inputs.
+
+    @cached_property
+    def _parameters(self) -> list[inspect.Parameter]:
+        return list(inspect.signature(self.build).parameters.values())[1:]
+
+    def kernel_for(self, node: Node, bodies: Mapping[str, Any]) -> Kernel:
+        unknown = sorted(node.attributes.keys() - {parameter.name for parameter in self._parameters})
+        node.require(not unknown, f"the attribute {', '.join(unknown)}")
+        for parameter in self._parameters:
+            given = parameter.name in node.attributes or parameter.default is not parameter.empty
+            node.require(given, f"no attribute {parameter.name}")
+        return self.build(node, **{**node.attributes, **bodies})
+
+
+OPERATORS: dict[str, Operator] = {}
+
+
+def operator(*names: str, lists: Ints = (), placed: bool = False, check: Check | None = None) -> Callable[[_B], _B]:
+    def register(build: _B) -> _B:
+        OPERATORS.update(dict.fromkeys(names, Operator(build, lists, placed, check)))
+        return build
+
+    return register
+
+
+def plain(name: str, kernel: Kernel, lists: Ints = ()) -> None:
+    """Register an operator that has no attributes."""
+    OPERATORS[name] = Operator(lambda node: kernel, lists)

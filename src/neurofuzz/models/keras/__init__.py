@@ -1,0 +1,1 @@
+"""The adapter for Keras 2 and Keras 3."""

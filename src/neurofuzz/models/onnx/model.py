@@ -1,0 +1,216 @@
+"""ONNX files, run by onnxruntime."""
+
+import copy
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import onnx
+import onnx.inliner
+from onnx.external_data_helper import ExternalDataInfo, _get_all_tensors, uses_external_data
+
+from neurofuzz.errors import InputError
+from neurofuzz.graph.session import open_session
+from neurofuzz.models.base import (
+    MOST_MODEL_BYTES,
+    Arrays,
+    Model,
+    Network,
+    NoNetwork,
+    Port,
+    declared_batch,
+    reading,
+    require_known,
+    saved_in_training_mode,
+)
+from neurofuzz.models.loaded_files import LoadedFiles
+from neurofuzz.models.operations import Operation, blame
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_REUSES_WEIGHTS = re.compile("Conv|RNN|GRU|LSTM|Attention|Loop|Scan")
+# PyTorch's exporter notes the call that each node came from.
+_EXPORTED_WHILE_TRAINING = re.compile(r"norm.*running_var\w*, True")
+
+
+class OnnxModel(Model):
+    kind = "ONNX model"
+    follows_device = is_pure = is_thread_safe = True
+
+    def __init__(self, path: Path, exposed: Sequence[str] = ()) -> None:
+        self.path, self.files = path, LoadedFiles()
+        self._content = self.files.read(path)
+        with reading(path, "ONNX"):
+            proto = onnx.load_from_string(self._content)
+            is_changed = _inline_external_data(proto, path, self.files) or bool(exposed)
+            if exposed:
+                _expose(proto, exposed)
+            self._content = proto.SerializeToString() if is_changed else self._content
+            self._open(proto, self._content)
+        _refuse_training_mode(proto)
+        self.is_dense = not any(_REUSES_WEIGHTS.search(node.op_type) for node in proto.graph.node)
+
+    def _open(self, proto: onnx.ModelProto, content: bytes) -> None:
+        self.inputs = _input_ports(proto.graph)
+        self.fixed_batch = declared_batch(self.inputs)
+        self._session = open_session(content)
+        self.outputs = {value.name: _port(value) for value in proto.graph.output}
+
+    def run(self, inputs: Arrays) -> Arrays:
+        names = list(self.outputs)
+        return dict(zip(names, map(np.asarray, self._session.run(names, inputs)), strict=True))
+
+    def unfixed(self) -> Model | None:
+        freed, proto = copy.copy(self), self._with_free_batch()
+        try:
+            with reading(self.path, "ONNX"):
+                freed._open(proto, proto.SerializeToString())
+        except InputError:
+            return None
+        return freed
+
+    def network(self, device: str) -> Network:
+        return _GraphNetwork(self._with_free_batch() if self.fixed_batch else self.proto(), device)
+
+    def proto(self) -> onnx.ModelProto:
+        """The whole model, with the exposed values among its outputs."""
+        return onnx.load_from_string(self._content)
+
+    def _trace_non_finite(self, inputs: Arrays) -> str | None:
+        proto = onnx.inliner.inline_local_functions(self.proto())
+        operations = [
+            Operation(node.name or node.output[0], node.op_type, tuple(node.input), tuple(filter(None, node.output)))
+            for node in proto.graph.node
+        ]
+        inner = [name for operation in operations for name in operation.writes if name not in self.outputs]
+        proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in inner)
+        names = [*self.outputs, *inner]
+        found = zip(names, open_session(proto.SerializeToString()).run(names, inputs), strict=True)
+        values = {name: value for name, value in found if isinstance(value, np.ndarray)}
+        return blame(operations, inputs, values, self.outputs)
+
+    def _with_free_batch(self) -> onnx.ModelProto:
+        proto = self.proto()
+        graph = proto.graph
+        del graph.value_info[:]
+        for value in graph.input:
+            if value.name in self.inputs and value.type.tensor_type.shape.dim:
+                value.type.tensor_type.shape.dim[0].dim_param = "batch"
+        for value in graph.output:
+            value.type.tensor_type.ClearField("shape")
+        _free_reshapes(graph, self.fixed_batch)
+        return proto
+
+
+def _inline_external_data(proto: onnx.ModelProto, path: Path, files: LoadedFiles) -> bool:
+    """Copies weights from the files beside the model into it. Returns whether there were any."""
+    places = [(tensor, ExternalDataInfo(tensor)) for tensor in _get_all_tensors(proto) if uses_external_data(tensor)]
+    contents = {}
+    for name in sorted({place.location for _, place in places}):
+        if Path(name).is_absolute() or ".." in Path(name).parts or not (path.parent / name).is_file():
+            raise InputError(f"{path} keeps its weights in {name}. Put that file beside it.")
+        contents[name] = files.read(path.parent / name)
+        if files.size > MOST_MODEL_BYTES:
+            raise InputError(f"{path} is over the size limit of 2 GB with its weights. Use a smaller model.")
+    for tensor, place in places:
+        content, start = contents[place.location], place.offset or 0
+        if (end := start + place.length if place.length else len(content)) > len(content):
+            raise InputError(f"{path.parent / place.location} is truncated. Copy or export it again.")
+        tensor.raw_data, tensor.data_location = content[start:end], onnx.TensorProto.DEFAULT
+        del tensor.external_data[:]
+    return bool(places)
+
+
+def _refuse_training_mode(proto: onnx.ModelProto) -> None:
+    nodes = [*_all_nodes(proto.graph), *(node for function in proto.functions for node in function.node)]
+    constants = {tensor.name: tensor for tensor in proto.graph.initializer}
+    constants |= {node.output[0]: node.attribute[0].t for node in nodes if node.op_type == "Constant"}
+    for node in nodes:
+        if node.op_type == "BatchNormalization":
+            # With statistics that the graph computes, it is a normalisation that has no running ones.
+            is_training = node.input[3] in constants and any(node.output[1:])
+        elif node.op_type == "Dropout" and len(node.input) == 3:
+            is_training = all(
+                name in constants and onnx.numpy_helper.to_array(constants[name]) for name in node.input[1:]
+            )
+        else:
+            is_training = False
+        if is_training or any(_EXPORTED_WHILE_TRAINING.search(note.value) for note in node.metadata_props):
+            raise saved_in_training_mode(f"node {node.name or node.op_type}")
+
+
+def _all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from _all_nodes(attribute.g)
+
+
+def _expose(proto: onnx.ModelProto, names: Sequence[str]) -> None:
+    """A name is that of a value, or else of the node that writes it."""
+    graph = proto.graph
+    values = {node.name: node.output[0] for node in graph.node if node.name and node.output}
+    values |= {name: name for node in graph.node for name in node.output if name}
+    require_known(names, values, "value or node")
+    inferred = onnx.shape_inference.infer_shapes(proto).graph
+    types = {value.name: value.type for value in (*inferred.value_info, *inferred.output)}
+    # Inference stops at operators that only onnxruntime knows. It refuses the model if this guess is wrong.
+    unknown = onnx.helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, None)
+    for name in names:
+        if values[name] != name:
+            graph.node.append(onnx.helper.make_node("Identity", [values[name]], [name]))
+        if all(output.name != name for output in graph.output):
+            graph.output.append(onnx.helper.make_value_info(name, types.get(values[name], unknown)))
+
+
+def _free_reshapes(graph: onnx.GraphProto, batch: int | None) -> None:
+    """Exporters write the batch size into reshapes. 0 there means: keep this axis as it is."""
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    constants |= {node.output[0]: node.attribute[0].t for node in graph.node if node.op_type == "Constant"}
+    for position, node in enumerate(graph.node):
+        if node.op_type == "Reshape" and len(node.input) == 2 and node.input[1] in constants:
+            tensor = constants[node.input[1]]
+            shape = onnx.numpy_helper.to_array(tensor).tolist() if tensor.dims else []
+            if shape[:1] == [batch]:
+                node.input[1] = f"free_batch_shape_{position}"
+                del node.attribute[:]
+                freed = np.array([0, *shape[1:]], np.int64)
+                graph.initializer.append(onnx.numpy_helper.from_array(freed, node.input[1]))
+
+
+def _input_ports(graph: onnx.GraphProto) -> dict[str, Port]:
+    """Old files list their weights among the inputs."""
+    weights = {tensor.name for tensor in graph.initializer}
+    return {value.name: _port(value) for value in graph.input if value.name not in weights}
+
+
+def _port(value: onnx.ValueInfoProto) -> Port:
+    tensor = value.type.tensor_type
+    if not tensor.elem_type:
+        raise InputError(f"'{value.name}' is a sequence or a map. Export the model with plain tensors.")
+    shape = tuple(dim.dim_value if dim.dim_value > 0 else None for dim in tensor.shape.dim)
+    dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type))
+    return Port(shape if tensor.HasField("shape") else None, dtype)
+
+
+class _GraphNetwork:
+    def __init__(self, proto: onnx.ModelProto, device: str) -> None:
+        from neurofuzz.graph.interpreter import Graph
+        from neurofuzz.graph.node import UnsupportedGraph
+
+        try:
+            self.graph = Graph(proto, is_quickened=True).to(device)
+        except UnsupportedGraph as error:
+            raise NoNetwork(f"our ONNX interpreter can't read the model ({error})") from error
+
+    def __call__(
+        self, inputs: dict[str, "Tensor"], layers: Sequence[str] = ()
+    ) -> tuple[dict[str, "Tensor"], dict[str, "Tensor"]]:
+        values = self.graph(inputs, layers)
+        return {name: values[name] for name in self.graph.output_names}, {name: values[name] for name in layers}
+
+    def layers(self) -> list[str]:
+        return self.graph.layers()

@@ -1,0 +1,1 @@
+"""Models that are Python code: importing it, and saving and restoring its state."""

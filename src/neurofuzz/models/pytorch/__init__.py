@@ -1,0 +1,1 @@
+"""Adapters for PyTorch modules, TorchScript and exported programs."""

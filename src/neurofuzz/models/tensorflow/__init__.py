@@ -1,0 +1,1 @@
+"""Adapters for TensorFlow graphs, SavedModels and TFLite files."""

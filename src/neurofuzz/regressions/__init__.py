@@ -1,0 +1,1 @@
+"""Replays an earlier run's findings, and decides which are fixed."""

@@ -1,0 +1,1 @@
+"""Writes the model and the target file that a remedy produces."""

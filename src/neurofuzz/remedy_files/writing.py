@@ -1,0 +1,182 @@
+"""What the remedies share: a target's model as ONNX, and a folder with a new model and its target file."""
+
+import glob
+import os
+import re
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import tomli_w
+
+from neurofuzz import files
+from neurofuzz.errors import InputError, NeurofuzzError, brief, located
+from neurofuzz.models.base import Arrays, Model
+from neurofuzz.models.onnx.model import OnnxModel
+from neurofuzz.models.onnx_export import to_onnx
+from neurofuzz.models.runner import BatchingMode, agree, take
+from neurofuzz.space.batch import Batch
+from neurofuzz.space.labels import FROM_FOLDERS
+from neurofuzz.space.seeds import file_and_key
+from neurofuzz.target.loading import load, read_spec
+from neurofuzz.target.search_spec import HUB_PREFIX
+from neurofuzz.target.target import Target
+from neurofuzz.target.wrappers.batch_axes import with_batch_axes
+from neurofuzz.target.wrappers.opening import open_here
+from neurofuzz.target.wrappers.wiring import WiredModel
+
+MODEL, TARGET = "model.onnx", "target.toml"
+_BY_HAND = "Export it yourself, and name that file under [model]."
+_LISTED_NUMBERS = re.compile(r"\[\n((?: +[-+.\de]+,\n)+) *\]")
+_COMPARED = 16
+# A quantiser may round a few elements the other way in another runtime.
+_DISAGREEING_SHARE = 0.02
+
+
+def with_stated_batch_axes(target: Target) -> Target:
+    """The same target, saying `batch_axis = false` wherever that was inferred, so that an export is read alike."""
+    model = _model_here(target)
+    return replace(target, spec=with_batch_axes(target.spec, model.inner if isinstance(model, WiredModel) else model))
+
+
+def _model_here(target: Target) -> Model:
+    return open_here(target.spec, target.folder) if target.spec.model.isolate else target.runner.model
+
+
+def onnx_of(target: Target, scratch: Path | None = None) -> onnx.ModelProto:
+    """The model itself: batch axes, frames and state stay as it takes them.
+
+    An export is checked against the model, in a temporary folder under `scratch`.
+    """
+    target = with_stated_batch_axes(target)
+    spec = target.spec
+    with located("model"):
+        if (spec.model.reset and spec.model.per_frame) or target.runner.keeps_state:
+            raise InputError(
+                "it keeps state to itself from call to call, which an ONNX file can't. "
+                "Make the state an input and an output, and name both under model.state."
+            )
+        if target.runner.mode_doubt:
+            raise InputError(target.runner.mode_doubt)
+        model = _model_here(target)
+        is_single = target.runner.batching is BatchingMode.UNBATCHABLE
+        example = take(target.runner.probes, [0] * (model.fixed_batch or (1 if is_single else 2)))
+        inner, example = (
+            (model.inner, _first_call(model, example)) if isinstance(model, WiredModel) else (model, example)
+        )
+        stated = {name: spec.inputs[name].batch_axis for name in example}
+        axes = {} if is_single else {name: axis for name, axis in stated.items() if axis is not False}
+        proto = to_onnx(inner, example, axes)
+        if not isinstance(inner, OnnxModel):
+            _require_faithful(target, proto, scratch)
+    return proto
+
+
+def _first_call(wiring: WiredModel, inputs: Arrays) -> Arrays:
+    calls = []
+
+    def noted(given: Arrays) -> Arrays:
+        calls.append({name: np.copy(array) for name, array in given.items()})
+        return wiring.inner.run(given)
+
+    with wiring.fresh_state():
+        wiring.drive(noted, inputs, np)
+    return calls[0]
+
+
+def _require_faithful(target: Target, proto: onnx.ModelProto, scratch: Path | None) -> None:
+    """Tracing follows one branch of each `if`, and makes constants of NumPy's work."""
+    space = target.space
+    free = [] if space.natural_only else [space.uniform(_COMPARED, np.random.default_rng(0))]
+    rows = space.project(Batch.join([space.starts()[:_COMPARED], *free])).x
+    x = np.concatenate([space.flatten(target.runner.probes), rows])
+    with tempfile.TemporaryDirectory(prefix="neurofuzz-", dir=scratch) as folder:
+        try:
+            found = load(write_remedy(target, proto, Path(folder), "exported")).runner(space.split(x))
+        except NeurofuzzError as error:
+            raise InputError(
+                f"its export to ONNX does not run ({brief(error.__cause__ or error)}). {_BY_HAND}"
+            ) from error
+    expected = target.runner(space.split(x))
+    if not agree({name: expected[name] for name in target.limits.outputs}, found, except_share=_DISAGREEING_SHARE):
+        raise InputError(
+            "its export to ONNX gives other outputs than the model does; it may be random, or branch on its input. "
+            + _BY_HAND
+        )
+
+
+def write_remedy(
+    target: Target,
+    proto: onnx.ModelProto,
+    out: Path,
+    adjective: str,
+    exposed: Sequence[str] = (),
+    seen_from: Path | None = None,
+) -> Path:
+    """Writes the model and its target file, named "NAME-adjective", into `out`. Returns the target file.
+
+    `exposed` are inner values that signals read. `seen_from` is the folder that the files will be moved to.
+    """
+    out.mkdir(parents=True, exist_ok=True)
+    keys: dict[str, Any] = keys_for(target, seen_from or out) | {"name": f"{target.name}-{adjective}"}
+    if exposed:
+        keys["model"]["outputs"] = list(exposed)
+    with files.replacing(out / MODEL) as file:
+        file.write(proto.SerializeToString())
+    files.write_text(out / TARGET, _LISTED_NUMBERS.sub(_on_one_line, tomli_w.dumps(keys)))
+    return out / TARGET
+
+
+def _on_one_line(numbers: re.Match[str]) -> str:
+    return f"[{' '.join(numbers[1].split()).rstrip(',')}]"
+
+
+def keys_for(target: Target, out: Path) -> dict[str, Any]:
+    """The target's keys for a file in `out`, with MODEL as the model. Other paths lead where they did."""
+    keys = target.spec.as_written()
+    wiring = {key: value for key, value in keys.get("model", {}).items() if key in ("per_frame", "state")}
+    keys["model"] = {"path": MODEL, **wiring}
+    if "device" in keys:
+        keys["device"] = _device(target)
+    places = [(each, key) for each in keys["inputs"].values() for key in ("seeds", "rows", "labels")]
+    places += [(keys.get("device", {}), "electrodes"), *((keys.get("search", {}), k) for k in ("profile", "features"))]
+    for table, key in places:
+        given = table.get(key)
+        if isinstance(given, str) and (key, given) != ("labels", FROM_FOLDERS) and not given.startswith(HUB_PREFIX):
+            table[key] = _seen_from(out, target.folder, given)
+    for section, key in (("signals", "value"), ("limits", "holds")):
+        # TOML puts plain values before tables, and the order matters: a signal reads those above it.
+        tables = keys.get(section, {})
+        if tables and all(list(table) == [key] and isinstance(table[key], str) for table in tables.values()):
+            keys[section] = {name: table[key] for name, table in tables.items()}
+    return {key: keys[key] for key in type(target.spec).model_fields if key in keys}
+
+
+def _device(target: Target) -> dict[str, Any]:
+    """As the user wrote it, so that the new file follows a recalibrated table of electrodes."""
+    if target.path and (written := read_spec(target.path).device):
+        return written.model_dump(exclude_defaults=True)
+    assert target.spec.device and target.limits.device
+    return target.spec.device.model_dump(exclude_defaults=True) | {"order": list(target.limits.device.names)}
+
+
+def _seen_from(out: Path, folder: Path, reference: str) -> str:
+    name, key = file_and_key(reference)
+    if Path(name).expanduser().is_absolute():
+        return reference
+    # Links are resolved, since ".." leaves the folder that a link leads to.
+    if glob.has_magic(name) and not (folder / name).exists():
+        moved = Path(glob.escape(_relative(folder.resolve(), out))) / name
+    else:
+        moved = Path(_relative((folder / name).parent.resolve() / Path(name).name, out))
+    return moved.as_posix() + (f":{key}" if key else "")
+
+
+def _relative(path: Path, out: Path) -> str:
+    """Absolute where the two share nothing but the root, so that `out` can still be moved."""
+    shares_a_folder = path.parts[:2] == out.resolve().parts[:2]
+    return os.path.relpath(path, out.resolve()) if shares_a_folder else str(path)

@@ -1,0 +1,102 @@
+"""A small ONNX model together with an input for it."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from neurofuzz.models.base import Arrays
+
+Shape = tuple[int, ...]
+
+
+class Invalid(Exception):
+    """The model breaks the ONNX specification, or does something that it leaves undefined."""
+
+
+@dataclass(frozen=True)
+class Node:
+    op: str
+    inputs: tuple[str, ...]  # "" for an optional one that is left out
+    outputs: tuple[str, ...]
+    attributes: Mapping[str, Any]
+    layer: int = 0  # the generator's step that added it
+
+    def proto(self) -> onnx.NodeProto:
+        return helper.make_node(self.op, self.inputs, self.outputs, **self.attributes)
+
+
+@dataclass(frozen=True)
+class TestCase:
+    nodes: tuple[Node, ...]
+    inputs: Arrays
+    constants: Arrays
+    outputs: tuple[str, ...]
+    opset: int
+
+    @cached_property
+    def _inferred(self) -> onnx.ModelProto:
+        graph = helper.make_graph(
+            [node.proto() for node in self.nodes],
+            "model",
+            [helper.make_value_info(name, type_of(array)) for name, array in self.inputs.items()],
+            [onnx.ValueInfoProto(name=name) for name in self.outputs],
+            [numpy_helper.from_array(array, name) for name, array in self.constants.items()],
+        )
+        model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", self.opset)])
+        try:
+            model = onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
+            onnx.checker.check_model(model)
+        except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
+            raise Invalid(str(error)) from error
+        return model
+
+    @cached_property
+    def shapes(self) -> dict[str, Shape]:
+        """Of every value, by ONNX's own inference. Raises Invalid if the checker refuses the model."""
+        graph = self._inferred.graph
+        given = {name: array.shape for name, array in (self.inputs | self.constants).items()}
+        return given | {value.name: shape_of(value.type) for value in (*graph.value_info, *graph.output)}
+
+    @cached_property
+    def serialised(self) -> bytes:
+        model = onnx.ModelProto()
+        model.CopyFrom(self._inferred)
+        del model.graph.value_info[:]
+        return model.SerializeToString()
+
+    @property
+    def computed(self) -> tuple[str, ...]:
+        return tuple(name for node in self.nodes for name in node.outputs)
+
+    def with_nodes(self, nodes: Collection[Node], values: Arrays) -> "TestCase":
+        """What the other nodes computed becomes inputs, from `values`. What nothing reads becomes outputs."""
+        read = [name for node in nodes for name in node.inputs if name]
+        written = [name for node in nodes for name in node.outputs]
+        outer = [name for name in dict.fromkeys(read) if name not in written]
+        known = values | self.inputs
+        return replace(
+            self,
+            nodes=tuple(nodes),
+            inputs={name: known[name] for name in outer if name not in self.constants},
+            constants={name: self.constants[name] for name in outer if name in self.constants},
+            outputs=tuple(name for name in written if name in self.outputs or name not in read),
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+
+def type_of(array: np.ndarray) -> onnx.TypeProto:
+    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+
+
+def shape_of(declared: onnx.TypeProto) -> Shape:
+    shape = tuple(dim.dim_value for dim in declared.tensor_type.shape.dim)
+    if not declared.tensor_type.HasField("shape") or any(size < 1 for size in shape):
+        raise Invalid("a value is empty, or its shape is unknown")
+    return shape

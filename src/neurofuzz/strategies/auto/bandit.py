@@ -1,0 +1,57 @@
+"""Shares the tests between methods by what each has lately achieved per test."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from neurofuzz.state import Stateful
+from neurofuzz.strategies.auto.method import Method
+
+_MEMORY_IN_TESTS = 3_000
+_HEAD_START, _UNTRIED_SHARE = 1_500, 0.7
+
+
+@dataclass(frozen=True)
+class BanditArm:
+    method: Method
+    floor: float  # the share that it keeps whether it pays or not
+    weight: float  # its claim on the rest, against a method that pays equally
+
+
+class MethodBandit(Stateful):
+    """Below `negligible` worth per test, pay is taken for noise, and the weights alone decide."""
+
+    saved = ("gained", "tested", "owed", "spent")
+
+    def __init__(self, claims: Sequence[BanditArm], negligible: float) -> None:
+        self.claims, self.negligible = claims, negligible
+        self.gained, self.tested, self.owed, self.spent = np.zeros((4, len(claims)))
+        self.owed += self._shares()
+
+    @property
+    def turn(self) -> int:
+        return int(self.owed.argmax())
+
+    def record(self, turn: int, tests: int, gain: float | None) -> None:
+        """A gain of None marks an investment, which is not held against its method."""
+        if gain is not None:
+            fade = np.exp(-tests / _MEMORY_IN_TESTS)
+            self.gained, self.tested = self.gained * fade, self.tested * fade
+            self.gained[turn] += gain
+            self.tested[turn] += tests
+        self.spent[turn] += tests
+        self.owed += tests * self._shares()
+        self.owed[turn] -= tests
+
+    def _shares(self) -> np.ndarray:
+        floor = np.array([claim.floor * claim.method.usefulness for claim in self.claims])
+        weight = np.array([claim.weight * claim.method.usefulness for claim in self.claims])
+        # The extra tests keep one lucky batch from taking the whole budget.
+        pay = weight * (self.gained / (self.tested + 100) + self.negligible) ** 2 + 1e-40
+        shares = floor + max(1 - floor.sum(), 0.1) * pay / pay.sum()
+        # A method that finds nothing until it has made its survey gets to make it, but not first.
+        untried = np.array([claim.method.is_untried for claim in self.claims])
+        if untried.any() and self.spent.sum() > _HEAD_START:
+            shares = shares * (1 - _UNTRIED_SHARE) + untried * _UNTRIED_SHARE / untried.sum()
+        return np.asarray(shares / shares.sum())

@@ -1,0 +1,1 @@
+"""Opens a target's model, inside the wrappers that its keys ask for."""

@@ -1,0 +1,89 @@
+"""An inference runtime in a worker process."""
+
+import re
+import runpy
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from neurofuzz.errors import InputError, brief
+from neurofuzz.models.backends import BUILT_IN, name_of
+from neurofuzz.models.base import Arrays
+from neurofuzz.processes.supervisor import EXCEPTION, FIXED_ADDRESSES, Worker, WorkerFailure
+
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+# So that a runtime which reads unset memory, or a stray pointer, is wrong in the same way each time.
+_REPEATABLE = {"MALLOC_PERTURB_": "165", "PYTHONHASHSEED": "0", FIXED_ADDRESSES: "1"}
+
+
+@dataclass(frozen=True)
+class RuntimeTraits:
+    """What a runtime's file says of it. See `neurofuzz.models.backends`."""
+
+    version: str
+    engine: str
+    unsupported: str
+    least_rank: int
+
+    def declines(self, failure: WorkerFailure) -> bool:
+        """Only the error counts, and not the lines of code in its traceback."""
+        if failure.kind != EXCEPTION or not self.unsupported:
+            return False
+        return bool(re.search(self.unsupported, error_of(failure)))
+
+
+def error_of(failure: WorkerFailure) -> str:
+    """The exception at the end of a traceback, as one line."""
+    if failure.kind != EXCEPTION:
+        return str(failure)
+    return " ".join(re.split(r'(?m)^  File ".*\n(?:    .*\n)*', failure.trace)[-1].split())
+
+
+def start(file: Path, memory_mb: int, is_hunted: bool = False) -> Worker:
+    """Its facts are `RuntimeTraits`, and its methods those of `_Host`. In a hunt, only `run_once` is called."""
+    return Worker(f"{__name__}:host", (file, is_hunted), memory_mb, ONE_THREAD | (_REPEATABLE if is_hunted else {}))
+
+
+def traits_of(worker: Worker) -> RuntimeTraits:
+    """Raises InputError if the runtime can't be started."""
+    try:
+        traits: RuntimeTraits = worker.facts()
+    except WorkerFailure as failure:
+        raise InputError(f"it can't be started ({failure})") from failure
+    return traits
+
+
+class _Host:
+    def __init__(self, load: Callable[[bytes], Callable[[Arrays], Any]], is_forked: bool) -> None:
+        self._load, self.is_forked = load, is_forked
+
+    def load(self, model: bytes) -> None:
+        self._loaded = self._load(model)
+
+    def run(self, inputs: Arrays) -> list[np.ndarray]:
+        return [np.array(output) for output in self._loaded(inputs)]
+
+    def run_once(self, model: bytes, inputs: Arrays) -> list[np.ndarray]:
+        self.load(model)
+        return self.run(inputs)
+
+
+def host(file: Path, is_hunted: bool) -> tuple[_Host, RuntimeTraits]:
+    try:
+        defined = runpy.run_path(str(file))
+    except Exception as error:
+        is_extra = isinstance(error, ImportError) and file in BUILT_IN.values()
+        remedy = ". In your clone of neurofuzz, run: pip install '.[runtimes]'" if is_extra else ""
+        raise InputError(f"it can't be imported ({brief(error)}){remedy}") from error
+    if lacking := [name for name in ("VERSION", "load") if name not in defined]:
+        raise InputError(f"{file} defines no {lacking[0]}. See docs/runtimes.md for what such a file holds")
+    traits = RuntimeTraits(
+        str(defined["VERSION"]),
+        defined.get("ENGINE", name_of(file)),
+        defined.get("UNSUPPORTED", ""),
+        defined.get("LEAST_RANK", 0),
+    )
+    return _Host(defined["load"], is_hunted and defined.get("FORKED", False)), traits
