@@ -2,8 +2,11 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
+
+on_command_line = ContextVar("on_command_line", default=False)
 
 
 class NeurofuzzError(Exception):
@@ -12,6 +15,16 @@ class NeurofuzzError(Exception):
 
 class InputError(NeurofuzzError):
     """The command line, the target or a file is wrong."""
+
+
+class OptionError(InputError):
+    """An option of a job is wrong. The message names it as the caller knows it: as an argument, or as a flag."""
+
+    def __init__(self, name: str, problem: str) -> None:
+        super().__init__(f"{option(name)}: {problem}")
+
+    def __reduce__(self) -> tuple[type[InputError], tuple[str]]:
+        return InputError, (str(self),)
 
 
 class ModelError(NeurofuzzError):
@@ -46,6 +59,16 @@ def located(place: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{place}: {error}") from error.__cause__
+
+
+def for_option(name: str) -> AbstractContextManager[None]:
+    """Prefixes an InputError with the option that it concerns."""
+    return located(option(name))
+
+
+def option(name: str) -> str:
+    """An option's name for a message: `black_box` in Python, and `--black-box` on the command line."""
+    return f"--{name.replace('_', '-')}" if on_command_line.get() else name
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -8,7 +8,7 @@ import typer
 from neurofuzz.cli import commands
 from neurofuzz.cli.console import complain
 from neurofuzz.cli.options import Done
-from neurofuzz.errors import InputError, NeurofuzzError, brief
+from neurofuzz.errors import InputError, NeurofuzzError, brief, on_command_line
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -38,6 +38,7 @@ def _root(
 
 
 def execute(arguments: list[str]) -> int:
+    token = on_command_line.set(True)
     try:
         app(arguments, prog_name="neurofuzz")
     except Done as done:
@@ -57,4 +58,6 @@ def execute(arguments: list[str]) -> int:
         if os.environ.get("NEUROFUZZ_DEBUG"):
             traceback.print_exc()
         complain(f"neurofuzz itself failed ({brief(error)}). Set NEUROFUZZ_DEBUG=1 for a traceback to report.")
+    finally:
+        on_command_line.reset(token)
     return 3
