@@ -52,6 +52,10 @@ class Limit:
             raise InputError("a limit must state what holds. Add a comparison, as in: ... <= 6 mA")
 
     @property
+    def is_built_in(self) -> bool:
+        return self.name in BUILT_IN
+
+    @property
     def shape(self) -> tuple[int, ...]:
         """Of its sites. Over time, a site's worst frame stands for it."""
         if self.tree is None or self.seeds:
@@ -118,6 +122,9 @@ class Limits:
             for limit, start in zip(self.all, self.starts, strict=True)
         }
         self.sites = len(self.limit_of_site)
+        self.finite_site, self.physical_site = self.columns[FINITE].start, self.columns[PHYSICAL].start
+        # Without the built-in ones: of an array by site, and of one by limit.
+        self.stated_sites, self.stated_limits = slice(self.finite_site), slice(len(self.stated))
         is_timing = {name: node.unit.dimension in (units.DURATION, units.FREQUENCY) for name, node in signals.items()}
         self.timings = [node for name, node in self.measured.items() if is_timing[name]]
         # One that is computed from those, such as what a pulse leaves of its period, may rightly be negative.
@@ -134,9 +141,9 @@ class Limits:
             assert limit.tree is not None
             self._fill(scores, limit, limit.worst_by_site(_decided(reading, limit.tree)), reading, -np.inf)
         finite = [xp.isfinite(reading.arrays[name]).reshape(tests, -1).all(1) for name in self.outputs]
-        scores[:, -2] = xp.where(xp.stack(finite).all(0), 0.0, np.nan)
+        scores[:, self.finite_site] = xp.where(xp.stack(finite).all(0), 0.0, np.nan)
         lowest = xp.nan_to_num(self._lowest_timing(reading), nan=1.0)
-        scores[:, -1] = xp.where(lowest < 0, (1 - lowest).clip(JUST_OVER), 1 - lowest)
+        scores[:, self.physical_site] = xp.where(lowest < 0, (1 - lowest).clip(JUST_OVER), 1 - lowest)
         return self._without_failures(scores, reading)
 
     def guides(self, reading: Evaluation, scores: Array) -> Array:
