@@ -36,7 +36,8 @@ from neurofuzz.limits.limit import Limits
 from neurofuzz.space.batch import LazyBatch
 from neurofuzz.space.space import Space
 from neurofuzz.store.archive import FindingArchive
-from neurofuzz.strategies import Auto, Published
+from neurofuzz.strategies.auto.strategy import AutoSearch
+from neurofuzz.strategies.published import CoverageGuidedFuzzer
 
 # The default budget, but less where that would take a minute.
 TARGETS = {
@@ -46,9 +47,9 @@ TARGETS = {
 BATCHES, ROUNDS, SIZED_TESTS = (8, 16, 32, 64, 128, 256, 512), 5, 50_000
 STAGES = {
     "model": [(nf.Target, "evaluate"), (nf.Target, "evaluate_as_bred")],
-    "choosing": [(Published, "ask"), (Auto, "ask"), (LazyBatch, "__getitem__"), (Space, "project")],
+    "choosing": [(CoverageGuidedFuzzer, "ask"), (AutoSearch, "ask"), (LazyBatch, "__getitem__"), (Space, "project")],
     "limits": [(Limits, "scores"), (Limits, "guides")],
-    "learning": [(Published, "tell"), (Auto, "tell")],
+    "learning": [(CoverageGuidedFuzzer, "tell"), (AutoSearch, "tell")],
     "findings": [(FindingArchive, "offer"), (FindingArchive, "confirm")],
     "checkpoints": [(Checkpoints, "save")],
 }

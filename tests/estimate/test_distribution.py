@@ -3,7 +3,7 @@ import pytest
 
 import neurofuzz as nf
 from neurofuzz.estimate import estimate
-from neurofuzz.estimate.distribution import Distribution, Options
+from neurofuzz.estimate.distribution import DistributionOptions, InputDistribution
 from neurofuzz.space.batch import Origin
 from tests.support import target_for
 
@@ -13,7 +13,7 @@ def space_of(**inputs):
 
 
 def drawn(target, count=20_000, **options):
-    distribution = Distribution(target.space, Options(**{"distribution": "uniform"} | options))
+    distribution = InputDistribution(target.space, DistributionOptions(**{"distribution": "uniform"} | options))
     return target.space.project(distribution.batch(distribution.draw(count, np.random.default_rng(0))))
 
 

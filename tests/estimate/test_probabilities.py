@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from neurofuzz.estimate import intervals
-from neurofuzz.estimate.distribution import Distribution, Options
+from neurofuzz.estimate.distribution import DistributionOptions, InputDistribution
 from neurofuzz.estimate.job import Sampler
-from neurofuzz.estimate.plan import Plan
+from neurofuzz.estimate.plan import SamplingPlan
 from tests.support import target_for
 
 CORNER = 1 / math.factorial(10)  # that ten uniform numbers sum to over 9
@@ -18,8 +18,8 @@ SIGNAL = {"y": {"from": "output", "unit": "1"}}
 def planned(model, limits, tests, seed=0):
     """The plan alone, without a run directory."""
     target = target_for(model, (10,), limits, SIGNAL)
-    distribution = Distribution(target.space, Options(distribution="uniform"))
-    plan, sampler = Plan(distribution, len(limits) + 2, range(len(limits)), tests, seed), Sampler(target)
+    distribution = InputDistribution(target.space, DistributionOptions(distribution="uniform"))
+    plan, sampler = SamplingPlan(distribution, len(limits) + 2, range(len(limits)), tests, seed), Sampler(target)
     sampler.begin(plan)
     while sampler.told < tests:
         proposal = sampler.ask(4096, None)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from neurofuzz.bounds import Proofs
-from neurofuzz.prove.branching import Branching
-from neurofuzz.prove.survey import Survey
+from neurofuzz.prove.branching import BranchAndBound
+from neurofuzz.prove.root_bounds import RootBounds
 from tests.bounds.graphs import onnx_target
 
 GRID = np.array(list(itertools.product(np.linspace(0, 1, 201), repeat=2)), np.float32)
@@ -36,10 +36,10 @@ def network(seed):
 
 def branch(target, steps, memory=1e8):
     proofs = Proofs(target)
-    survey = Survey(target, proofs, 1e9)
+    survey = RootBounds(target, proofs, 1e9)
     while not survey.is_over:
         survey.step([0])
-    branching = Branching(target.space, survey, 0, memory)
+    branching = BranchAndBound(target.space, survey, 0, memory)
     for _ in range(steps):
         if not branching.is_over:
             branching.step()

@@ -14,30 +14,30 @@ _WANTED_ACCEPTANCE = 0.35
 
 
 @dataclass
-class Chains:
+class MarkovChains:
     points: np.ndarray
     heights: np.ndarray
 
     def __len__(self) -> int:
         return len(self.points)
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Chains":
-        return Chains(self.points[rows], self.heights[rows])
+    def __getitem__(self, rows: np.ndarray | slice) -> "MarkovChains":
+        return MarkovChains(self.points[rows], self.heights[rows])
 
-    def __add__(self, other: "Chains") -> "Chains":
-        return Chains(np.vstack([self.points, other.points]), np.vstack([self.heights, other.heights]))
+    def __add__(self, other: "MarkovChains") -> "MarkovChains":
+        return MarkovChains(np.vstack([self.points, other.points]), np.vstack([self.heights, other.heights]))
 
-    def take_over(self, other: "Chains", rows: np.ndarray) -> None:
+    def take_over(self, other: "MarkovChains", rows: np.ndarray) -> None:
         self.points[rows], self.heights[rows] = other.points[rows], other.heights[rows]
 
 
-class Walk:
+class MetropolisKernel:
     """Its steps are symmetric and bounce off the cube's walls, so they keep the uniform distribution."""
 
     def __init__(self, blocks: Sequence[slice], limit: int, rng: np.random.Generator) -> None:
         self.blocks, self.limit, self.rng = blocks, limit, rng
 
-    def step(self, chains: Chains, level: float, strides: np.ndarray) -> Testing[np.ndarray]:
+    def step(self, chains: MarkovChains, level: float, strides: np.ndarray) -> Testing[np.ndarray]:
         """Moves each chain within one block, in place. Returns the strides that would have suited better."""
         rng, points = self.rng, chains.points.copy()
         choice = rng.integers(len(self.blocks), size=len(chains))
@@ -51,7 +51,7 @@ class Walk:
             steps = rng.standard_normal(is_moved.shape, np.float32) * np.minimum(length, 1).astype(np.float32)
             moved = abs(points[rows, block] + steps * is_moved) % 2
             points[rows, block] = np.minimum(moved, 2 - moved)
-        tried = Chains(points, (yield points))
+        tried = MarkovChains(points, (yield points))
         is_accepted = tried.heights[:, self.limit] >= level
         chains.take_over(tried, is_accepted)
         surplus = np.bincount(choice, is_accepted - _WANTED_ACCEPTANCE, len(self.blocks))

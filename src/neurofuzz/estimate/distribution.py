@@ -17,7 +17,7 @@ _MOST_OVERLAP, _OVERLAP_SAMPLES, _COMPARED_AT_ONCE = 0.98, 1000, 2**20
 _GEOMETRY_AND_LIGHT = len(natural.STRENGTHS) - 1  # all but the noise, which is drawn here
 
 
-class Options(Section):
+class DistributionOptions(Section):
     distribution: Literal["uniform", "natural"]
     strength: Annotated[float, Field(ge=0, le=1)] = 1.0
     noise: Annotated[float, Field(ge=0, le=1)] = USUAL_NOISE
@@ -28,10 +28,10 @@ def has_seeds(each: Input) -> bool:
     return each.seeds is not None and not each.only_seeds
 
 
-class Distribution:
+class InputDistribution:
     """`blocks` are the groups of a point's coordinates that mean the same kind of thing."""
 
-    def __init__(self, space: Space, options: Options) -> None:
+    def __init__(self, space: Space, options: DistributionOptions) -> None:
         self.space, self.options, self.size = space, options, 0
         self.blocks: list[slice] = []
         self._is_natural = options.distribution == "natural"
@@ -177,3 +177,6 @@ def _shares_of_volume(each: Input) -> np.ndarray:
     logs = np.log(np.maximum(widths[:, widths.any(0)], 1e-300)).sum(1)
     volumes = np.exp(logs - logs.max())
     return np.asarray(volumes / volumes.sum())
+
+
+Distribution, Options = InputDistribution, DistributionOptions  # former name

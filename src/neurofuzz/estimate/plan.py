@@ -5,8 +5,8 @@ from collections.abc import Generator, Sequence
 import numpy as np
 
 from neurofuzz.estimate import intervals, splitting
-from neurofuzz.estimate.chains import Chains, Result, Testing, Walk
-from neurofuzz.estimate.distribution import Distribution
+from neurofuzz.estimate.chains import MarkovChains, MetropolisKernel, Result, Testing
+from neurofuzz.estimate.distribution import InputDistribution
 from neurofuzz.store.summary import Probability, Range
 
 _FIRST_SHARE, _COMMON_SHARE, _PILOT_SHARE = 0.1, 0.5, 0.25
@@ -15,10 +15,10 @@ _COMMON_HITS, _FEWEST_EFFECTIVE_REPLICAS = 20, 4
 _PILOT_MARGIN = 30
 
 
-class Plan:
+class SamplingPlan:
     """`climbable` are the limits whose score says how near a violation is."""
 
-    def __init__(self, distribution: Distribution, limits: int, climbable: Sequence[int], tests: int, seed: int):
+    def __init__(self, distribution: InputDistribution, limits: int, climbable: Sequence[int], tests: int, seed: int):
         self.distribution, self.climbable, self.left = distribution, climbable, tests
         self.rng = np.random.default_rng([seed, limits])
         self.samples, self.any_hits, self.hits = 0, 0, np.zeros(limits, np.int64)
@@ -61,7 +61,7 @@ class Plan:
         return Probability.model_validate({**dict(best), "method": method, "hits": hits, "samples": self.samples})
 
     def _split(self, rare: list[int], pilot_tests: int) -> Testing[None]:
-        walks = {limit: Walk(self.distribution.blocks, limit, self.rng) for limit in rare}
+        walks = {limit: MetropolisKernel(self.distribution.blocks, limit, self.rng) for limit in rare}
         ladders = {}
         for self.climbing in rare:
             ladder = yield from self._counted(splitting.pilot(walks[self.climbing], self._draw, pilot_tests))
@@ -82,14 +82,14 @@ class Plan:
         for start in range(0, tests, self._chunk):
             yield from self._counted(self._draw(min(self._chunk, tests - start)))
 
-    def _draw(self, count: int) -> Testing[Chains]:
+    def _draw(self, count: int) -> Testing[MarkovChains]:
         """Independent points, which always count as plain samples too."""
         points = self.distribution.draw(count, self.rng)
         heights = yield points
         self.samples += count
         self.hits += (heights == np.inf).sum(0)
         self.any_hits += int((heights == np.inf).any(1).sum())
-        return Chains(points, heights)
+        return MarkovChains(points, heights)
 
     def _counted(self, testing: Generator[np.ndarray, np.ndarray, Result]) -> Testing[Result]:
         try:
@@ -100,3 +100,6 @@ class Plan:
         except StopIteration as end:
             result: Result = end.value
             return result
+
+
+Plan = SamplingPlan  # former name

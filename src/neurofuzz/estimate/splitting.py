@@ -9,18 +9,18 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from neurofuzz.estimate.chains import Chains, Testing, Walk
+from neurofuzz.estimate.chains import MarkovChains, MetropolisKernel, Testing
 from neurofuzz.estimate.intervals import REPLICAS
 
 _SHARE_KEPT, _PILOT_STEPS, _PILOT_LEVELS, _CHAIN_STEPS = 0.2, 10, 32, 24
 _MOST_NUMBERS = 2**23  # in the points that are held at once
 _OVERRUN, FEWEST_PILOT_TESTS = 2, 1_500
 
-Draw = Callable[[int], Testing[Chains]]
+Draw = Callable[[int], Testing[MarkovChains]]
 
 
 @dataclass
-class Ladder:
+class SplittingLevels:
     levels: list[float] = field(default_factory=list)  # the last is infinity, if a violation was reached
     shares: list[float] = field(default_factory=list)  # of the points at the level before that reached each
     strides: list[np.ndarray] = field(default_factory=list)  # on the way to each
@@ -35,12 +35,12 @@ class Ladder:
         self.strides.append(strides)
 
 
-def pilot(walk: Walk, draw: Draw, tests: int) -> Testing[Ladder]:
+def pilot(walk: MetropolisKernel, draw: Draw, tests: int) -> Testing[SplittingLevels]:
     """Paced for this many tests. A long plateau may take it up to twice as many."""
     most = _MOST_NUMBERS // (walk.blocks[-1].stop * _PILOT_STEPS)
     count = int(np.clip(tests // (_PILOT_LEVELS * _PILOT_STEPS), 12, max(most, 12)))
     kept = round(count * _PILOT_STEPS * _SHARE_KEPT)
-    ladder, strides = Ladder(), np.full(len(walk.blocks), 0.5)
+    ladder, strides = SplittingLevels(), np.full(len(walk.blocks), 0.5)
     chains = best = yield from draw(count)
     seen, lowest = count, chains.heights[:, walk.limit].min()
     hit: tuple[int, float, np.ndarray] | None = None
@@ -69,18 +69,20 @@ def pilot(walk: Walk, draw: Draw, tests: int) -> Testing[Ladder]:
     if hit:
         # It met a violation but ran out, or lost the trail: the ladder ends there.
         steps, share, strides = hit
-        ladder = Ladder(ladder.levels[:steps], ladder.shares[:steps], ladder.strides[:steps])
+        ladder = SplittingLevels(ladder.levels[:steps], ladder.shares[:steps], ladder.strides[:steps])
         ladder.add(np.inf, share, strides)
     return ladder
 
 
-def climb(walk: Walk, draw: Draw, ladder: Ladder, tests: int, others: list[int]) -> Testing[np.ndarray]:
+def climb(
+    walk: MetropolisKernel, draw: Draw, ladder: SplittingLevels, tests: int, others: list[int]
+) -> Testing[np.ndarray]:
     """(2, REPLICAS): estimates of the violation's probability, and of that with none of the `others` violated."""
     shares = np.clip(ladder.shares, 1e-4, 0.9)
     effort = np.sqrt((1 - shares) / shares)
     most = max(1, _MOST_NUMBERS // (REPLICAS * walk.blocks[-1].stop))
     estimates, alive = np.ones((2, REPLICAS)), np.arange(REPLICAS)
-    risen: Chains | None = None
+    risen: MarkovChains | None = None
     counts = np.zeros((2, 0, 0))
     for stage, allowed in enumerate((tests / REPLICAS * effort / effort.sum()).astype(int).tolist()):
         if not allowed or not len(alive):
@@ -96,8 +98,14 @@ def climb(walk: Walk, draw: Draw, ladder: Ladder, tests: int, others: list[int])
 
 
 def _stage(
-    walk: Walk, draw: Draw, ladder: Ladder, stage: int, starts: Chains | int, steps: int, others: list[int]
-) -> Testing[tuple[Chains, np.ndarray]]:
+    walk: MetropolisKernel,
+    draw: Draw,
+    ladder: SplittingLevels,
+    stage: int,
+    starts: MarkovChains | int,
+    steps: int,
+    others: list[int],
+) -> Testing[tuple[MarkovChains, np.ndarray]]:
     """For each chain: a uniform choice of its points that reached the next level, and how many did.
 
     The second row of counts leaves out points that violate the `others`. The first stage draws afresh at each step.

@@ -16,7 +16,7 @@ _BETTER, _BEHIND, _SHARED_AGE = 0.02, 0.9, 5
 _TRIES, _QUICK_SHRINKING = 4, 0.65
 
 
-class Adversaries:
+class AdversarialPool:
     def __init__(self, student: Student, rng: np.random.Generator) -> None:
         self.target, self.space, self.screen = student.teacher, student.teacher.space, student.screen
         self._climbs = not self.space.natural_only and student.has_input_gradients

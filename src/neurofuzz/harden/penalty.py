@@ -20,7 +20,7 @@ _USUAL = 0.99
 _SOFTNESS, _ROOM_ABOVE_ZERO = 0.25, 0.02
 
 
-class Penalty:
+class ViolationPenalty:
     def __init__(self, limits: Limits, ordinary_scores: np.ndarray) -> None:
         """`ordinary_scores` is (inputs, sites), on the unchanged model."""
         self.limits = limits

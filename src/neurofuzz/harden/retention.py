@@ -24,7 +24,7 @@ Loss = Callable[[Tensors, Tensors, Tensor | None], Tensor]  # of the outputs, th
 _SURVEYED, _OVERLAID, _MOST_EXCUSED = 256, 0.25, 0.2
 
 
-class Hold(ABC):
+class RetentionLoss(ABC):
     """`teacher` is the unchanged model. A cost is a share, which training keeps under the allowed drift."""
 
     weights: tuple[float, float]  # of this loss against the penalty: the least, and the first
@@ -41,7 +41,7 @@ class Hold(ABC):
         """The loss and the cost, from the student's inputs and outputs on `batch`."""
 
 
-class SameSignals(Hold):
+class SignalRetention(RetentionLoss):
     """`inside` brings the teacher's outputs inside the limits, since those that break one can't be kept."""
 
     weights = 6.0, 100.0
@@ -88,7 +88,7 @@ class SameSignals(Hold):
         return Evaluation(self._inside(inputs | self.teacher.runner(inputs)))
 
 
-class SameClasses(Hold):
+class ClassRetention(RetentionLoss):
     """A variation has the class of its seed, even where the teacher gives it another."""
 
     weights = 1.0, 1.0
@@ -108,7 +108,7 @@ class SameClasses(Hold):
         return torch.nn.functional.cross_entropy(logits, labels), float(is_wrong.sum() / max(len(is_wrong), 1))
 
 
-class OwnLoss(Hold):
+class CustomRetention(RetentionLoss):
     """The user's loss, on the data as it is: nothing says what a variation would do to it."""
 
     weights = 0.1, 1.0
@@ -131,11 +131,13 @@ class OwnLoss(Hold):
         return loss_of(self._loss, self.teacher, batch)
 
 
-def choose(teacher: Target, loss: Loss | None, inside: Callable[[Arrays], Arrays], rng: np.random.Generator) -> Hold:
+def choose(
+    teacher: Target, loss: Loss | None, inside: Callable[[Arrays], Arrays], rng: np.random.Generator
+) -> RetentionLoss:
     if loss:
-        return OwnLoss(teacher, loss, rng)
+        return CustomRetention(teacher, loss, rng)
     scores = class_scores(teacher)
-    return SameClasses(teacher, scores) if scores else SameSignals(teacher, inside, rng)
+    return ClassRetention(teacher, scores) if scores else SignalRetention(teacher, inside, rng)
 
 
 def load_loss(reference: str) -> Loss:

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from neurofuzz.engine.search import Search
-from neurofuzz.harden.adversaries import Adversaries
+from neurofuzz.harden.adversaries import AdversarialPool
 from neurofuzz.harden.trainer import Trainer
 from neurofuzz.space.batch import Batch
 from neurofuzz.store.manifest import Settings
@@ -46,7 +46,7 @@ class Budget:
 
 def train(trainer: Trainer, budget: Budget, rng: np.random.Generator, heard: Callable[[Round], None]) -> list[Round]:
     student, began = trainer.student, time.monotonic()
-    adversaries, span = Adversaries(student, rng), budget.deadline - began
+    adversaries, span = AdversarialPool(student, rng), budget.deadline - began
     rounds: list[Round] = []
     clean = 0
     while len(rounds) < budget.rounds and budget.allows():
@@ -71,7 +71,7 @@ def train(trainer: Trainer, budget: Budget, rng: np.random.Generator, heard: Cal
 
 
 def _search(
-    target: Target, adversaries: Adversaries, rng: np.random.Generator, goes_on: Callable[[], bool]
+    target: Target, adversaries: AdversarialPool, rng: np.random.Generator, goes_on: Callable[[], bool]
 ) -> tuple[int, int]:
     """The default search, whose best input for each site joins the adversaries. Returns its tests and sites."""
     sites = adversaries.sites

@@ -1,4 +1,4 @@
-"""Parts the ordinary inputs into those that are trained on, and those that the cost is measured on."""
+"""DataSplit the ordinary inputs into those that are trained on, and those that the cost is measured on."""
 
 from dataclasses import dataclass, replace
 
@@ -16,14 +16,14 @@ _HELD_OUT, _MOST_HELD_OUT, FEWEST_SEEDS = 0.2, 1000, 5
 
 
 @dataclass(frozen=True)
-class Parts:
+class DataSplit:
     training: Target
     unseen: Space  # with too few seeds to spare any, the training ones
     is_held_out: bool
     held_out_seeds: np.ndarray  # those of the target's own, by number; none if data took their place
 
 
-def split(target: Target, data: str | None, labels: str | None, rng: np.random.Generator) -> Parts:
+def split(target: Target, data: str | None, labels: str | None, rng: np.random.Generator) -> DataSplit:
     space = target.space
     if not target.spec.limits:
         raise InputError("limits: there are none to train towards. To remove NaN, use neurofuzz limit.")
@@ -36,10 +36,10 @@ def split(target: Target, data: str | None, labels: str | None, rng: np.random.G
         space = ordinary.with_data(space, data, labels, tuple(classes or ()))
     count = len(ordinary.main_input(space).seed_names)
     if count < FEWEST_SEEDS:
-        return Parts(_over(target, space), space, False, np.zeros(0, int))
+        return DataSplit(_over(target, space), space, False, np.zeros(0, int))
     held_out, kept = np.split(rng.permutation(count), [min(round(count * _HELD_OUT), _MOST_HELD_OUT)])
     training, unseen = (_with_only(space, np.sort(rows)) for rows in (kept, held_out))
-    return Parts(_over(target, training), unseen, True, held_out[: 0 if data else None])
+    return DataSplit(_over(target, training), unseen, True, held_out[: 0 if data else None])
 
 
 def seen_over(target: Target, space: Space) -> Target:

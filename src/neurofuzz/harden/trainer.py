@@ -5,8 +5,8 @@ import math
 import numpy as np
 import torch
 
-from neurofuzz.harden.penalty import Penalty
-from neurofuzz.harden.retention import Hold
+from neurofuzz.harden.penalty import ViolationPenalty
+from neurofuzz.harden.retention import RetentionLoss
 from neurofuzz.harden.student import Student
 from neurofuzz.space.batch import Batch
 
@@ -18,11 +18,11 @@ _SMOOTHING, _ADAPTING, _MOST_WEIGHT = 0.05, 0.03, 1e5
 class Trainer:
     """The hold's weight rises while its cost is over `drift`, and falls while it is under."""
 
-    def __init__(self, student: Student, hold: Hold, drift: float, rng: np.random.Generator) -> None:
+    def __init__(self, student: Student, hold: RetentionLoss, drift: float, rng: np.random.Generator) -> None:
         self.student, self.hold, self.drift, self.batch = student, hold, drift, student.batch
         teacher = student.teacher
         usual = teacher.space.project(hold.draw(8 * self.batch, rng))
-        self.penalty = Penalty(teacher.limits, teacher.evaluate(usual.x, seed=usual.seed).score)
+        self.penalty = ViolationPenalty(teacher.limits, teacher.evaluate(usual.x, seed=usual.seed).score)
         self._weights = list(student.weights.values())
         self._sizes = [max(float(weight.float().square().mean().sqrt()), _SMALLEST_SIZE) for weight in self._weights]
         # Half precision would lose small steps, so they are taken on a copy. Other weights are their own.

@@ -6,21 +6,27 @@ from neurofuzz.bounds.goal import Goal
 from neurofuzz.bounds.nodes.base import Constant, Interval, Nonlinear
 from neurofuzz.bounds.proofs import BRANCHING
 from neurofuzz.bounds.propagation import BoundPropagation
-from neurofuzz.prove import choosing
+from neurofuzz.prove import split_heuristic
+from neurofuzz.prove.domain_clipping import clip_domain
 from neurofuzz.prove.frontier import Boxes, Frontier
-from neurofuzz.prove.survey import Pace, Survey
-from neurofuzz.prove.trimming import trim
+from neurofuzz.prove.root_bounds import RootBounds, WorkMeter
 from neurofuzz.space.batch import Batch, Origin
 from neurofuzz.space.space import Space
 
 _LARGEST_KNOWN, _MOST_TRIMMED = 4096, 4096
 
 
-class Branching:
+class BranchAndBound:
     """Starts from the boxes that a survey left open. `memory` caps the bytes of the open boxes."""
 
-    def __init__(self, space: Space, survey: Survey, index: int, memory: float) -> None:
-        self.space, self.proofs, self.index, self.budget, self.pace = space, survey.proofs, index, survey.budget, Pace()
+    def __init__(self, space: Space, survey: RootBounds, index: int, memory: float) -> None:
+        self.space, self.proofs, self.index, self.budget, self.pace = (
+            space,
+            survey.proofs,
+            index,
+            survey.budget,
+            WorkMeter(),
+        )
         self.goal: Goal = self.proofs.goals[index]
         operands = (each for node in self.goal.nodes if isinstance(node, Nonlinear) for each in node.operands)
         kept = [
@@ -62,10 +68,10 @@ class Branching:
     def _settle(self, boxes: Boxes, sweep: BoundPropagation) -> Batch:
         goal, low, high = self.goal, boxes.low, boxes.high
         highest, gap, lines = goal.highest(sweep)
-        excess, among = np.minimum(boxes.excess, goal.excess(highest)), choosing.critical(goal, highest)
+        excess, among = np.minimum(boxes.excess, goal.excess(highest)), split_heuristic.critical(goal, highest)
         if lines is not None and goal.gaps.size * low.shape[1] <= _MOST_TRIMMED:
-            weights = choosing.blend(among, gap, lines, low, high)
-            low, high = trim(goal, sweep.box, highest, gap, lines)
+            weights = split_heuristic.blend(among, gap, lines, low, high)
+            low, high = clip_domain(goal, sweep.box, highest, gap, lines)
         else:
             weights = 1.0 * (np.arange(goal.gaps.size) == np.where(among, highest, np.inf).argmin(1)[:, None])
         low, high = np.where(self._is_whole, np.ceil(low), low), np.where(self._is_whole, np.floor(high), high)
@@ -76,7 +82,7 @@ class Branching:
         ends[-1] = ends[-1][0], highest
         known = np.stack([np.hstack([each[side] for each in ends]) for side in (0, 1)], 1)
         remaining = Boxes(low, high, boxes.seed, excess, known)[is_open]
-        slopes, gains = choosing.gains(goal, sweep, np.flatnonzero(is_open), weights[is_open])
+        slopes, gains = split_heuristic.gains(goal, sweep, np.flatnonzero(is_open), weights[is_open])
         self._halve(remaining, gains * ((high - low) / (boxes.high - boxes.low))[is_open])
         return self._suspects(remaining, slopes)
 
@@ -108,3 +114,6 @@ class Branching:
         low, high, slopes = (each[order, : self.space.size] for each in (boxes.low, boxes.high, slopes))
         points = np.stack([(low + high) / 2, np.where(slopes > 0, high, low)], 1).reshape(-1, self.space.size)
         return Batch.of(points, Origin.FREE, boxes.seed[order].repeat(2))
+
+
+Branching = BranchAndBound  # former name

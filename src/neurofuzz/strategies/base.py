@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from neurofuzz.arrays import HOST
+from neurofuzz.errors import InputError
 from neurofuzz.gradients import surrogate_of
 from neurofuzz.models.base import NoNetwork
 from neurofuzz.space.batch import Batch, LazyBatch
-from neurofuzz.state import Stateful
+from neurofuzz.state import State, Stateful
 from neurofuzz.target.batch_sizes import default_batch
 from neurofuzz.target.search_spec import SearchSpec
 from neurofuzz.target.target import Forward, Results, Target
@@ -35,7 +36,7 @@ class StrategyContext:
         """For inputs that are bred on the CPU."""
         return self.batch if self.device == HOST else min(self.batch, default_batch(self.target))
 
-    def screen(self) -> "TorchSurrogate":
+    def surrogate(self) -> "TorchSurrogate":
         if self.black_box:
             raise NoNetwork("a black-box search was asked for")
         return surrogate_of(self.target, self.device)
@@ -49,16 +50,44 @@ class Proposal:
 
 
 class Strategy(Stateful, ABC):
-    notes: Sequence[str] = ()
+    """Chooses the tests, by ask and tell. To write your own, subclass it and define `ask`.
+
+    Name in `saved` the attributes (arrays or numbers) that a resumed run needs back.
+    """
+
+    notes: Sequence[str] = ()  # for the run's summary
     opening_forward: Forward | None = None  # how it needs the seeds and extremes to be run
+    user_code: Sequence[str] = ()  # the names of the user's strategy or mutators that it calls
+
+    def __init__(self, context: StrategyContext) -> None:
+        self.context = context
 
     @abstractmethod
-    def ask(self, most: int, rng: np.random.Generator) -> Proposal:
-        """From 1 to `most` inputs. It changes no state, so a step that fails can be taken again."""
+    def ask(self, most: int, rng: np.random.Generator) -> Any:
+        """Propose 1 to `most` tests, without changing any state, so that a failed step can be repeated.
 
-    @abstractmethod
+        Return a `Proposal`. A user's strategy may instead return a dict with an array (tests, *shape) for each
+        searched input, or just that array where there is only one. The engine projects them into the input space.
+        """
+
     def tell(self, batch: Batch, results: Results, memo: Any, rng: np.random.Generator) -> None:
-        """`batch` is as it was run, after projection. The seeds and extremes come with no memo."""
+        """Learn from a batch as it was run, after projection. The seeds and extremes come first, with no memo.
+
+        `space.split(batch.x)` gives the inputs by name, and `results.score` is (tests, sites): over 1 violates.
+        """
+
+    def author_of(self, test: int) -> str:
+        """Name the user's strategy or mutator that made this test, counting from 1; "" for any other test."""
+        return ""
+
+    def snapshot(self) -> State:
+        return super().snapshot() | ({"user_code": np.array(self.user_code)} if self.user_code else {})
+
+    def restore(self, state: State) -> None:
+        if (began := [*map(str, state.get("user_code", ()))]) != [*self.user_code]:
+            before, now = (", ".join(names) or "no code of your own" for names in (began, self.user_code))
+            raise InputError(f"this run began with {before}, and now has {now}. Resume it from Python with the same.")
+        super().restore(state)
 
     @property
     def coverage(self) -> float | None:

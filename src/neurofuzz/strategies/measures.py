@@ -10,14 +10,14 @@ from neurofuzz.space.batch import Batch
 from neurofuzz.strategies import profile
 from neurofuzz.strategies.base import StrategyContext
 from neurofuzz.strategies.coverage import features
-from neurofuzz.strategies.coverage.cells import Measure
-from neurofuzz.strategies.coverage.inputs import PictureFeatures, Pixels
-from neurofuzz.strategies.coverage.neurons import Firing, Neurons, Top
-from neurofuzz.strategies.coverage.outputs import Fields, RatioBins
-from neurofuzz.strategies.coverage.ranges import Beyond, Bins, Range, Values, range_of
+from neurofuzz.strategies.coverage.cells import CoverageCriterion
+from neurofuzz.strategies.coverage.inputs import PictureFeatures, PixelValues
+from neurofuzz.strategies.coverage.neurons import NeuronActivations, NeuronCoverage, TopKNeuronCoverage
+from neurofuzz.strategies.coverage.outputs import RatioCoverage, SignalValues
+from neurofuzz.strategies.coverage.ranges import BoundaryCoverage, CoveredValues, MultisectionCoverage, Range, range_of
 
 
-class Unsuited(InputError):
+class UnsuitedStrategy(InputError):
     """This strategy can't run on this target, though others can."""
 
     def __init__(self, strategy: str, reason: str, remedy: str) -> None:
@@ -25,33 +25,35 @@ class Unsuited(InputError):
         self.reason = reason
 
 
-class Measures:
+class CriterionFactory:
     """Each method takes its keys of [search] as keywords. `digests` and `notes` record what was drawn on."""
 
-    def __init__(self, setting: StrategyContext) -> None:
-        self.setting, self.target, self.search = setting, setting.target, setting.search
+    def __init__(self, context: StrategyContext) -> None:
+        self.context, self.target, self.search = context, context.target, context.search
         self.digests: dict[str, str] = {}
         self.notes: list[str] = []
 
-    def ratios(self, bins: int, cap: float) -> Measure:
-        return RatioBins(self.target.limits, bins, cap)
+    def ratios(self, bins: int, cap: float) -> CoverageCriterion:
+        return RatioCoverage(self.target.limits, bins, cap)
 
-    def ratios_over_one(self, bins: int, cap: float) -> Measure:
-        return RatioBins(self.target.limits, bins, cap, over_only=True)
+    def ratios_over_one(self, bins: int, cap: float) -> CoverageCriterion:
+        return RatioCoverage(self.target.limits, bins, cap, over_only=True)
 
-    def fields(self, bins: int) -> Measure:
-        fields = Fields(self.target.limits)
-        return Bins(fields, fields.pooled(self._profiled(fields)), bins)
+    def fields(self, bins: int) -> CoverageCriterion:
+        fields = SignalValues(self.target.limits)
+        return MultisectionCoverage(fields, fields.pooled(self._profiled(fields)), bins)
 
-    def pixels(self, bins: int) -> Measure:
-        pixels = Pixels(self.target.space)
-        return Bins(pixels, pixels.span, bins)
+    def pixels(self, bins: int) -> CoverageCriterion:
+        pixels = PixelValues(self.target.space)
+        return MultisectionCoverage(pixels, pixels.span, bins)
 
-    def picture_features(self, bins: int) -> Measure:
+    def picture_features(self, bins: int) -> CoverageCriterion:
         if not self.target.space.pictures:
-            raise Unsuited("div-approx", "no input is a picture", "Give one a 'layout', or choose another strategy.")
+            raise UnsuitedStrategy(
+                "div-approx", "no input is a picture", "Give one a 'layout', or choose another strategy."
+            )
         if not self.search.features:
-            raise Unsuited(
+            raise UnsuitedStrategy(
                 "div-approx",
                 "search.features names no pretrained network",
                 f"Name a .onnx or .safetensors file, or a hub id to download: --set features={features.EXAMPLE}",
@@ -61,30 +63,30 @@ class Measures:
         self.digests["features"] = network.sha256
         self.notes.append(f"Features are from {network.name} (sha256 {network.sha256[:12]}).")
         values = PictureFeatures(self.target.space, network)
-        return Bins(values, range_of(values.of(batch.x) for batch in self._profile()), bins)
+        return MultisectionCoverage(values, range_of(values.of(batch.x) for batch in self._profile()), bins)
 
-    def firing_neurons(self, threshold: float) -> Measure:
-        return Firing(self._neurons(), threshold)
+    def firing_neurons(self, threshold: float) -> CoverageCriterion:
+        return NeuronCoverage(self._neurons(), threshold)
 
-    def neuron_bins(self, bins: int) -> Measure:
+    def neuron_bins(self, bins: int) -> CoverageCriterion:
         neurons = self._neurons()
-        return Bins(neurons, self._profiled(neurons), bins, inside_only=True)
+        return MultisectionCoverage(neurons, self._profiled(neurons), bins, inside_only=True)
 
-    def neurons_outside(self) -> Measure:
+    def neurons_outside(self) -> CoverageCriterion:
         neurons = self._neurons()
-        return Beyond(neurons, self._profiled(neurons), below=True)
+        return BoundaryCoverage(neurons, self._profiled(neurons), below=True)
 
-    def neurons_above(self) -> Measure:
+    def neurons_above(self) -> CoverageCriterion:
         neurons = self._neurons()
-        return Beyond(neurons, self._profiled(neurons), below=False)
+        return BoundaryCoverage(neurons, self._profiled(neurons), below=False)
 
-    def top_neurons(self, top: int) -> Measure:
-        return Top(self._neurons(), top)
+    def top_neurons(self, top: int) -> CoverageCriterion:
+        return TopKNeuronCoverage(self._neurons(), top)
 
-    def _neurons(self) -> Neurons:
-        return Neurons(self.setting.screen(), self.search.layers)
+    def _neurons(self) -> NeuronActivations:
+        return NeuronActivations(self.context.surrogate(), self.search.layers)
 
-    def _profiled(self, values: Values) -> Range:
+    def _profiled(self, values: CoveredValues) -> Range:
         return range_of(
             values.read(batch, self.target.evaluate(batch.x, values.forward, batch.seed)) for batch in self._profile()
         )
@@ -100,4 +102,7 @@ class Measures:
             inputs = profile.from_seeds(space, size or profile.FROM_SEEDS)
             source = "made from the seeds" if len(space.seeds) else "drawn uniformly"
         self.notes.append(f"Ranges were profiled on {len(inputs):,} inputs {source}, which are not counted as tests.")
-        return (inputs[start : start + self.setting.batch] for start in range(0, len(inputs), self.setting.batch))
+        return (inputs[start : start + self.context.batch] for start in range(0, len(inputs), self.context.batch))
+
+
+Unsuited = UnsuitedStrategy  # former name

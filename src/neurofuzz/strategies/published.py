@@ -13,9 +13,9 @@ from neurofuzz.space.mutators import paper
 from neurofuzz.state import State
 from neurofuzz.strategies.base import Proposal, Strategy, StrategyContext
 from neurofuzz.strategies.corpus import USED, Corpus
-from neurofuzz.strategies.coverage.cells import Coverage, Measure
-from neurofuzz.strategies.measures import Measures, Unsuited
-from neurofuzz.strategies.table import PUBLISHED, Row
+from neurofuzz.strategies.coverage.cells import CoverageCriterion, CoverageMap
+from neurofuzz.strategies.measures import CriterionFactory, UnsuitedStrategy
+from neurofuzz.strategies.table import PUBLISHED, PublishedConfig
 from neurofuzz.target.target import Results
 
 CHILDREN = 10
@@ -23,23 +23,23 @@ MOST_CELLS = 2**28
 
 
 @dataclass(frozen=True)
-class _Litter:
+class _Lineage:
     parents: np.ndarray  # the corpus entry of each child
     history: np.ndarray
 
 
-class Published(Strategy):
+class CoverageGuidedFuzzer(Strategy):
     saved = ("corpus", "covered", "children", "parent", "seed_merits")
 
-    def __init__(self, setting: StrategyContext, row: Row) -> None:
-        self.row, self.space, self.search = row, setting.target.space, setting.search
+    def __init__(self, context: StrategyContext, row: PublishedConfig) -> None:
+        self.row, self.space, self.search = row, context.target.space, context.search
         self.allowed = self._allowed_mutations()
-        measures = Measures(setting)
+        measures = CriterionFactory(context)
         self.measure = self._build_measure(measures)
         self.digests, self._notes = measures.digests, measures.notes
         self.opening_forward = self.measure.forward if self.measure else None
-        self.covered = Coverage(self.measure.size if self.measure else 0, setting.device)
-        self.corpus = Corpus(self.space.starts(), self.search.corpus_mb, setting.device)
+        self.covered = CoverageMap(self.measure.size if self.measure else 0, context.device)
+        self.corpus = Corpus(self.space.starts(), self.search.corpus_mb, context.device)
         self.children = self.parent = 0
         self.seed_merits = np.full((2, len(self.corpus.seeds)), -np.inf)  # highest score, and sites violated
 
@@ -62,7 +62,7 @@ class Published(Strategy):
             entries = np.repeat(self._pick(max(1, most // CHILDREN), rng), min(CHILDREN, most))
         pool, history = self.corpus.entries, self.corpus.history_of(entries)
         children, history = paper.mutate(pool, entries, history, self.allowed, self.space, rng)
-        return Proposal(children, self.opening_forward, _Litter(entries, history))
+        return Proposal(children, self.opening_forward, _Lineage(entries, history))
 
     def tell(self, batch: Batch, results: Results, memo: Any, rng: np.random.Generator) -> None:
         cells = self.measure.cells(batch, results) if self.measure else np.zeros((len(batch), 0), np.intp)
@@ -113,10 +113,10 @@ class Published(Strategy):
             if not self.row.mutations:
                 return paper.usable(names, self.space)
         if self.space.natural_only:
-            raise Unsuited(self.search.strategy, "'natural' rules out uniform pictures", "Choose keep-none.")
+            raise UnsuitedStrategy(self.search.strategy, "'natural' rules out uniform pictures", "Choose keep-none.")
         return paper.usable(self.row.mutations, self.space)
 
-    def _build_measure(self, measures: Measures) -> Measure | None:
+    def _build_measure(self, measures: CriterionFactory) -> CoverageCriterion | None:
         if self.row.measure is None:
             return None
         given = self.search.model_dump(include=set(self.row.defaults), exclude_none=True)
@@ -125,7 +125,10 @@ class Published(Strategy):
         except NoNetwork as reason:
             others = ", ".join(name for name, row in PUBLISHED.items() if not row.needs_activations)
             why = f"there are no activations to read: {reason}"
-            raise Unsuited(self.search.strategy, why, f"These would work: auto, {others}.") from None
+            raise UnsuitedStrategy(self.search.strategy, why, f"These would work: auto, {others}.") from None
         if measure.size > MOST_CELLS:
             raise InputError(f"search.bins: that makes {measure.size:,} cells; the limit is {MOST_CELLS:,}. Use fewer.")
         return measure
+
+
+Published = CoverageGuidedFuzzer  # former name

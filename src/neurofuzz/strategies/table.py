@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from neurofuzz.strategies.coverage.cells import Measure
-from neurofuzz.strategies.measures import Measures
+from neurofuzz.strategies.coverage.cells import CoverageCriterion
+from neurofuzz.strategies.measures import CriterionFactory
 from neurofuzz.target.target import Results
 
 
@@ -27,8 +27,8 @@ def _everything(adds_coverage: np.ndarray, results: Results) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Row:
-    measure: Callable[..., Measure] | None = None  # a method of Measures
+class PublishedConfig:
+    measure: Callable[..., CoverageCriterion] | None = None  # a method of CriterionFactory
     defaults: Mapping[str, float] = field(default_factory=dict)  # the keys of [search] that it takes
     admits: Callable[[np.ndarray, Results], np.ndarray] = _new_coverage  # of (adds coverage, results), per test
     needs_activations: bool = False
@@ -37,19 +37,19 @@ class Row:
 
 
 PUBLISHED = {
-    "vo-kmvp": Row(Measures.ratios, {"bins": 10, "cap": 2.0}),
-    "vo-kmvp-v": Row(Measures.ratios, {"bins": 10, "cap": 2.0}, _new_and_violating),
-    "vo-kmvp-o": Row(Measures.ratios_over_one, {"bins": 100, "cap": 10.0}),
-    "vo-kmoc": Row(Measures.fields, {"bins": 10}),
-    "kmic": Row(Measures.pixels, {"bins": 10}),
-    "div-approx": Row(Measures.picture_features, {"bins": 3}),
-    "nc": Row(Measures.firing_neurons, {"threshold": 0.9}, needs_activations=True),
-    "kmnc": Row(Measures.neuron_bins, {"bins": 10}, needs_activations=True),
-    "nbc": Row(Measures.neurons_outside, needs_activations=True),
-    "snac": Row(Measures.neurons_above, needs_activations=True),
-    "tknc": Row(Measures.top_neurons, {"top": 1}, needs_activations=True),
-    "keep-none": Row(admits=_nothing),
-    "keep-all": Row(admits=_everything),
-    "local": Row(admits=_nothing, worst_seed_only=True),
-    "random": Row(admits=_nothing, mutations=("uniform",)),
+    "vo-kmvp": PublishedConfig(CriterionFactory.ratios, {"bins": 10, "cap": 2.0}),
+    "vo-kmvp-v": PublishedConfig(CriterionFactory.ratios, {"bins": 10, "cap": 2.0}, _new_and_violating),
+    "vo-kmvp-o": PublishedConfig(CriterionFactory.ratios_over_one, {"bins": 100, "cap": 10.0}),
+    "vo-kmoc": PublishedConfig(CriterionFactory.fields, {"bins": 10}),
+    "kmic": PublishedConfig(CriterionFactory.pixels, {"bins": 10}),
+    "div-approx": PublishedConfig(CriterionFactory.picture_features, {"bins": 3}),
+    "nc": PublishedConfig(CriterionFactory.firing_neurons, {"threshold": 0.9}, needs_activations=True),
+    "kmnc": PublishedConfig(CriterionFactory.neuron_bins, {"bins": 10}, needs_activations=True),
+    "nbc": PublishedConfig(CriterionFactory.neurons_outside, needs_activations=True),
+    "snac": PublishedConfig(CriterionFactory.neurons_above, needs_activations=True),
+    "tknc": PublishedConfig(CriterionFactory.top_neurons, {"top": 1}, needs_activations=True),
+    "keep-none": PublishedConfig(admits=_nothing),
+    "keep-all": PublishedConfig(admits=_everything),
+    "local": PublishedConfig(admits=_nothing, worst_seed_only=True),
+    "random": PublishedConfig(admits=_nothing, mutations=("uniform",)),
 }

@@ -14,11 +14,11 @@ from neurofuzz.space.batch import NO_SEED, Batch, Origin
 from neurofuzz.store.evidence import Evidence, Finding
 from neurofuzz.store.minimised import Minimised, Sample
 from neurofuzz.target.target import Target
-from neurofuzz.triage import shrinking
-from neurofuzz.triage.descent import descend
-from neurofuzz.triage.estimation import follow_slopes
+from neurofuzz.triage import delta_debugging
+from neurofuzz.triage.ddn import descend
+from neurofuzz.triage.finite_differences import follow_slopes
 from neurofuzz.triage.problems import Problem
-from neurofuzz.triage.trials import Trials
+from neurofuzz.triage.trials import Minimisation
 
 if TYPE_CHECKING:
     from neurofuzz.gradients.torch_surrogate import TorchSurrogate
@@ -38,13 +38,13 @@ def briefly(evidence: Evidence, target: Target, problems: Sequence[Problem]) -> 
     tests = evidence.summary.tests
     spare = int(_SHARE_BEYOND_TESTS * tests) - evidence.summary.confirmations - _START_UP_CALLS
     left = min(max(spare, min(_FREE_CALLS, tests // 10)), _MOST_BRIEF_CALLS)
-    screen = screen_of(evidence, target) if evidence.measurements.get("used_gradients") else None
+    surrogate = allowed_surrogate(evidence, target) if evidence.measurements.get("used_gradients") else None
     forms = []
     for done, problem in enumerate(problems):
         calls = int(np.clip(left // (len(problems) - done), FEWEST_CALLS, _MOST_BRIEF_CALLS_EACH))
         if calls > left:
             break
-        form = minimise(target, problem.lead, problem.limit.name, calls, screen, thorough=False)
+        form = minimise(target, problem.lead, problem.limit.name, calls, surrogate, thorough=False)
         left -= form.calls if form else calls
         forms += [form] if form else []
     return forms
@@ -54,33 +54,33 @@ def thoroughly(
     evidence: Evidence, target: Target, wanted: Sequence[tuple[Finding, str]], calls: int
 ) -> list[Minimised]:
     """Each finding at its limit. A stored form stands if it is the nearer."""
-    screen, forms = screen_of(evidence, target), []
+    surrogate, forms = allowed_surrogate(evidence, target), []
     for finding, limit in wanted:
         stored = evidence.minimised.get((finding.test, limit))
-        if (form := minimise(target, finding, limit, calls, screen)) is None:
+        if (form := minimise(target, finding, limit, calls, surrogate)) is None:
             raise ModelError(f"the model raised on the ordinary input of finding {finding.test}, so nothing is stored.")
         forms.append(replace(stored, thorough=True) if stored and stored.distance < form.distance else form)
     return forms
 
 
-def screen_of(evidence: Evidence, target: Target) -> "TorchSurrogate | None":
+def allowed_surrogate(evidence: Evidence, target: Target) -> "TorchSurrogate | None":
     """Gradients, unless the run forbade them or the model has none."""
     if evidence.manifest.settings.black_box:
         return None
     try:
-        screen = surrogate_of(target)
-        _ = screen.hazards
+        surrogate = surrogate_of(target)
+        _ = surrogate.hazards
     except NoNetwork:
         return None
-    return screen
+    return surrogate
 
 
 def minimise(
-    target: Target, finding: Finding, limit: str, calls: int, screen: "TorchSurrogate | None", thorough: bool = True
+    target: Target, finding: Finding, limit: str, calls: int, surrogate: "TorchSurrogate | None", thorough: bool = True
 ) -> Minimised | None:
     """Within `calls` model calls. None if the model can't run the ordinary input. Nothing in it is random."""
     start, name = _ordinary(target, finding)
-    trials = Trials(target, finding, limit, start, calls)
+    trials = Minimisation(target, finding, limit, start, calls)
     before = float(trials.distance(trials.best))
     try:
         ordinary = trials.alone(start.x[0])
@@ -92,13 +92,13 @@ def minimise(
     with suppress(ModelError):
         if ordinary.keeps[0]:
             passing = trials.sample(ordinary)
-            passing = _shrink(trials, screen) or passing
+            passing = _shrink(trials, surrogate) or passing
             restored = _restored(trials)
         elif trials.undefined == ordinary.results.worst(0, limit).undefined:
             trials.take(ordinary)
             passing = _passing_near_ordinary(trials)
         else:
-            passing = _shrink(trials, screen)
+            passing = _shrink(trials, surrogate)
     return Minimised(
         test=finding.test,
         limit=limit,
@@ -124,26 +124,26 @@ def _ordinary(target: Target, finding: Finding) -> tuple[Batch, str]:
     return space.project(space.seeds[[seed]]), space.seed_names[seed]
 
 
-def _shrink(trials: Trials, screen: "TorchSurrogate | None") -> Sample | None:
+def _shrink(trials: Minimisation, surrogate: "TorchSurrogate | None") -> Sample | None:
     steps = int(np.clip(trials.left // 10, 5, 12))
     parts = len(_parts(trials))
     spare = trials.left - steps - (parts if trials.left > 3 * parts + steps else 0)
     floor = trials.left - spare
-    if screen and not trials.undefined and spare >= _FEWEST_GRADIENT_CALLS:
+    if surrogate and not trials.undefined and spare >= _FEWEST_GRADIENT_CALLS:
         tidying = steps + 1 if spare > 4 * steps + _FEWEST_GRADIENT_CALLS else 0
-        descend(trials, screen, min(spare - tidying, _GRADIENT_CALLS))
+        descend(trials, surrogate, min(spare - tidying, _GRADIENT_CALLS))
         if tidying:
-            shrinking.put_back_slight_changes(trials, steps)
+            delta_debugging.put_back_slight_changes(trials, steps)
         # Gradients leave little for the groups to gain.
         spare = min(trials.left - floor, _CALLS_AFTER_GRADIENTS)
     elif not trials.undefined:
         follow_slopes(trials, int(spare * _SHARE_FOR_SLOPES))
         spare = trials.left - floor
-    shrinking.put_back_groups(trials, spare)
-    return shrinking.bisect_towards(trials, trials.ordinary, steps)
+    delta_debugging.put_back_groups(trials, spare)
+    return delta_debugging.bisect_towards(trials, trials.ordinary, steps)
 
 
-def _passing_near_ordinary(trials: Trials) -> Sample | None:
+def _passing_near_ordinary(trials: Minimisation) -> Sample | None:
     """The ordinary input itself violates. Looks towards an end of the space that doesn't."""
     space = trials.target.space
     is_pixel = np.concatenate([np.full(each.size, each.is_picture or not space.pictures) for each in space.searched])
@@ -152,11 +152,11 @@ def _passing_near_ordinary(trials: Trials) -> Sample | None:
     for level in (space.low, space.low + space.span / 2, space.high):
         end = space.project(Batch.of(np.where(is_pixel, level, trials.ordinary)[None], Origin.FREE, trials.seed)).x[0]
         if trials.left and (outcome := trials.alone(end)).keeps[0]:
-            return shrinking.bisect_towards(trials, end, 10) or trials.sample(outcome)
+            return delta_debugging.bisect_towards(trials, end, 10) or trials.sample(outcome)
     return None
 
 
-def _parts(trials: Trials) -> dict[str, slice]:
+def _parts(trials: Minimisation) -> dict[str, slice]:
     """Each input that may change, or each element of a short one, by its label."""
     space, parts = trials.target.space, {}
     for each in space.searched:
@@ -168,7 +168,7 @@ def _parts(trials: Trials) -> dict[str, slice]:
     return {label: columns for label, columns in parts.items() if trials.movable[columns].any()}
 
 
-def _restored(trials: Trials) -> dict[str, float | None]:
+def _restored(trials: Minimisation) -> dict[str, float | None]:
     change = trials.change(trials.best)
     parts = {label: columns for label, columns in _parts(trials).items() if change[columns].any()}
     if not 0 < len(parts) <= trials.left:

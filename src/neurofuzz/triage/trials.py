@@ -19,7 +19,7 @@ _BATCH_ELEMENTS = 2**20
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrialBatch:
     """Rows as they were run, after projection."""
 
     x: np.ndarray
@@ -29,7 +29,7 @@ class Outcome:
     height: np.ndarray  # the limit's guide: what a step towards the ordinary input uses up
 
 
-class Trials:
+class Minimisation:
     """A change is a row's difference from the ordinary input, in shares of each element's range."""
 
     def __init__(self, target: Target, finding: Finding, limit: str, ordinary: Batch, calls: int) -> None:
@@ -67,7 +67,7 @@ class Trials:
         x = np.where(as_found, self._found, self.ordinary + changes * self.scale)
         return self.target.space.project(Batch.of(x, self._origin, self.seed)).x
 
-    def alone(self, row: np.ndarray) -> Outcome:
+    def alone(self, row: np.ndarray) -> TrialBatch:
         """On the user's own model. Only this can make a row the best."""
         self.left -= 1
         outcome = self._outcome(row[None], self.target.evaluate_alone(row, self.seed))
@@ -75,25 +75,25 @@ class Trials:
             self.take(outcome)
         return outcome
 
-    def take(self, outcome: Outcome) -> None:
+    def take(self, outcome: TrialBatch) -> None:
         self.best, self.best_sample, self.best_height = outcome.x[0], self.sample(outcome), float(outcome.height[0])
 
-    def screened(self, x: np.ndarray) -> Outcome:
+    def screened(self, x: np.ndarray) -> TrialBatch:
         self.left -= len(x)
         return self._outcome(x, self.target.evaluate(x, None, np.full(len(x), self.seed)))
 
-    def climbed(self, x: np.ndarray, aim: np.ndarray, screen: "TorchSurrogate") -> Outcome:
+    def climbed(self, x: np.ndarray, aim: np.ndarray, surrogate: "TorchSurrogate") -> TrialBatch:
         self.left -= len(x)
         seed = np.full(len(x), self.seed)
-        return self._outcome(x, self.target.evaluate(x, lambda rows: screen.climb(rows, aim, seed), seed))
+        return self._outcome(x, self.target.evaluate(x, lambda rows: surrogate.climb(rows, aim, seed), seed))
 
-    def sample(self, outcome: Outcome) -> Sample:
+    def sample(self, outcome: TrialBatch) -> Sample:
         both = (self.target.space.split(outcome.x), outcome.results.outputs)
         return Sample(*({name: array[0, ...] for name, array in arrays.items()} for arrays in both))
 
-    def _outcome(self, x: np.ndarray, results: Results) -> Outcome:
+    def _outcome(self, x: np.ndarray, results: Results) -> TrialBatch:
         score = results.score[:, self.columns]
         breaks = (np.isnan(score) if self.undefined else score > self._over).any(1)
         height = breaks * 2.0 if self.undefined else np.fmax.reduce(results.guide[:, self.columns], 1, initial=-1e30)
         keeps = ~results.violated[:, self.columns].any(1)
-        return Outcome(x, results, *map(np.asarray, (breaks, keeps, height)))
+        return TrialBatch(x, results, *map(np.asarray, (breaks, keeps, height)))

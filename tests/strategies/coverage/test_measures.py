@@ -8,7 +8,7 @@ from torch import nn
 from neurofuzz import strategies
 from neurofuzz.space.batch import Batch
 from neurofuzz.strategies.base import StrategyContext
-from neurofuzz.strategies.coverage.cells import NO_CELL, Coverage
+from neurofuzz.strategies.coverage.cells import NO_CELL, CoverageMap
 from neurofuzz.strategies.coverage.ranges import bin_of, range_of
 from tests.support import export_onnx, target_for
 
@@ -27,7 +27,7 @@ def saved(tmp_path, rows):
 
 
 def test_only_the_first_test_to_touch_a_cell_adds_coverage():
-    coverage = Coverage(4)
+    coverage = CoverageMap(4)
     assert coverage.add(np.array([[0, 1], [1, NO_CELL], [1, 2]])).tolist() == [True, False, True]
     assert coverage.add(np.array([[2, 0]])).tolist() == [False]
     assert coverage.share == 0.75

@@ -7,7 +7,7 @@ import neurofuzz as nf
 from neurofuzz.errors import InputError
 from neurofuzz.gradients import surrogate_of
 from neurofuzz.space.batch import Batch
-from neurofuzz.strategies.coverage.neurons import Neurons
+from neurofuzz.strategies.coverage.neurons import NeuronActivations
 from tests.support import DEMO, cli, export_onnx, target_for, write_target
 
 NEURON_STRATEGIES = ["nc", "kmnc", "nbc", "snac", "tknc"]
@@ -25,7 +25,7 @@ def as_adapter(kind, module, shape, folder):
 
 def neuron_values(model, x):
     target = target_for(model, shape=x.shape[1:])
-    neurons, batch = Neurons(surrogate_of(target), None), Batch.of(x.flatten(1).numpy())
+    neurons, batch = NeuronActivations(surrogate_of(target), None), Batch.of(x.flatten(1).numpy())
     return neurons.read(batch, target.evaluate(batch.x, neurons.forward))
 
 

@@ -1,5 +1,1 @@
-"""The default strategy: several methods that share one budget, and the best input for each site."""
-
-from neurofuzz.strategies.auto.strategy import Auto
-
-__all__ = ["Auto"]
+"""The default strategy: several search methods that share one budget and an archive of the best inputs."""

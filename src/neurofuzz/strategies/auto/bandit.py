@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from neurofuzz.state import Stateful
-from neurofuzz.strategies.auto.method import Method
+from neurofuzz.strategies.auto.method import SearchMethod
 
 _MEMORY_IN_TESTS = 3_000
 _HEAD_START, _UNTRIED_SHARE = 1_500, 0.7
@@ -14,9 +14,9 @@ _HEAD_START, _UNTRIED_SHARE = 1_500, 0.7
 
 @dataclass(frozen=True)
 class BanditArm:
-    method: Method
+    method: SearchMethod
     floor: float  # the share that it keeps whether it pays or not
-    weight: float  # its claim on the rest, against a method that pays equally
+    weight: float  # its arm on the rest, against a method that pays equally
 
 
 class MethodBandit(Stateful):
@@ -24,9 +24,9 @@ class MethodBandit(Stateful):
 
     saved = ("gained", "tested", "owed", "spent")
 
-    def __init__(self, claims: Sequence[BanditArm], negligible: float) -> None:
-        self.claims, self.negligible = claims, negligible
-        self.gained, self.tested, self.owed, self.spent = np.zeros((4, len(claims)))
+    def __init__(self, arms: Sequence[BanditArm], negligible: float) -> None:
+        self.arms, self.negligible = arms, negligible
+        self.gained, self.tested, self.owed, self.spent = np.zeros((4, len(arms)))
         self.owed += self._shares()
 
     @property
@@ -45,13 +45,13 @@ class MethodBandit(Stateful):
         self.owed[turn] -= tests
 
     def _shares(self) -> np.ndarray:
-        floor = np.array([claim.floor * claim.method.usefulness for claim in self.claims])
-        weight = np.array([claim.weight * claim.method.usefulness for claim in self.claims])
+        floor = np.array([arm.floor * arm.method.usefulness for arm in self.arms])
+        weight = np.array([arm.weight * arm.method.usefulness for arm in self.arms])
         # The extra tests keep one lucky batch from taking the whole budget.
         pay = weight * (self.gained / (self.tested + 100) + self.negligible) ** 2 + 1e-40
         shares = floor + max(1 - floor.sum(), 0.1) * pay / pay.sum()
         # A method that finds nothing until it has made its survey gets to make it, but not first.
-        untried = np.array([claim.method.is_untried for claim in self.claims])
+        untried = np.array([arm.method.is_untried for arm in self.arms])
         if untried.any() and self.spent.sum() > _HEAD_START:
             shares = shares * (1 - _UNTRIED_SHARE) + untried * _UNTRIED_SHARE / untried.sum()
         return np.asarray(shares / shares.sum())

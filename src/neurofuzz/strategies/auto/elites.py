@@ -12,7 +12,7 @@ _MOST_BYTES = 24 * MEGABYTE
 _LARGEST = 1e30
 
 
-class Elites(Stateful):
+class EliteArchive(Stateful):
     """Sites here are those that can move, numbered among themselves. They share rows, to bound memory."""
 
     saved = ("x", "seed", "row_scores", "slot", "score", "record", "lowest", "violated")

@@ -11,8 +11,8 @@ import numpy as np
 
 from neurofuzz.arrays import host
 from neurofuzz.space.batch import Batch, Origin
-from neurofuzz.strategies.auto.elites import Elites
-from neurofuzz.strategies.auto.method import Method, sample, sample_distinct
+from neurofuzz.strategies.auto.elites import EliteArchive
+from neurofuzz.strategies.auto.method import SearchMethod, sample, sample_distinct
 from neurofuzz.strategies.base import Proposal
 from neurofuzz.target.target import Results, Target
 
@@ -25,17 +25,22 @@ _FIRST_LANES, _MOST_LANES, _TESTS_PER_NEW_LANE = 4, 32, 150
 _TOP_SHARE, _CARRY_ON_SHARE = 0.2, 0.5
 
 
-def two_sided(target: Target, elites: Elites) -> np.ndarray:
+def two_sided(target: Target, elites: EliteArchive) -> np.ndarray:
     """Which of the elites' sites belong to such a limit."""
     has_or = [bool(limit.tree and limit.tree.op == "or") for limit in target.limits.all]
     return np.array(has_or)[target.limits.limit_of_site[elites.sites]]
 
 
-class L2PGD(Method):
+class L2PGD(SearchMethod):
     saved = ("x", "momentum", "seed", "site", "age", "attempts", "lanes", "turn", "spent")
 
-    def __init__(self, target: Target, screen: "TorchSurrogate", elites: Elites, batch: int) -> None:
-        self.space, self.screen, self.elites, self._suits = target.space, screen, elites, two_sided(target, elites)
+    def __init__(self, target: Target, surrogate: "TorchSurrogate", elites: EliteArchive, batch: int) -> None:
+        self.space, self.surrogate, self.elites, self._suits = (
+            target.space,
+            surrogate,
+            elites,
+            two_sided(target, elites),
+        )
         self.x, self.momentum = np.zeros((2, min(batch, _MOST_LANES), self.space.size), np.float32)
         self.seed, self.site, self.age = np.zeros((3, len(self.x)), np.int32)
         self.attempts = np.zeros(len(elites))
@@ -46,7 +51,7 @@ class L2PGD(Method):
             # Lanes are opened in `tell`.
             return Proposal(self.space.uniform(1, rng), memo=np.zeros(0, int))
         lanes = (self.turn + np.arange(min(most, self.lanes))) % self.lanes
-        forward = partial(self.screen.climb, aim=self.elites.sites[self.site[lanes]], seed=self.seed[lanes])
+        forward = partial(self.surrogate.climb, aim=self.elites.sites[self.site[lanes]], seed=self.seed[lanes])
         return Proposal(Batch.of(self.x[lanes], Origin.FREE, self.seed[lanes]), forward, lanes)
 
     def tell(self, batch: Batch, results: Results, memo: Any, rng: np.random.Generator) -> None:

@@ -1,26 +1,19 @@
 """What `auto` needs of each of its methods."""
 
-from abc import ABC, abstractmethod
-from typing import Any
-
 import numpy as np
 
-from neurofuzz.space.batch import Batch
-from neurofuzz.state import Stateful
-from neurofuzz.strategies.base import Proposal
-from neurofuzz.target.target import Results
+from neurofuzz.strategies.auto.elites import EliteArchive
+from neurofuzz.strategies.auto.unit_cube import UnitCube
+from neurofuzz.strategies.base import Strategy
 
 
-class Method(Stateful, ABC):
-    """Like a strategy, but told only of its own batches, after the elites have seen them."""
+class SearchMethod(Strategy):
+    """One method within the default search. It is told only of its own batches, after the archive has seen them."""
 
-    is_on_device = False  # whether it breeds on the search's device, and so can use a GPU's larger batches
+    is_on_device = False  # whether it makes its inputs on the search's device, and so can use a GPU's larger batches
 
-    @abstractmethod
-    def ask(self, most: int, rng: np.random.Generator) -> Proposal: ...
-
-    def tell(self, batch: Batch, results: Results, memo: Any, rng: np.random.Generator) -> None:
-        """A method that keeps no state has nothing to learn."""
+    def __init__(self, elites: EliteArchive) -> None:
+        self.elites, self.space, self.cube = elites, elites.space, UnitCube(elites.space)
 
     @property
     def usefulness(self) -> float:

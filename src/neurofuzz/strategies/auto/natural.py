@@ -6,22 +6,22 @@ import numpy as np
 
 from neurofuzz.space.batch import Batch, Origin
 from neurofuzz.space.mutators import natural, paper
-from neurofuzz.strategies.auto.elites import Elites
-from neurofuzz.strategies.auto.method import Method, sample
+from neurofuzz.strategies.auto.elites import EliteArchive
+from neurofuzz.strategies.auto.method import SearchMethod, sample
 from neurofuzz.strategies.base import Proposal
-from neurofuzz.target.target import Results, Target
+from neurofuzz.target.target import Results
 
 _MOST_NUMBERS = 4_000_000
 _FRESH_SHARE, _OTHER_SEED_SHARE = 0.2, 0.15
 
 
-class NaturalSearch(Method):
+class NaturalSearch(SearchMethod):
     """A recipe is a seed, the strengths, and the inputs that are no pictures. Each site keeps its best."""
 
     saved = ("score", "seed", "strengths", "numbers")
 
-    def __init__(self, target: Target, elites: Elites) -> None:
-        self.space, self.elites = target.space, elites
+    def __init__(self, elites: EliteArchive) -> None:
+        super().__init__(elites)
         self._is_number = ~self.space.is_pixel
         self.score = np.full(len(elites), -np.inf, np.float32)
         self.seed = np.zeros(len(elites), np.int32)

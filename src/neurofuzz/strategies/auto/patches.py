@@ -10,11 +10,9 @@ import numpy as np
 
 from neurofuzz.arrays import host
 from neurofuzz.space.batch import Batch
-from neurofuzz.space.space import Space
-from neurofuzz.strategies.auto.cube import Cube
 from neurofuzz.strategies.auto.edits import edit
-from neurofuzz.strategies.auto.elites import Elites
-from neurofuzz.strategies.auto.method import Method
+from neurofuzz.strategies.auto.elites import EliteArchive
+from neurofuzz.strategies.auto.method import SearchMethod
 from neurofuzz.strategies.auto.site_scheduler import SiteScheduler, difference
 from neurofuzz.strategies.base import Proposal
 from neurofuzz.target.target import Results
@@ -32,16 +30,17 @@ class _Visit:
     score: np.ndarray
 
 
-class Patches(Method):
+class PatchSearch(SearchMethod):
     saved = (
         *("prospects", "merged", "merged_seed", "site", "seed", "score_before"),
         *("brink", "brink_score", "brink_rounds", "hoard"),
     )
 
-    def __init__(self, space: Space, elites: Elites) -> None:
-        self.space, self.elites, self.cube, self.prospects = space, elites, Cube(space), SiteScheduler(elites)
-        self.merged, self.merged_seed = np.zeros((0, space.size), np.float32), np.zeros(0, np.int32)
-        self.brink, self.hoard = np.zeros((2, space.size), np.float32)
+    def __init__(self, elites: EliteArchive) -> None:
+        super().__init__(elites)
+        self.prospects = SiteScheduler(elites)
+        self.merged, self.merged_seed = np.zeros((0, self.space.size), np.float32), np.zeros(0, np.int32)
+        self.brink, self.hoard = np.zeros((2, self.space.size), np.float32)
         self.brink_score, self.brink_rounds = np.zeros_like(elites.score), 0
         self.site, self.seed, self.score_before = 0, 0, 0.0
 

@@ -8,8 +8,8 @@ import numpy as np
 from neurofuzz.arrays import Array, beside, host, library, normal, placed
 from neurofuzz.limits.limit import FINITE
 from neurofuzz.space.batch import NO_SEED, Batch, Origin
-from neurofuzz.strategies.auto.elites import Elites
-from neurofuzz.strategies.auto.method import Method, sample, sample_distinct
+from neurofuzz.strategies.auto.elites import EliteArchive
+from neurofuzz.strategies.auto.method import SearchMethod, sample, sample_distinct
 from neurofuzz.strategies.base import Proposal
 from neurofuzz.target.target import Results, Target
 
@@ -24,7 +24,7 @@ _FIRST_LANES, _TESTS_PER_NEW_LANE, _TESTS_TO_OPEN_ALL = 16, 32, 8192
 _HAZARD_SHARE, _HAZARD_STEPS = 0.15, 25
 
 
-class SignPGD(Method):
+class SignPGD(SearchMethod):
     """An aim is one of the elites' sites or, past those, one of the model's hazards."""
 
     saved = (
@@ -34,16 +34,16 @@ class SignPGD(Method):
     )
     is_on_device = True
 
-    def __init__(self, target: Target, screen: "TorchSurrogate", elites: Elites, batch: int) -> None:
-        self.space, self.screen, self.elites, self.hazards = target.space, screen, elites, screen.hazards
+    def __init__(self, target: Target, surrogate: "TorchSurrogate", elites: EliteArchive, batch: int) -> None:
+        self.space, self.surrogate, self.elites, self.hazards = target.space, surrogate, elites, surrogate.hazards
         self._finite = target.limits.columns[FINITE].start
-        self._screen_aims = np.concatenate([elites.sites, target.limits.sites + np.arange(self.hazards)])
-        self.device = screen.device
+        self._all_aims = np.concatenate([elites.sites, target.limits.sites + np.arange(self.hazards)])
+        self.device = surrogate.device
         self.x, self.momentum = placed(np.zeros((2, batch, self.space.size), np.float32), self.device)
         self.seed, self.aim, self.age, self.length = np.zeros((4, batch), np.int32)
         self.first_step, self.last_step, self.record_before = np.zeros((3, batch), np.float32)
         self.lanes = self.turn = self.spent = 0
-        self.attempts, self.failures = np.zeros((2, len(self._screen_aims)))
+        self.attempts, self.failures = np.zeros((2, len(self._all_aims)))
         self.hazard_x = placed(np.repeat(self.space.starts().x[:1], self.hazards, 0), self.device)
         self.hazard_seed = np.full(self.hazards, NO_SEED, np.int32)
         self.hazard_distance = np.full(self.hazards, np.inf)
@@ -59,7 +59,7 @@ class SignPGD(Method):
             # Lanes are opened in `tell`, so the very first batch is one plain input.
             return Proposal(self.space.uniform(1, rng), memo=np.zeros(0, int))
         lanes = np.arange(self.lanes) if most >= self.lanes else (self.turn + np.arange(most)) % self.lanes
-        forward = partial(self.screen.climb, aim=self._screen_aims[self.aim[lanes]], seed=self.seed[lanes])
+        forward = partial(self.surrogate.climb, aim=self._all_aims[self.aim[lanes]], seed=self.seed[lanes])
         return Proposal(Batch.of(self.x[self._rows(lanes)], Origin.FREE, self.seed[lanes]), forward, lanes)
 
     def tell(self, batch: Batch, results: Results, memo: Any, rng: np.random.Generator) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from neurofuzz.state import Stateful
-from neurofuzz.strategies.auto.elites import Elites
+from neurofuzz.strategies.auto.elites import EliteArchive
 from neurofuzz.strategies.auto.method import sample
 
 _LINEAR_BELOW = 0.05
@@ -31,7 +31,7 @@ def difference(score: np.ndarray, reference: np.ndarray) -> np.ndarray:
 class SiteScheduler(Stateful):
     saved = ("pace", "visits")
 
-    def __init__(self, elites: Elites) -> None:
+    def __init__(self, elites: EliteArchive) -> None:
         self.elites = elites
         self.pace, self.visits = np.full(len(elites), _FIRST_PACE), np.zeros(len(elites), np.int64)
 

@@ -12,7 +12,7 @@ from neurofuzz.target.target import Forward, Results
 NO_CELL = -1
 
 
-class Measure(Protocol):
+class CoverageCriterion(Protocol):
     size: int
     forward: Forward | None
 
@@ -20,7 +20,7 @@ class Measure(Protocol):
         """(tests, any): the cells that each test touches, each below `size`, or NO_CELL."""
 
 
-class Coverage(Stateful):
+class CoverageMap(Stateful):
     saved = ("_touched",)
 
     def __init__(self, size: int, device: str = HOST) -> None:

@@ -9,7 +9,7 @@ from neurofuzz.strategies.coverage.features import FeatureNetwork
 from neurofuzz.target.target import Forward, Results
 
 
-class Pixels:
+class PixelValues:
     """The elements of the pictures or, where there are none, of every searched input."""
 
     forward: Forward | None = None

@@ -16,12 +16,12 @@ if TYPE_CHECKING:
     from neurofuzz.gradients.torch_surrogate import TorchSurrogate
 
 
-class Neurons:
+class NeuronActivations:
     """The neurons of the named layers, or of every dense and convolutional layer, side by side."""
 
-    def __init__(self, screen: "TorchSurrogate", names: Sequence[str] | None) -> None:
-        self._screen = screen
-        widths = _widths(screen)
+    def __init__(self, surrogate: "TorchSurrogate", names: Sequence[str] | None) -> None:
+        self._surrogate = surrogate
+        widths = _widths(surrogate)
         if not widths:
             raise NoNetwork("the model has no dense or convolutional layer that can be watched")
         if unknown := [name for name in names or () if name not in widths]:
@@ -38,7 +38,7 @@ class Neurons:
 
     def _look(self, x: Array) -> tuple[Arrays, Arrays]:
         try:
-            outputs, layers = self._screen.activations(x, list(self.widths), _per_neuron)
+            outputs, layers = self._surrogate.activations(x, list(self.widths), _per_neuron)
         except (Exception, SystemExit) as error:
             raise ModelError(f"the model raised {brief(error)}") from error
         # A layer on a branch that this batch did not take has no value, and NaN touches no cell.
@@ -51,21 +51,21 @@ def _per_neuron(values: Array) -> Array:
         return cast(values.reshape(*(*values.shape, 1)[:2], -1), np.float32).mean(2)
 
 
-def _widths(screen: "TorchSurrogate") -> dict[str, int]:
+def _widths(surrogate: "TorchSurrogate") -> dict[str, int]:
     """The layers that give one row for each test. One that is never called, or only on constants, does not."""
-    names, probes = screen.network.layers(), screen.space.flatten(screen.runner.probes)
+    names, probes = surrogate.network.layers(), surrogate.space.flatten(surrogate.runner.probes)
     try:
-        seen = {tests: screen.activations(probes[np.arange(tests) % len(probes)], names)[1] for tests in (2, 3)}
+        seen = {tests: surrogate.activations(probes[np.arange(tests) % len(probes)], names)[1] for tests in (2, 3)}
     except Exception as error:
         raise NoNetwork(f"the model fails when its layers are watched ({brief(error)})") from error
     usable = [name for name in names if all(name in each and len(each[name]) == n for n, each in seen.items())]
     return {name: _per_neuron(seen[2][name]).shape[1] for name in usable}
 
 
-class Firing:
+class NeuronCoverage:
     """A neuron above a threshold, once each test's layer is scaled from its lowest neuron to its highest."""
 
-    def __init__(self, neurons: Neurons, threshold: float) -> None:
+    def __init__(self, neurons: NeuronActivations, threshold: float) -> None:
         self.neurons, self.threshold = neurons, threshold
         self.forward, self.size = neurons.forward, neurons.count
 
@@ -76,10 +76,10 @@ class Firing:
             return numbered(xp.hstack([layer > self.threshold * xp.amax(layer, 1)[:, None] for layer in layers]))
 
 
-class Top:
+class TopKNeuronCoverage:
     """A neuron among the highest of its layer. Of equals, the first counts."""
 
-    def __init__(self, neurons: Neurons, top: int) -> None:
+    def __init__(self, neurons: NeuronActivations, top: int) -> None:
         self.neurons, self.top = neurons, top
         self.forward, self.size = neurons.forward, neurons.count
 

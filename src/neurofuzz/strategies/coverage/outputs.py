@@ -10,7 +10,7 @@ from neurofuzz.strategies.coverage.ranges import Range, bin_of
 from neurofuzz.target.target import Forward, Results
 
 
-class RatioBins:
+class RatioCoverage:
     """K bins of each site's ratio, from 0 to a cap or, with `over_only`, from 1 and for violated sites alone."""
 
     forward: Forward | None = None
@@ -25,7 +25,7 @@ class RatioBins:
         return library(cells).where(results.violated[:, : self.sites], cells, NO_CELL) if self.over_only else cells
 
 
-class Fields:
+class SignalValues:
     """Every element of each signal that is read from the model: amplitude on electrode 17, say."""
 
     forward: Forward | None = None

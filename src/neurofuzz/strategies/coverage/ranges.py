@@ -15,7 +15,7 @@ Range = tuple[np.ndarray, np.ndarray]
 _ROUNDING = 1e-5
 
 
-class Values(Protocol):
+class CoveredValues(Protocol):
     forward: Forward | None
 
     def read(self, batch: Batch, results: Results) -> Array:
@@ -33,7 +33,7 @@ def range_of(blocks: Iterable[np.ndarray]) -> Range:
 
 
 def bin_of(values: Array, low: np.ndarray | float, high: np.ndarray | float, bins: int) -> Array:
-    """Equal bins, each holding its lower edge. Values past either end take the end bins, and NaN the last."""
+    """Equal bins, each holding its lower edge. CoveredValues past either end take the end bins, and NaN the last."""
     xp = library(values)
     with np.errstate(all="ignore"):
         # In a range of one point, the point itself takes the first bin and all above it the last.
@@ -49,10 +49,10 @@ def _widened(span: Range) -> Range:
     return span[0] - slack, span[1] + slack
 
 
-class Bins:
+class MultisectionCoverage:
     """K bins of each value's range. With `inside_only`, a value beyond its range touches nothing."""
 
-    def __init__(self, values: Values, span: Range, bins: int, inside_only: bool = False) -> None:
+    def __init__(self, values: CoveredValues, span: Range, bins: int, inside_only: bool = False) -> None:
         self.values, self.span, self.bins, self.inside_only = values, span, bins, inside_only
         self.forward, self.size = values.forward, len(span[0]) * bins
         self._first_cells = np.arange(len(span[0])) * bins
@@ -66,10 +66,10 @@ class Bins:
         return library(values).where((values >= low) & (values <= high), cells, NO_CELL)
 
 
-class Beyond:
+class BoundaryCoverage:
     """One cell for each value above its range and, with `below`, one more for under it."""
 
-    def __init__(self, values: Values, span: Range, below: bool) -> None:
+    def __init__(self, values: CoveredValues, span: Range, below: bool) -> None:
         self.values, self.below = values, below
         self.low, self.high = _widened(span)
         self.forward, self.size = values.forward, len(self.low) * (2 if below else 1)

@@ -5,8 +5,8 @@ Putting elements back only spends a finding's margin. A slope also shows where a
 
 import numpy as np
 
-from neurofuzz.triage.shrinking import by_neighbourhood
-from neurofuzz.triage.trials import Trials
+from neurofuzz.triage.delta_debugging import by_neighbourhood
+from neurofuzz.triage.trials import Minimisation
 
 _ROUNDS, _NUDGE, _HALVINGS, _FEWEST_GROUPS = 3, 0.1, 8, 16
 # How much of the change so far each attempt keeps, before the slope makes up the rest.
@@ -14,7 +14,7 @@ _KEPT = np.array([0, 0.25, 0.5, 0.65, 0.8, 0.9])[:, None]
 _CALLS_TO_STEP = _HALVINGS * len(_KEPT) + 1
 
 
-def follow_slopes(trials: Trials, calls: int) -> None:
+def follow_slopes(trials: Minimisation, calls: int) -> None:
     elements, room = np.flatnonzero(trials.movable), calls // _ROUNDS - _CALLS_TO_STEP
     if not len(elements) or room < min(len(elements), _FEWEST_GROUPS):
         return
@@ -27,7 +27,7 @@ def follow_slopes(trials: Trials, calls: int) -> None:
             return
 
 
-def _slope(trials: Trials, groups: list[np.ndarray]) -> np.ndarray:
+def _slope(trials: Minimisation, groups: list[np.ndarray]) -> np.ndarray:
     change, (low, high) = trials.change(trials.best), trials.box
     slope, room_above = np.zeros(len(change)), high + low - 2 * change
     for start in range(0, len(groups), trials.most_at_once):
@@ -42,7 +42,7 @@ def _slope(trials: Trials, groups: list[np.ndarray]) -> np.ndarray:
     return slope
 
 
-def _step(trials: Trials, direction: np.ndarray) -> None:
+def _step(trials: Minimisation, direction: np.ndarray) -> None:
     """For each share kept, bisects for the shortest step along `direction` that violates again."""
     kept = trials.change(trials.best) * _KEPT
     short, long = np.zeros_like(_KEPT), np.full_like(_KEPT, 4 * trials.distance(trials.best))

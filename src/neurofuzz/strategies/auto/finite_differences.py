@@ -10,10 +10,8 @@ from typing import Any
 import numpy as np
 
 from neurofuzz.space.batch import Batch
-from neurofuzz.space.space import Space
-from neurofuzz.strategies.auto.cube import Cube
-from neurofuzz.strategies.auto.elites import Elites
-from neurofuzz.strategies.auto.method import Method, sample, sample_distinct
+from neurofuzz.strategies.auto.elites import EliteArchive
+from neurofuzz.strategies.auto.method import SearchMethod, sample, sample_distinct
 from neurofuzz.strategies.auto.site_scheduler import SiteScheduler, difference, level
 from neurofuzz.strategies.base import Proposal
 from neurofuzz.target.target import Results
@@ -25,18 +23,19 @@ _PROBE, _STEP, _BLEND = 0.01, 0.4, 0.5
 _OWN_STEPS, _OTHER_STEPS = 8, 64
 
 
-class Slopes(Method):
+class SubspaceGradientSearch(SearchMethod):
     saved = (
         *("prospects", "cell_side", "basis", "gradient", "watched", "anchor", "seed", "responses"),
         *("site", "score_before", "probed", "spent", "surveys"),
     )
 
-    def __init__(self, space: Space, elites: Elites) -> None:
-        self.space, self.elites, self.cube, self.prospects = space, elites, Cube(space), SiteScheduler(elites)
+    def __init__(self, elites: EliteArchive) -> None:
+        super().__init__(elites)
+        self.prospects = SiteScheduler(elites)
         self._cells_of_side = cache(self._grid)
         self._begin_survey(_FIRST_CELLS)
         self.gradient = np.zeros((len(elites), 0), np.float32)  # in the basis, near each site's best
-        self.watched, self.anchor = np.zeros(0, np.int64), np.zeros(space.size, np.float32)
+        self.watched, self.anchor = np.zeros(0, np.int64), np.zeros(self.space.size, np.float32)
         self.responses = np.zeros((0, 0), np.float32)  # at the anchor, then at each probe
         self.site = self.seed = self.probed = self.spent = self.surveys = 0
         self.score_before = 0.0

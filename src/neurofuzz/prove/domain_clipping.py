@@ -10,7 +10,7 @@ from neurofuzz.bounds.propagation import Lines
 _ROUNDS = 3
 
 
-def trim(
+def clip_domain(
     goal: Goal, whole: Interval, highest: np.ndarray, gap: np.ndarray, lines: Lines
 ) -> tuple[np.ndarray, np.ndarray]:
     """A box around all that may break the limit in each box; where nothing may, low is above high.

@@ -6,7 +6,7 @@ from neurofuzz.space.batch import Batch, Origin
 from neurofuzz.space.space import Space
 
 
-class Cube:
+class UnitCube:
     """Where inputs must stay near their seeds, the cube is the box around each row's own seed."""
 
     def __init__(self, space: Space) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from neurofuzz.triage.trials import Trials
+from neurofuzz.triage.trials import Minimisation
 
 if TYPE_CHECKING:
     from neurofuzz.gradients.torch_surrogate import TorchSurrogate
@@ -17,7 +17,7 @@ _CONFIRMATIONS, _STEPS_PER_WALKER, _MOST_WALKERS = 3, 130, 6
 _MOMENTUM = 0.6
 
 
-def descend(trials: Trials, screen: "TorchSurrogate", calls: int) -> None:
+def descend(trials: Minimisation, surrogate: "TorchSurrogate", calls: int) -> None:
     """Several walkers, where the calls allow, each aim at another of the sites nearest to breaking."""
     guide = trials.best_sample.results(trials.target.limits).guide[0, trials.columns]
     walkers = int(
@@ -32,7 +32,7 @@ def descend(trials: Trials, screen: "TorchSurrogate", calls: int) -> None:
     candidates: list[np.ndarray] = []
     nearest = float(trials.distance(trials.best))
     for progress in np.linspace(0, 1, max(steps, 0)):
-        outcome = trials.climbed(trials.rows(change), aim, screen)
+        outcome = trials.climbed(trials.rows(change), aim, surrogate)
         distances = np.where(outcome.breaks, trials.distance(outcome.x), np.inf)
         if distances.min() < nearest:
             nearest = float(distances.min())

@@ -3,12 +3,12 @@
 import numpy as np
 
 from neurofuzz.store.minimised import Sample
-from neurofuzz.triage.trials import Trials
+from neurofuzz.triage.trials import Minimisation
 
 _FEWEST_GROUPS, _GROWTH = 4, 3
 
 
-def put_back_groups(trials: Trials, calls: int) -> None:
+def put_back_groups(trials: Minimisation, calls: int) -> None:
     """Tries each group of elements put back, then puts back as many as it can, the least needed first.
 
     Groups get finer each round, down to single elements. Those that are needed are then tried at part strength.
@@ -32,7 +32,7 @@ def put_back_groups(trials: Trials, calls: int) -> None:
         groups *= _GROWTH if groups < len(changed) else 1
 
 
-def put_back_slight_changes(trials: Trials, steps: int) -> None:
+def put_back_slight_changes(trials: Minimisation, steps: int) -> None:
     change = trials.change(trials.best)
     changed = np.flatnonzero((change != 0) & trials.movable)
     ordered = changed[np.argsort(abs(change[changed]), kind="stable")]
@@ -40,7 +40,7 @@ def put_back_slight_changes(trials: Trials, steps: int) -> None:
         _longest_prefix(trials, change, np.array_split(ordered, min(len(ordered), 2**steps - 1)), 0.0, -np.inf)
 
 
-def bisect_towards(trials: Trials, end: np.ndarray, steps: int) -> Sample | None:
+def bisect_towards(trials: Minimisation, end: np.ndarray, steps: int) -> Sample | None:
     """Narrows down where the limit breaks between `end` and the best. Returns the last input that kept it."""
     start, goal = trials.change(end), trials.change(trials.best)
     low, high, passing = 0.0, 1.0, None
@@ -52,7 +52,7 @@ def bisect_towards(trials: Trials, end: np.ndarray, steps: int) -> Sample | None
     return passing
 
 
-def _round(trials: Trials, parts: list[np.ndarray], strength: float, share_of_margin: float) -> None:
+def _round(trials: Minimisation, parts: list[np.ndarray], strength: float, share_of_margin: float) -> None:
     change, heights = trials.change(trials.best), []
     for start in range(0, len(parts), trials.most_at_once):
         changes = [_weakened(change, part, strength) for part in parts[start : start + trials.most_at_once]]
@@ -63,7 +63,9 @@ def _round(trials: Trials, parts: list[np.ndarray], strength: float, share_of_ma
     _longest_prefix(trials, change, [parts[index] for index in order], strength, floor)
 
 
-def _longest_prefix(trials: Trials, change: np.ndarray, parts: list[np.ndarray], strength: float, floor: float) -> None:
+def _longest_prefix(
+    trials: Minimisation, change: np.ndarray, parts: list[np.ndarray], strength: float, floor: float
+) -> None:
     """Weakens the first so many parts, as many as leave a violation at least `floor` high."""
     low, high, chosen = 0, len(parts) + 1, None
     while high - low > 1 and trials.left > 1:
@@ -83,7 +85,7 @@ def _weakened(change: np.ndarray, elements: np.ndarray, strength: float) -> np.n
     return weakened
 
 
-def by_neighbourhood(trials: Trials, elements: np.ndarray) -> np.ndarray:
+def by_neighbourhood(trials: Minimisation, elements: np.ndarray) -> np.ndarray:
     """Pixels in Z order, so that a run of them is a compact patch and not a stripe."""
     space = trials.target.space
     keys = np.zeros(len(elements), np.int64)

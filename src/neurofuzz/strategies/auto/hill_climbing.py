@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 
 from neurofuzz.space.batch import Batch
-from neurofuzz.space.space import Space
-from neurofuzz.strategies.auto.cube import Cube
 from neurofuzz.strategies.auto.edits import edit, nudged
-from neurofuzz.strategies.auto.elites import Elites
-from neurofuzz.strategies.auto.method import Method, sample_distinct
+from neurofuzz.strategies.auto.elites import EliteArchive
+from neurofuzz.strategies.auto.method import SearchMethod, sample_distinct
 from neurofuzz.strategies.base import Proposal
 from neurofuzz.target.target import Results
 
@@ -20,16 +18,16 @@ _MOST_WALKERS, _TRIES_A_STEP = 64, 4
 _FIRST_SIZE, _GROW, _SHRINK = 0.3, 1.5, 0.8
 
 
-class Walkers(Method):
+class RestartHillClimbing(SearchMethod):
     saved = ("points", "seed", "site", "score", "size", "stalls", "starts", "turn")
 
-    def __init__(self, space: Space, elites: Elites, batch: int) -> None:
-        self.space, self.elites, self.cube = space, elites, Cube(space)
+    def __init__(self, elites: EliteArchive, batch: int) -> None:
+        super().__init__(elites)
         count = int(np.clip(batch // _TRIES_A_STEP, 1, _MOST_WALKERS))
-        self.points = np.zeros((count, space.size), np.float32)
+        self.points = np.zeros((count, self.space.size), np.float32)
         self.seed, self.site = np.zeros((2, count), np.int32)
         self.score, self.size = np.full(count, -np.inf), np.zeros(count)
-        self._patience = 10 + 2 * int(np.sqrt(space.size))
+        self._patience = 10 + 2 * int(np.sqrt(self.space.size))
         self.stalls = np.full(count, self._patience)
         self.starts, self.turn = np.zeros(len(elites)), 0
 

@@ -9,31 +9,28 @@ import numpy as np
 from neurofuzz.space.batch import Batch, Origin
 from neurofuzz.space.inputs import Input
 from neurofuzz.space.mutators.generators import generate
-from neurofuzz.space.space import Space
-from neurofuzz.strategies.auto.elites import Elites
-from neurofuzz.strategies.auto.method import Method, sample
+from neurofuzz.strategies.auto.elites import EliteArchive
+from neurofuzz.strategies.auto.method import SearchMethod, sample
 from neurofuzz.strategies.base import Proposal, StrategyContext
-from neurofuzz.strategies.published import Published
+from neurofuzz.strategies.published import CoverageGuidedFuzzer
 from neurofuzz.strategies.table import PUBLISHED
 from neurofuzz.target.target import Results
 
-Mutator = Callable[[np.ndarray, np.ndarray, Input, np.random.Generator], np.ndarray]
+RowMutator = Callable[[np.ndarray, np.ndarray, Input, np.random.Generator], np.ndarray]
 _CORPUS_MEGABYTES = 8
 
 
-class Generation(Method):
-    def __init__(self, space: Space) -> None:
-        self.space = space
-
+class RandomGeneration(SearchMethod):
     def ask(self, most: int, rng: np.random.Generator) -> Proposal:
         return Proposal(generate(self.space, most, rng))
 
 
-class Mutation(Method):
+class EliteMutation(SearchMethod):
     """Applies one mutator to some of the inputs, of seeds and of the sites' best."""
 
-    def __init__(self, space: Space, elites: Elites, mutator: Mutator, inputs: Sequence[Input]) -> None:
-        self.space, self.elites, self.mutator, self.inputs = space, elites, mutator, inputs
+    def __init__(self, elites: EliteArchive, mutator: RowMutator, inputs: Sequence[Input]) -> None:
+        super().__init__(elites)
+        self.mutator, self.inputs = mutator, inputs
 
     def ask(self, most: int, rng: np.random.Generator) -> Proposal:
         parents, donors = self._parents(most, rng), self._parents(most, rng)
@@ -53,17 +50,14 @@ class Mutation(Method):
         return both[rng.permutation(count)]
 
 
-class Crossing(Method):
+class ParameterCrossover(SearchMethod):
     """One site's best pictures with other numbers, such as another site's patient.
 
     A climb settles on the patient nearest its start, though the same picture may do far more to another.
     """
 
-    def __init__(self, space: Space, elites: Elites) -> None:
-        self.space, self.elites, self._numbers = space, elites, np.flatnonzero(~space.is_pixel)
-
     def ask(self, most: int, rng: np.random.Generator) -> Proposal:
-        elites, numbers = self.elites, self._numbers
+        elites, numbers = self.elites, np.flatnonzero(~self.space.is_pixel)
         top = np.maximum(elites.record[elites.leaders()][elites.limit], 1e-9)
         standing = np.clip(elites.record / top, 0, 1) * elites.trust
         crossed = elites.of(sample(standing + 0.01, most, rng))
@@ -73,15 +67,15 @@ class Crossing(Method):
         return Proposal(crossed)
 
 
-class PaperMutations(Method):
+class PaperMutations(SearchMethod):
     """The published method, which finds natural-looking failures that gradients don't."""
 
     saved = ("published",)
     is_on_device = True
 
-    def __init__(self, setting: StrategyContext) -> None:
-        search = setting.search.updated({"corpus_mb": min(setting.search.corpus_mb, _CORPUS_MEGABYTES)})
-        self.published = Published(replace(setting, search=search), PUBLISHED["vo-kmvp"])
+    def __init__(self, context: StrategyContext) -> None:
+        search = context.search.updated({"corpus_mb": min(context.search.corpus_mb, _CORPUS_MEGABYTES)})
+        self.published = CoverageGuidedFuzzer(replace(context, search=search), PUBLISHED["vo-kmvp"])
 
     def ask(self, most: int, rng: np.random.Generator) -> Proposal:
         return self.published.ask(most, rng)

@@ -1,0 +1,61 @@
+"""Bounds all the limits together on the boxes that the space comes in: by intervals, and then linearly."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from neurofuzz.bounds import regions
+from neurofuzz.bounds.nodes.base import ancestry
+from neurofuzz.bounds.proofs import INTERVALS, LINEAR, Proofs
+from neurofuzz.bounds.propagation import BoundPropagation
+from neurofuzz.target.target import Target
+
+_MOST_ROOTS, _MOST_NUMBERS = 4096, 2**23
+_WORK_OF_A_STEP, _WORK_OF_A_CALL, _MOST_BOXES = 6e7, 3e4, 512
+
+
+class WorkMeter:
+    """Counts work, and sizes the next batch of boxes by the last."""
+
+    def __init__(self) -> None:
+        self.work, self.boxes, self.batch = 0.0, 0, 1
+
+    def count(self, sweep: BoundPropagation) -> None:
+        self.boxes += sweep.boxes
+        self.work += sweep.work + _WORK_OF_A_CALL * len(sweep.nodes)
+        self.batch = int(np.clip(_WORK_OF_A_STEP * sweep.boxes / sweep.work, 1, _MOST_BOXES))
+
+
+class RootBounds:
+    def __init__(self, target: Target, proofs: Proofs, budget: float) -> None:
+        self.proofs, self.budget, self.pace = proofs, budget, WorkMeter()
+        widest = max(proofs.circuit.source.size, sum(goal.sites for goal in proofs.goals.values()))
+        self.roots = regions.cover(target, min(_MOST_ROOTS, _MOST_NUMBERS // widest))
+        self.excess = {index: np.full((len(self.roots), goal.sites), np.inf) for index, goal in proofs.goals.items()}
+        self._method, self._next = INTERVALS, 0
+
+    @property
+    def is_over(self) -> bool:
+        return self._method > LINEAR
+
+    def step(self, wanted: Sequence[int]) -> None:
+        is_open = np.array([self.excess[index][self._next :].max(1) > 0 for index in wanted])
+        rows = np.flatnonzero(is_open.any(0))[: self.pace.batch]
+        if len(rows):
+            self._bound(
+                [index for index, each in zip(wanted, is_open, strict=True) if each[rows].any()], self._next + rows
+            )
+        if len(rows) < is_open.any(0).sum():
+            self._next += int(rows[-1]) + 1
+        else:
+            self._method, self._next, self.pace.batch = self._method + 1, 0, 1
+
+    def _bound(self, wanted: Sequence[int], rows: np.ndarray) -> None:
+        goals = {index: self.proofs.goals[index] for index in wanted}
+        nodes = ancestry(*(goal.gaps for goal in goals.values()))
+        sweep = BoundPropagation(nodes, self.roots[rows].box, self.budget * (self._method == LINEAR))
+        for index, goal in goals.items():
+            excess = self.excess[index]
+            excess[rows] = np.minimum(excess[rows], goal.excess(goal.highest(sweep)[0]))
+            self.proofs.record(index, self.proofs.by_site(index, excess, self.roots.seed), self._method)
+        self.pace.count(sweep)
