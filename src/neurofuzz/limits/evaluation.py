@@ -5,7 +5,7 @@ Arrays are (tests, *node.shape); a constant's first axis is 1.
 """
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -51,6 +51,11 @@ class Evaluation:
     def operands(self, node: Expression) -> list[Any]:
         return [aligned(self.value(arg), node) for arg in node.args]
 
+    def by_test(self, nodes: Sequence[Expression]) -> list[Any]:
+        """The nodes' values, with a constant repeated for each test."""
+        values = [self.value(node) for node in nodes]
+        return [self.xp.broadcast_to(each, (max(map(len, values)), *each.shape[1:])) for each in values]
+
     def floats(self, array: Any) -> Any:
         if self.xp is np:
             return np.asarray(array, np.float64)
@@ -68,6 +73,11 @@ class Evaluation:
             return self.floats(np.asarray(node.detail)[None])
         if op == "source":
             return self.floats(self.arrays[node.detail])
+        if op == "call":
+            if node.detail.function is None:
+                return self.floats(self.arrays[node.detail.key])
+            call = node.detail.values if xp is np else node.detail.with_gradient
+            return call(self.by_test(node.args), node.shape, node.is_truth)
         if op == "index":
             return self.value(node.args[0])[(slice(None), *node.detail)]
         if op in ("reshape", "transpose", "mix", "window"):

@@ -178,6 +178,11 @@ class Limits:
         rank = np.where(reading.value(limit.tree) == 1, np.minimum(rank, 1), np.maximum(rank, JUST_OVER))
         return np.asarray(limit.by_site(np.broadcast_to(rank, (tests, *limit.tree.shape))).argmax(1))
 
+    @cached_property
+    def calls(self) -> list[Expression]:
+        """The expressions that call a Python function of the user's."""
+        return [node for limit in self.stated if limit.tree for node in limit.tree.walk() if node.op == "call"]
+
     def of_seeds(self, seed: np.ndarray) -> dict[str, np.ndarray]:
         """What the limits need to know of each test's seed."""
         return {name: table[seed] for name, table in self.seed_tables.items()}

@@ -62,7 +62,7 @@ def _score(reading: Evaluation, node: Expression, smooth: bool, is_whole: bool =
         case "reshape":
             inner = _score(reading, node.args[0], smooth)
             return inner.reshape(len(inner), *node.shape)
-        case "source":
+        case "source" | "call":
             return 2 - 2 * reading.value(node)
     value, bound = reading.operands(node)
     if node.args[0].op in ("argmax", "argmin") and node.op in ("==", "!=") and not node.shape:

@@ -1,4 +1,4 @@
-"""The limit tree. Its constructors check dimensions and shapes, so a tree that exists is sound."""
+"""The limit tree. Its constructors check dimensions and shapes, so every tree is well formed."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -30,7 +30,8 @@ class Expression:
     """One step of an expression, for one test: `shape` leaves out the batch axis.
 
     `detail` is a constant's SI value, a source's name, an index's key, a reduction's axis, a transpose's
-    order, a window's frames, a mix's sparse matrix, or EXACT for a comparison that has no tolerance.
+    order, a window's frames, a mix's sparse matrix, a call's PythonLimit, or EXACT for a comparison that has no
+    tolerance.
     """
 
     op: str

@@ -111,8 +111,9 @@ class Regression(Stateful):
             if level.went_silent:
                 remedy = "make a new baseline" if self.target.spec.checks.quiet else "add quiet = true under [checks]"
                 (notes if self._is_meant_to_be_silent else doubts).append(
-                    f"The encoder went silent on ordinary inputs: {name} fell below {output_collapse.SILENT_LEVEL:.0%} of "
-                    f"the baseline's on {level.silent_inputs} of {level.inputs}, and {fall}. That keeps limits "
+                    f"The encoder went silent on ordinary inputs: {name} fell below "
+                    f"{output_collapse.SILENT_LEVEL:.0%} of the baseline's on {level.silent_inputs} of {level.inputs}, "
+                    f"and {fall}. That keeps limits "
                     "without fixing anything." + f" If it is meant, {remedy}." * (not self._is_meant_to_be_silent)
                 )
             elif level.now < _WEAKER * level.before:

@@ -77,7 +77,12 @@ class OldLimits:
     def _build(self, signals: dict[str, SignalSpec]) -> Limits | None:
         target = self.target
         shapes = {name: array.shape[1:] for name, array in target.runner.fingerprint.items()}
-        spec = self._spec.model_copy(update={"signals": signals, "model": target.spec.model})
+        # A Python function is not stored, so it can be applied again only if the new target has the same one.
+        functions = {name: target.spec.limits.get(name) for name in self._spec.function_limits}
+        if any(limit != self._spec.limits[name] for name, limit in functions.items()):
+            return None
+        changes = {"signals": signals, "model": target.spec.model, "limits": self._spec.limits | functions}
+        spec = self._spec.model_copy(update=changes)
         try:
             limits = build_limits(spec, shapes, len(target.space.seeds))
             if any(limit.seeds for limit in self.baseline.limits.stated):

@@ -8,6 +8,7 @@ import numpy as np
 
 from neurofuzz.errors import InputError, suggest
 from neurofuzz.files import user_path
+from neurofuzz.files.in_memory import held_by
 from neurofuzz.space.seeds import file_and_key, read_arrays
 
 FROM_FOLDERS = "folders"
@@ -17,13 +18,9 @@ def load_labels(reference: str, classes: Sequence[str], seed_names: Sequence[str
     """(seeds,)"""
     if reference == FROM_FOLDERS:
         return _numbered([PurePosixPath(name).parent.name for name in seed_names], classes)
-    name, key = file_and_key(reference)
-    if not name.lower().endswith((".npy", ".npz")):
-        raise InputError(f'write "{FROM_FOLDERS}", or name a .npy or .npz file.')
-    arrays = read_arrays(user_path(folder, name))
-    if key not in arrays and (key or len(arrays) != 1):
-        raise InputError(f'name one array of {name}, as in "{name}:y". {suggest(key, arrays)}')
-    labels = np.asarray(arrays[key] if key in arrays else next(iter(arrays.values())))
+    name = "the array"
+    if (labels := held_by(reference)) is None:
+        name, labels = _read(reference, folder)
     if labels.ndim == 2 and labels.shape[1] > 1 and np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all():
         labels = labels.argmax(1)
     if labels.size != len(seed_names):
@@ -34,7 +31,17 @@ def load_labels(reference: str, classes: Sequence[str], seed_names: Sequence[str
         return _numbered(names, classes)
     if not np.isfinite(labels).all():
         raise InputError(f"{name} holds a label that is not finite. Correct it.")
-    return labels.ravel().astype(np.float64)
+    return np.asarray(labels.ravel(), np.float64)
+
+
+def _read(reference: str, folder: Path) -> tuple[str, np.ndarray]:
+    name, key = file_and_key(reference)
+    if not name.lower().endswith((".npy", ".npz")):
+        raise InputError(f'write "{FROM_FOLDERS}", or name a .npy or .npz file.')
+    arrays = read_arrays(user_path(folder, name))
+    if key not in arrays and (key or len(arrays) != 1):
+        raise InputError(f'name one array of {name}, as in "{name}:y". {suggest(key, arrays)}')
+    return name, np.asarray(arrays[key] if key in arrays else next(iter(arrays.values())))
 
 
 def _require_clear_order(seed_names: Sequence[str], labels: str) -> None:

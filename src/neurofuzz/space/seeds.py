@@ -14,6 +14,7 @@ import numpy as np
 
 from neurofuzz.errors import InputError, ReadingDoubt, brief, located
 from neurofuzz.files import MEGABYTE, pictures, require_file, user_path
+from neurofuzz.files.in_memory import held_by
 from neurofuzz.files.tables import Table, plain_name, read_table
 from neurofuzz.space import recordings
 from neurofuzz.space.inputs import Input, file_row
@@ -29,6 +30,11 @@ _TEXT = (".txt", ".json", ".yaml", ".yml", ".xml", ".pdf", *_TABLES)
 
 def load_seeds(pattern: str, folder: Path, into: Input) -> tuple[np.ndarray, tuple[str, ...]]:
     """(seeds, size) and a name for each."""
+    if (array := held_by(pattern)) is not None:
+        if (rows := _fit(array, into)) is None:
+            raise InputError(f"the array is {array.dtype} {list(array.shape)}. Give numbers, as {['n', *into.shape]}.")
+        names = [f"array #{row}" for row in range(len(rows))]
+        return _inside_range(rows, names, "", into), tuple(names)
     name, key = file_and_key(pattern)
     path = user_path(folder, name)
     blocks, names = [], []
@@ -233,7 +239,7 @@ def _check_total(count: int, into: Input) -> None:
         raise InputError(f"the seeds are over the limit of {MOST_BYTES // MEGABYTE} MB. Use {most:,} or fewer.")
 
 
-def _inside_range(rows: np.ndarray, labels: list[str], file: Path, into: Input) -> np.ndarray:
+def _inside_range(rows: np.ndarray, labels: list[str], file: Path | str, into: Input) -> np.ndarray:
     slack = _ROUNDING * np.maximum(abs(into.low), abs(into.high))
     outside = ~((rows >= into.low - slack) & (rows <= into.high + slack))
     if outside.any():

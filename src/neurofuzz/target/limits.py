@@ -5,10 +5,14 @@ from collections.abc import Mapping
 from neurofuzz.devices.building import build_device
 from neurofuzz.errors import InputError, located, suggest
 from neurofuzz.limits import parser, polarity, tree, units
+from neurofuzz.limits.device import Device
+from neurofuzz.limits.evaluation import Evaluation
 from neurofuzz.limits.functions import LimitFunctions, require_area
 from neurofuzz.limits.limit import BUILT_IN, COMPLETES, FAILED, TRACE, Limit, Limits
 from neurofuzz.limits.presets import PRESETS
 from neurofuzz.limits.tree import Expression
+from neurofuzz.models.base import Arrays
+from neurofuzz.target.function_limits import function_limit, with_return_type
 from neurofuzz.target.schema import LimitSpec, TargetSpec
 from neurofuzz.target.signals import Shapes, build_signals
 
@@ -17,13 +21,9 @@ LABEL = tree.OF_SEED + "label"
 
 
 def build_limits(spec: TargetSpec, outputs: Shapes, seeds: int = 0) -> Limits:
-    """`spec` has its device resolved, so this reads no file."""
+    """The limits of a model whose outputs have these shapes. `spec` has its device resolved, so this reads no file."""
     outputs = {name: shape for name, shape in outputs.items() if name not in (FAILED, TRACE)}
-    device = build_device(spec.device) if spec.device else None
-    library, names = LimitFunctions(device), dict(device.columns if device else {})
-    if any(each.labels for each in spec.inputs.values()):
-        names["label"] = tree.source(LABEL, ())
-    signals = build_signals(spec, outputs, device, names, library)
+    device, library, names, signals = _scope(spec, outputs)
     if not spec.limits and not spec.checks.only_errors:
         raise InputError(
             'limits: there are no limits. Add one under [limits], as in current = "sum(amplitude) <= 6 mA". '
@@ -47,15 +47,40 @@ def build_limits(spec: TargetSpec, outputs: Shapes, seeds: int = 0) -> Limits:
     return Limits(stated, signals, measured, list(outputs), device, library.on_seeds, signed)
 
 
+def with_return_types(spec: TargetSpec, outputs: Shapes, probes: Arrays) -> TargetSpec:
+    """The same target, saying what each of its Python functions returns. `probes` has inputs and outputs by name."""
+    limits = dict(spec.limits)
+    for name, function in spec.function_limits.items():
+        *_, names, signals = _scope(spec, outputs)
+        with located(f"limits.{name}"):
+            tried = with_return_type(name, function, names | signals, Evaluation(probes))
+        limits[name] = limits[name].model_copy(update={"function": tried})
+    return spec.model_copy(update={"limits": limits})
+
+
+def _scope(
+    spec: TargetSpec, outputs: Shapes
+) -> tuple[Device | None, LimitFunctions, dict[str, Expression], dict[str, Expression]]:
+    """What a limit can use: the device, the functions, the device's columns and the label, and the signals."""
+    device = build_device(spec.device) if spec.device else None
+    library, names = LimitFunctions(device), dict(device.columns if device else {})
+    if any(each.labels for each in spec.inputs.values()):
+        names["label"] = tree.source(LABEL, ())
+    return device, library, names, build_signals(spec, outputs, device, names, library)
+
+
 def _limit(
     name: str, spec: LimitSpec, names: Mapping[str, Expression], library: LimitFunctions, whole: TargetSpec, seeds: int
 ) -> Limit:
-    if (spec.holds is None) == (spec.preset is None):
+    if [spec.holds, spec.preset, spec.function].count(None) != 2:
         raise InputError("give either 'holds', with what must hold, or the name of a 'preset'.")
     text, source = (spec.holds or "", spec.source) if spec.preset is None else _preset(spec.preset, names)
-    node = parser.parse(text, names, library.functions, spec.exact)
-    _refuse_idle_parts(node)
-    node = polarity.respecting_signs(node, {*names.values()})
+    if spec.function:
+        text, node = function_limit(name, spec.function, names)
+    else:
+        node = parser.parse(text, names, library.functions, spec.exact)
+        _refuse_idle_parts(node)
+        node = polarity.respecting_signs(node, {*names.values()})
     is_tied = any(source.startswith(tree.OF_SEED) for source in node.sources)
     if is_tied:
         _require_nearness(whole)
@@ -63,7 +88,7 @@ def _limit(
 
 
 def _refuse_idle_parts(limit: Expression) -> None:
-    """What reads like a check, and could never fail."""
+    """Refuses a part of a limit that reads like a check, but could never fail."""
     nodes = list(limit.walk())
     if any(node.op in ("argmax", "argmin") and node.args[0].size == node.size for node in nodes):
         raise InputError("argmax of one value is always 0. For two classes on one output, compare it: score > 0.5")

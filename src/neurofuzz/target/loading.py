@@ -4,7 +4,7 @@ import itertools
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ import numpy as np
 from neurofuzz.devices.building import resolve_device
 from neurofuzz.errors import InputError, ReadingNote, collecting, located
 from neurofuzz.files import MEGABYTE, read_text, user_path
+from neurofuzz.files.in_memory import held_by
 from neurofuzz.files.validation import validate
 from neurofuzz.models.base import Model
 from neurofuzz.models.python.function import PythonModel
@@ -21,7 +22,8 @@ from neurofuzz.models.runner import Runner
 from neurofuzz.space.batch import Batch, Origin
 from neurofuzz.space.space import Space
 from neurofuzz.target.inputs import build_space
-from neurofuzz.target.limits import build_limits
+from neurofuzz.target.limits import build_limits, with_return_types
+from neurofuzz.target.python_objects import as_keys, with_additions
 from neurofuzz.target.schema import FORMAT, TargetSpec
 from neurofuzz.target.seed_values import seed_tables
 from neurofuzz.target.target import Target
@@ -38,17 +40,40 @@ _PATH_VALUE = re.compile(rf'(\b(?:{"|".join(_PATH_KEYS)})\s*=\s*")([^"\n]*)"')
 _BACKSLASH = re.compile(r"\\\\|\\(?!u[0-9a-fA-F]{4})")
 
 
-def load(source: str | os.PathLike[str] | Mapping[str, Any], model: Any = None) -> Target:
-    """A target from a file, or from the same keys as a dict, with paths relative to the working folder.
+def load(
+    source: str | os.PathLike[str] | Mapping[str, Any],
+    model: Any = None,
+    *,
+    seeds: Any = None,
+    limits: Mapping[str, str | Callable[..., Any]] | None = None,
+) -> Target:
+    """Loads a target: a model, the inputs that it may meet, and the limits that it must keep.
 
-    `model` stands in for the [model] table: a torch.nn.Module, a function, or a path.
+    Args:
+        source: A target file, or its keys as a dict. In a dict, paths are relative to the working folder;
+            `seeds`, `rows` and `labels` may be NumPy arrays; and a limit may be a function.
+        model: Stands in for the [model] table: a `torch.nn.Module`, a Keras model, a function, a `Model` or a path.
+        seeds: Replaces the seeds: an array of shape (seeds, *input shape) or a path. If several inputs could take
+            them, a dict of those by input name.
+        limits: More limits, by name. Each is a text, or a function whose required parameters name signals. The
+            function gets each signal in its own unit, with shape (tests, *signal shape). It returns, with the tests
+            on axis 0, either ratios, which are over 1 where the limit is broken, or booleans that are true where it
+            holds. Ratios steer the search, and booleans can't.
+
+    Raises:
+        InputError: A key, a file or an argument is wrong, or the model does not fit the target.
     """
     if isinstance(source, Mapping):
-        return build(validate(TargetSpec, {"format": FORMAT, **source}), Path.cwd(), model=model)
+        keys = as_keys(with_additions({"format": FORMAT, **source}, seeds, limits))
+        return build(validate(TargetSpec, keys), Path.cwd(), model=model)
     path = Path(source)
-    spec = read_spec(path)
+    spec, folder = read_spec(path), path.absolute().parent
     with located(path):
-        return build(spec, path.absolute().parent, path.absolute(), model)
+        if seeds is None and limits is None:
+            return build(spec, folder, path.absolute(), model)
+        # The file no longer describes this target, so its runs must not name that file.
+        keys = as_keys(with_additions({"name": path.stem} | spec.as_written(), seeds, limits))
+        return build(validate(TargetSpec, keys), folder, model=model)
 
 
 def read_spec(path: Path) -> TargetSpec:
@@ -85,6 +110,7 @@ def build(spec: TargetSpec, folder: Path, path: Path | None = None, model: Any =
         space = build_space(spec.inputs, adapter.inputs, folder)
     spec, runner = _probed(without_batch_axes(spec, adapter.without_batch), adapter, space)
     shapes = {name: array.shape[1:] for name, array in runner.fingerprint.items()}
+    spec = with_return_types(spec, shapes, runner.probes | runner.fingerprint)
     limits = build_limits(spec, shapes, len(space.seeds))
     if any(limit.seeds for limit in limits.stated):
         limits.seed_tables = seed_tables(limits, space, runner)
@@ -99,7 +125,8 @@ def _check_paths(spec: TargetSpec, folder: Path) -> None:
     for (place, table), key in itertools.product(tables.items(), (*_PATH_KEYS, "runtime")):
         if isinstance(name := getattr(table, key, None), str):
             with located(f"{place}.{key}"):
-                user_path(folder, name)
+                if held_by(name) is None:
+                    user_path(folder, name)
 
 
 def _probed(spec: TargetSpec, adapter: Model, space: Space) -> tuple[TargetSpec, Runner]:
@@ -122,7 +149,7 @@ def runner_of(adapter: Model, spec: TargetSpec, space: Space) -> Runner:
 
 
 def _probes(space: Space) -> Batch:
-    """Dim and bright, flat and busy: unlike enough to show whether inputs in a batch affect each other."""
+    """A few inputs that differ enough to show whether the inputs in a batch affect each other."""
     rng = np.random.default_rng(0)
     starts = space.starts()
     if space.natural_only:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, model_validator
 
 from neurofuzz.devices.spec import DeviceSpec
+from neurofuzz.files.in_memory import TextOrObject
 from neurofuzz.files.validation import Section
 from neurofuzz.target.search_spec import SearchSpec
 
@@ -14,11 +15,15 @@ Numbers = Any  # one number, or nested lists of them; checked against the input'
 
 
 class ComparisonSpec(Section):
+    """One entry of [model.against]: another runtime or file whose outputs are compared with the model's."""
+
     runtime: str | None = None
     path: str | None = None
 
 
 class ModelSpec(Section):
+    """The [model] table."""
+
     path: str | None = None
     python: str | None = None
     weights: str | None = None
@@ -35,11 +40,15 @@ class ModelSpec(Section):
 
 
 class BoxSpec(Section):
+    """One of an input's `boxes`."""
+
     low: Numbers
     high: Numbers
 
 
 class InputSpec(Section):
+    """One entry of [inputs]."""
+
     shape: list[Positive]
     layout: Literal["HW", "HWC", "CHW", "THW", "THWC", "TCHW", "CTHW", "T", "TC", "CT"] | None = None
     channels: Literal["RGB", "BGR"] = "RGB"
@@ -49,13 +58,13 @@ class InputSpec(Section):
     high: Numbers = None
     value: Numbers = None
     names: list[str] | None = None
-    seeds: str | None = None
-    rows: str | None = None
+    seeds: TextOrObject | None = None
+    rows: TextOrObject | None = None
     levels: Annotated[int, Field(ge=2, le=65536)] | None = None
     within: Annotated[float, Field(gt=0)] | None = None
     natural: bool = False
     boxes: Annotated[list[BoxSpec], Field(min_length=1)] | None = None
-    labels: str | None = None
+    labels: TextOrObject | None = None
     classes: list[str] | None = None
     rate: str | None = None
     batch_axis: Annotated[int, Field(ge=0)] | Annotated[bool, Field(le=0)] = 0  # false: it has none
@@ -65,6 +74,8 @@ class InputSpec(Section):
 
 
 class SignalSpec(Section):
+    """One entry of [signals]."""
+
     source: str | None = Field(None, alias="from")
     value: str | float | Annotated[list[float], Field(min_length=1)] | None = None
     unit: str | None = None
@@ -80,9 +91,21 @@ class SignalSpec(Section):
         return {"value": given} if isinstance(given, str) else given
 
 
+class FunctionSpec(Section):
+    """A limit that is a Python function. `load` fills this in; a target file can't have one."""
+
+    code: TextOrObject
+    reads: list[str]
+    shape: list[Positive] = Field(default_factory=list)  # of what it returns for one test
+    is_truth: bool = False
+
+
 class LimitSpec(Section):
+    """One entry of [limits]."""
+
     holds: str | None = None
     preset: str | None = None
+    function: FunctionSpec | None = None
     source: str = ""
     exact: bool = False
 
@@ -93,6 +116,8 @@ class LimitSpec(Section):
 
 
 class ChecksSpec(Section):
+    """The [checks] table, which says that something a health check would doubt is meant."""
+
     quiet: bool = False
     constant: bool = False
     only_errors: bool = False
@@ -100,6 +125,8 @@ class ChecksSpec(Section):
 
 
 class TargetSpec(Section):
+    """A whole target file, with its types checked."""
+
     format: int
     name: str = ""
     notes: str = ""
@@ -111,7 +138,12 @@ class TargetSpec(Section):
     search: SearchSpec = SearchSpec()
     checks: ChecksSpec = ChecksSpec()
 
+    @property
+    def function_limits(self) -> dict[str, FunctionSpec]:
+        return {name: limit.function for name, limit in self.limits.items() if limit.function}
+
     def as_written(self) -> dict[str, Any]:
+        """The keys that a target file would need, without those that have their defaults."""
         written = self.model_dump(by_alias=True, exclude_defaults=True)
         # To Python, false equals the default, 0.
         for name in (name for name, each in self.inputs.items() if each.batch_axis is False):

@@ -104,7 +104,10 @@ class Target:
 
     def results_of(self, x: Array, outputs: Arrays, extras: Arrays | None = None) -> Results:
         # Split afresh: the model may have overwritten the arrays that it was given.
-        return Results(self.limits, self.space.split(x) if self._reads_inputs else {}, outputs, extras or {})
+        results = Results(self.limits, self.space.split(x) if self._reads_inputs else {}, outputs, extras or {})
+        # Kept beside the outputs, so that a stored run can be read without the functions.
+        results.outputs = outputs | {node.detail.key: results.reading.value(node) for node in self.limits.calls}
+        return results
 
     @cached_property
     def _reads_inputs(self) -> bool:

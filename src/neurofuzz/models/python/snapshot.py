@@ -94,7 +94,7 @@ class Snapshot:
             return [type(each), *(value for name, value in vars(each).items() if "_hooks" not in name)]
         elif isinstance(each, FunctionType | MethodType | functools.partial | CellType | type | ModuleType):
             return self._visit_code(each) if self._follows_code else ()
-        elif isinstance(each, SimpleNamespace) or _is_users(type(each)):
+        elif isinstance(each, SimpleNamespace) or is_users_own(type(each)):
             slotted = [name for kind in type(each).__mro__ for name in vars(kind).get("__slots__", ())]
             return [type(each), getattr(each, "__dict__", None), *self._visit_attributes(each, slotted)]
         return ()
@@ -111,9 +111,9 @@ class Snapshot:
             inside = [each.__closure__, each.__defaults__, each.__kwdefaults__, vars(each)]
             if is_library(each.__code__.co_filename):
                 return [getattr(each, "__wrapped__", None)]
-            self._slots.append(_mapping_slot(each.__globals__))
-            return [*inside, *map(each.__globals__.get, _names_in(each.__code__))]
-        if not _is_users(each):
+            self._slots.append(_mapping_slot(each.__globals__, are_globals=True))
+            return [*inside, *map(each.__globals__.get, global_names(each.__code__))]
+        if not is_users_own(each):
             return ()
         own = [name for name in vars(each) if not name.startswith("__") or name == "__call__"]
         return [*getattr(each, "__bases__", ()), *self._visit_attributes(each, own, lambda name: vars(each)[name])]
@@ -163,16 +163,26 @@ def _interpreter_slots(interpreter: Any) -> list[Slot]:
     return [Slot(lambda: True, interpreter.reset_all_variables)] if is_recurrent else []
 
 
-def _mapping_slot(mapping: dict[Any, Any]) -> Slot:
-    saved = dict(mapping)
+def _mapping_slot(mapping: dict[Any, Any], are_globals: bool = False) -> Slot:
+    def own() -> dict[Any, Any]:
+        # torch.compile and the warnings module keep their own state among a module's globals, under such names.
+        return (
+            {key: value for key, value in mapping.items() if key[:2] != "__" or key in saved}
+            if are_globals
+            else mapping
+        )
+
+    def has_changed() -> bool:
+        return not any(_same_objects(now().values(), saved.values()) for now in (lambda: mapping, own))
 
     def restore() -> None:
-        for key in mapping.keys() - saved.keys():
+        for key in own().keys() - saved.keys():
             del mapping[key]
         for key, value in saved.items():
             mapping[key] = value
 
-    return Slot(lambda: not _same_objects(mapping.values(), saved.values()), restore)
+    saved = dict(mapping)
+    return Slot(has_changed, restore)
 
 
 def _collection_slot(collection: Any) -> Slot:
@@ -230,12 +240,13 @@ def _leaves(nest: Any) -> list[Any]:
     return [nest] if parts is None else [leaf for part in parts for leaf in _leaves(part)]
 
 
-def _names_in(code: CodeType) -> set[str]:
+def global_names(code: CodeType) -> set[str]:
+    """The names that this code, or code nested in it, may look up among its globals."""
     inner = (each for each in code.co_consts if isinstance(each, CodeType))
-    return set(code.co_names).union(*map(_names_in, inner))
+    return set(code.co_names).union(*map(global_names, inner))
 
 
-def _is_users(kind: type | ModuleType) -> bool:
+def is_users_own(kind: type | ModuleType) -> bool:
     """Whether a class or a module is defined in the user's own code."""
     module = kind if isinstance(kind, ModuleType) else sys.modules.get(kind.__module__)
     file = vars(module).get("__file__") if module else None
