@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import onnx
-from onnx import helper, numpy_helper
+
+from neurofuzz.graph.builder import GraphBuilder, element_type
 
 OPSET = 13
 _REDUCE = {"sum": "ReduceSum", "max": "ReduceMax", "min": "ReduceMin"}
@@ -18,6 +18,8 @@ NOTHING = -1  # in an array of indices, a place that holds none
 
 @dataclass(frozen=True)
 class Wire:
+    """A value of the graph, with its width."""
+
     name: str
     size: int  # n
 
@@ -26,21 +28,18 @@ class Wire:
 Value = Wire | np.ndarray
 
 
-class Builder:
-    """Asking twice for the same node gives it once."""
+class RowBuilder(GraphBuilder):
+    """A graph builder for rows of doubles, which keeps track of each value's width."""
 
     def __init__(self, prefix: str, opset: int) -> None:
-        self._prefix, self._opset = prefix, opset
-        self.nodes: list[onnx.NodeProto] = []
-        self.constants: list[onnx.TensorProto] = []
-        self._names: dict[object, Any] = {}
+        super().__init__(opset, prefix, np.float64)
 
     def node(self, op: str, *inputs: Any, size: int | None = None, **attributes: Any) -> Wire:
         sizes = [each.size for each in inputs if isinstance(each, Wire | np.ndarray)]
-        return Wire(self._emit(op, inputs, attributes, 1)[0], size or max(sizes))
+        return Wire(self.op(op, *inputs, **attributes), size or max(sizes))
 
     def cast(self, value: Value, dtype: Any) -> Wire:
-        return self.node("Cast", value, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+        return self.node("Cast", value, to=element_type(dtype))
 
     def negated(self, truth: Wire) -> Wire:
         """Not by Not, which onnxruntime would fold into a Where by swapping its branches."""
@@ -81,9 +80,7 @@ class Builder:
         is_whole = len(members) == 1
         taken = self.take(value, members[0] if is_whole else members, absent)
         axes = [1 if is_whole else 2]
-        if self._opset >= (13 if op == "sum" else 18):
-            return self.node(_REDUCE[op], taken, np.array(axes), size=len(members), keepdims=int(is_whole))
-        return self.node(_REDUCE[op], taken, size=len(members), axes=tuple(axes), keepdims=int(is_whole))
+        return self.node(_REDUCE[op], taken, size=len(members), axes=axes, keepdims=int(is_whole))
 
     def any(self, truth: Wire, members: np.ndarray) -> Wire:
         if members.shape[1] == 1:
@@ -94,24 +91,8 @@ class Builder:
 
     def largest(self, value: Value, count: int) -> Wire:
         """The places of the `count` largest along the last axis. Of equals, the first wins."""
-        names = self._emit("TopK", (value, np.array([count])), {"axis": -1, "sorted": 0}, 2)
+        names = self.multi_op("TopK", 2, value, K=[count], axis=-1, sorted=0)
         return Wire(names[1], value.size)
-
-    def _emit(self, op: str, inputs: tuple[Any, ...], attributes: dict[str, Any], results: int) -> list[str]:
-        names = tuple(each.name if isinstance(each, Wire) else self._constant(np.asarray(each)) for each in inputs)
-        key = op, names, tuple(attributes.items())
-        if key not in self._names:
-            name = f"{self._prefix}{op}_{len(self.nodes)}"
-            self._names[key] = [f"{name}_{result}" for result in range(results)]
-            self.nodes.append(helper.make_node(op, names, self._names[key], name, **attributes))
-        return list(self._names[key])
-
-    def _constant(self, array: np.ndarray) -> str:
-        key = array.dtype.str, array.shape, array.tobytes()
-        if key not in self._names:
-            self._names[key] = f"{self._prefix}constant_{len(self.constants)}"
-            self.constants.append(numpy_helper.from_array(array, self._names[key]))
-        return str(self._names[key])
 
 
 def compact(array: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 
 from neurofuzz.errors import InputError
 from neurofuzz.limiter.analysis import Analysis
-from neurofuzz.limiter.builder import Builder, Wire, compact
+from neurofuzz.limiter.builder import RowBuilder, Wire, compact
 from neurofuzz.limiter.clauses import Clause
 from neurofuzz.limiter.planning import Planner
 from neurofuzz.limiter.stages import Row, Stage
@@ -51,7 +51,7 @@ class LimiterGraph:
             )
         self._ordered = planner.in_order([stage for stages in self.stages.values() for stage in stages])
 
-    def write(self, graph: Builder, taps: Mapping[str, Tap]) -> dict[str, Wire]:
+    def write(self, graph: RowBuilder, taps: Mapping[str, Tap]) -> dict[str, Wire]:
         """The limited form of each output that needs one. `taps` holds the outputs and the model's inputs."""
         stimulus = self.stimulus
 
@@ -74,7 +74,7 @@ class LimiterGraph:
                 limited[name] = graph.node("Where", graph.negated(is_finite), np.zeros((), dtype), raw)
         return limited
 
-    def _without_faults(self, graph: Builder, row: Wire) -> Wire:
+    def _without_faults(self, graph: RowBuilder, row: Wire) -> Wire:
         """A NaN or an infinity switches its electrode off. A negative frequency or duration becomes zero."""
         stimulus = self.stimulus
         is_sound = graph.node("Less", graph.node("Abs", row), np.inf)
@@ -86,7 +86,7 @@ class LimiterGraph:
             is_sound = graph.node("And", is_sound, graph.node("GreaterOrEqual", row, lowest))
         return graph.node("Where", graph.negated(is_sound), 0.0, row)
 
-    def _rounded(self, graph: Builder, row: Wire) -> list[Wire]:
+    def _rounded(self, graph: RowBuilder, row: Wire) -> list[Wire]:
         """Each output in its own type, towards zero wherever rounding to the nearest could break a limit."""
         parts = []
         for name, dtype in self.stimulus.dtypes.items():
@@ -103,7 +103,7 @@ class LimiterGraph:
             parts.append(graph.cast(graph.node("Floor", part) if dtype.kind == "b" else part, dtype))
         return parts
 
-    def _silent_unless(self, graph: Builder, reading: Translation, clauses: list[Clause]) -> list[Wire]:
+    def _silent_unless(self, graph: RowBuilder, reading: Translation, clauses: list[Clause]) -> list[Wire]:
         """The last resort, for clauses that no proof covers: they are checked on the outputs as they will leave."""
         failures = [graph.negated(reading.holds(clause)) for clause in clauses]
         fails = reduce(lambda a, b: graph.node("Or", a, b), [graph.any(f, np.arange(f.size)[None]) for f in failures])
@@ -113,11 +113,11 @@ class LimiterGraph:
         return [graph.cast(graph.take(row, columns[name]), dtype) for name, dtype in self.stimulus.dtypes.items()]
 
 
-def _joined(graph: Builder, parts: list[Wire]) -> Wire:
+def _joined(graph: RowBuilder, parts: list[Wire]) -> Wire:
     return graph.node("Concat", *parts, size=sum(p.size for p in parts), axis=1) if parts[1:] else parts[0]
 
 
-def _flat(graph: Builder, tap: Tap) -> Wire:
+def _flat(graph: RowBuilder, tap: Tap) -> Wire:
     size, before = math.prod(tap.shape), math.prod(tap.shape[: tap.batch_axis])
     wire = Wire(tap.name, size)
     if before > 1:
@@ -126,7 +126,7 @@ def _flat(graph: Builder, tap: Tap) -> Wire:
     return graph.cast(wire if tap.is_flat else graph.reshape(wire, size), np.float64)
 
 
-def _shaped(graph: Builder, flat: Wire, tap: Tap) -> Wire:
+def _shaped(graph: RowBuilder, flat: Wire, tap: Tap) -> Wire:
     if (before := math.prod(tap.shape[: tap.batch_axis])) > 1:
         flat = graph.node("Transpose", graph.reshape(flat, before, flat.size // before), perm=(1, 0, 2))
     return flat if tap.is_flat else graph.node("Reshape", flat, graph.node("Shape", Wire(tap.name, 1)))

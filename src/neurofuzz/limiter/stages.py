@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neurofuzz.limiter.builder import NOTHING, Builder, Wire, compact
+from neurofuzz.limiter.builder import NOTHING, RowBuilder, Wire, compact
 from neurofuzz.limiter.clauses import Clause
 from neurofuzz.limiter.stimulus import inverted
 from neurofuzz.limiter.translation import Translation
@@ -44,7 +44,7 @@ class Stage(ABC):
         return False
 
     @abstractmethod
-    def apply(self, graph: Builder, read: Read, row: Row) -> Row: ...
+    def apply(self, graph: RowBuilder, read: Read, row: Row) -> Row: ...
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Cap(Stage):
     def is_uniform(self) -> bool:
         return compact(self.passing).size == 1 and compact(self.safe).size == 1
 
-    def apply(self, graph: Builder, read: Read, row: Row) -> Row:
+    def apply(self, graph: RowBuilder, read: Read, row: Row) -> Row:
         below, above = map(compact, self.passing)
         if np.array_equal(below, above):
             is_over = graph.node("Greater", graph.node("Abs", row.now), above)
@@ -87,7 +87,7 @@ class Scale(Stage):
     def rounds_safely(self) -> bool:
         return self.is_plain_total
 
-    def apply(self, graph: Builder, read: Read, row: Row) -> Row:
+    def apply(self, graph: RowBuilder, read: Read, row: Row) -> Row:
         reading, node = read(row.now), self.clause.node
         bound, shrink = reading.within(node, self.bound), np.array([(1 - self.margin) ** self.degree])
         if isinstance(bound, np.ndarray):
@@ -126,7 +126,7 @@ class Select(Stage):
     def rounds_safely(self) -> bool:
         return self.off.rounds_safely
 
-    def apply(self, graph: Builder, read: Read, row: Row) -> Row:
+    def apply(self, graph: RowBuilder, read: Read, row: Row) -> Row:
         off, size = self.off, row.now.size
         if self.most >= self.counts.shape[1]:
             return row
@@ -157,7 +157,7 @@ class Halve(Stage):
     floor: Stage | None  # below what this leaves, lowering makes no difference to the clause
     means = "lowered until it holds"
 
-    def apply(self, graph: Builder, read: Read, row: Row) -> Row:
+    def apply(self, graph: RowBuilder, read: Read, row: Row) -> Row:
         least = self.floor.apply(graph, read, row).now if self.floor else None
 
         def scaled(factor: Wire) -> Wire:
@@ -179,7 +179,7 @@ class Halve(Stage):
         return Row.of(graph.node("Where", must_fall, scaled(graph.node("Mul", passing, _JUST_UNDER)), row.now))
 
 
-def _clipped(graph: Builder, row: Wire, magnitudes: np.ndarray) -> Wire:
+def _clipped(graph: RowBuilder, row: Wire, magnitudes: np.ndarray) -> Wire:
     below, above = map(compact, magnitudes)
     if below.size == above.size == 1:
         return graph.node("Clip", row, -float(below[0]), float(above[0]))

@@ -6,7 +6,7 @@ from functools import cache, reduce
 import numpy as np
 
 from neurofuzz.limiter.analysis import Analysis, is_view
-from neurofuzz.limiter.builder import Builder, Value, Wire, compact
+from neurofuzz.limiter.builder import RowBuilder, Value, Wire, compact
 from neurofuzz.limiter.clauses import Clause
 from neurofuzz.limiter.stimulus import VIEWS, members
 from neurofuzz.limits.evaluation import Evaluation, tolerance
@@ -27,7 +27,7 @@ class Translation:
     """Of the limits on `row`, the whole stimulus. `inputs` gives an input by name, flat, unless it is `fixed`."""
 
     def __init__(
-        self, graph: Builder, analysis: Analysis, row: Wire, inputs: Callable[[str], Wire], fixed: Arrays
+        self, graph: RowBuilder, analysis: Analysis, row: Wire, inputs: Callable[[str], Wire], fixed: Arrays
     ) -> None:
         self._graph, self._analysis, self.row, self._inputs = graph, analysis, row, inputs
         self._fixed = Evaluation({name: array[None] for name, array in fixed.items()})
