@@ -5,10 +5,11 @@ Without this, `os._exit(0)` inside a model would read as a pass.
 
 import multiprocessing
 import os
-import signal
 import sys
-import threading
 from typing import Any
+
+from neurofuzz.processes.child import describe_exit, die_with_parent
+from neurofuzz.processes.interrupts import on_interrupt
 
 NO_VERDICT = 3
 _shared_code: Any = None
@@ -21,17 +22,20 @@ def main() -> None:
     code, returned = context.RawValue("i", NO_VERDICT), context.RawValue("b", False)
     child = context.Process(target=_work, args=(sys.argv[1:], code, returned))
     child.start()
-    # On Windows the console sends Ctrl-C to the child too, and os.kill would end it outright.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda n, _: _pass_on(child, n) if os.name == "posix" else None)
-    child.join()
-    if not returned.value:
-        cause = f"exit code {child.exitcode}" if child.exitcode >= 0 else signal.strsignal(-child.exitcode)
-        print(
-            f"The process ended in mid-command ({cause}): the model may have crashed or exited, or memory "
-            "ran out. A run keeps its last checkpoint; see it with neurofuzz show.",
-            file=sys.stderr,
-        )
+
+    def pass_on(number: int) -> None:
+        # On Windows the console sends Ctrl-C to the child too, and os.kill would end it outright.
+        if os.name == "posix" and child.exitcode is None:
+            os.kill(child.pid, number)
+
+    with on_interrupt(pass_on):
+        child.join()
+        if not returned.value:
+            print(
+                f"The process ended in mid-command ({describe_exit(child.exitcode)}): the model may have crashed or "
+                "exited, or memory ran out. A run keeps its last checkpoint; see it with neurofuzz show.",
+                file=sys.stderr,
+            )
     sys.exit(code.value)
 
 
@@ -41,25 +45,13 @@ def exit_at_worst_with(code: int) -> None:
         _shared_code.value = code
 
 
-def _pass_on(child: Any, number: int) -> None:
-    if child.exitcode is None:
-        os.kill(child.pid, number)
-
-
 def _work(arguments: list[str], code: Any, returned: Any) -> None:
     global _shared_code
     _shared_code = code
-    threading.Thread(target=_die_with_parent, daemon=True).start()
+    die_with_parent()
     from neurofuzz.cli.app import execute
 
     result = execute(arguments)
     if result != NO_VERDICT:
         code.value = result
     returned.value = True
-
-
-def _die_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    os._exit(NO_VERDICT)

@@ -1,6 +1,5 @@
 """The median over seeds, with an interval that assumes no distribution and takes "never" as infinity."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,6 +10,8 @@ _WANTED = 0.95
 
 @dataclass(frozen=True)
 class MedianInterval:
+    """A median over seeds, with its confidence interval from order statistics."""
+
     median: float
     low: float
     high: float
@@ -33,4 +34,6 @@ def _dropped(seeds: int) -> int:
 
 
 def _holding(seeds: int, dropped: int) -> float:
-    return float(1 - 2 * sum(math.comb(seeds, below) for below in range(dropped + 1)) / 2**seeds)
+    from scipy.stats import binom  # Late, since it takes half a second.
+
+    return float(1 - 2 * binom.cdf(dropped, seeds, 0.5))

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from neurofuzz.errors import InputError
+from neurofuzz.errors import InputError, OptionError
 from neurofuzz.files.validation import Section
 from neurofuzz.space.batch import NO_SEED, Batch, Origin
 from neurofuzz.space.inputs import Input
@@ -18,6 +18,8 @@ _GEOMETRY_AND_LIGHT = len(natural.STRENGTHS) - 1  # all but the noise, which is 
 
 
 class DistributionOptions(Section):
+    """The user's choice of input distribution, and the frame rate for figures per hour."""
+
     distribution: Literal["uniform", "natural"]
     strength: Annotated[float, Field(ge=0, le=1)] = 1.0
     noise: Annotated[float, Field(ge=0, le=1)] = USUAL_NOISE
@@ -29,7 +31,10 @@ def has_seeds(each: Input) -> bool:
 
 
 class InputDistribution:
-    """`blocks` are the groups of a point's coordinates that mean the same kind of thing."""
+    """Maps uniform points of a unit cube to inputs that have the chosen distribution.
+
+    `blocks` are the groups of a point's coordinates that mean the same kind of thing.
+    """
 
     def __init__(self, space: Space, options: DistributionOptions) -> None:
         self.space, self.options, self.size = space, options, 0
@@ -96,11 +101,11 @@ class InputDistribution:
         if encoded := [each.name for each in space.searched if each.encoded]:
             raise InputError(f"inputs.{encoded[0]}: files have no distribution to draw from. Use neurofuzz run.")
         if self._is_natural and not any(map(has_seeds, space.searched)):
-            raise InputError("--distribution: natural needs seeds. Give an input 'seeds', or choose uniform.")
+            raise OptionError("distribution", "natural needs seeds. Give an input 'seeds', or choose uniform.")
         if space.natural_only and not self._is_natural:
-            raise InputError("--distribution: the target allows only natural transformations. Choose natural.")
+            raise OptionError("distribution", "the target allows only natural transformations. Choose natural.")
         if space.natural_only and self.options.noise > MOST_NATURAL_NOISE:
-            raise InputError(f"--noise: the target allows only natural noise. Give {MOST_NATURAL_NOISE} or less.")
+            raise OptionError("noise", f"the target allows only natural noise. Give {MOST_NATURAL_NOISE} or less.")
         for each in (each for each in space.searched if each.boxes is not None and not each.only_seeds):
             points = np.random.default_rng(0).random((_OVERLAP_SAMPLES, 1 + each.size), np.float32)
             if _in_chosen_box(each, points)[1].mean() > _MOST_OVERLAP:
@@ -164,14 +169,14 @@ def _index(share: np.ndarray, count: np.ndarray | int) -> np.ndarray:
 
 
 def _normal(points: np.ndarray) -> np.ndarray:
-    """By Box and Muller's pairs."""
+    """Turn uniform numbers into standard normal ones, by the Box-Muller transform."""
     size, turn = np.split(points, 2, 1)
     radius, angle = np.sqrt(-2 * np.log(np.maximum(size, 2.0**-25))), np.float32(2 * np.pi) * turn
     return np.hstack([radius * np.cos(angle), radius * np.sin(angle)])
 
 
 def _shares_of_volume(each: Input) -> np.ndarray:
-    """An axis along which every box is flat doesn't count."""
+    """Give each box's share of the volume, ignoring axes along which every box is flat."""
     assert each.boxes is not None
     widths = (each.boxes[:, 1] - each.boxes[:, 0]).astype(np.float64) + each.is_whole
     logs = np.log(np.maximum(widths[:, widths.any(0)], 1e-300)).sum(1)

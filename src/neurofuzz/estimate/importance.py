@@ -17,10 +17,11 @@ _OF_ALL = {"<=": ("max", "maximum"), "<": ("max", "maximum"), ">=": ("min", "min
 
 
 class ImportanceFunction:
-    """The highest score would favour a site that sits near its bound but hardly moves, and hide a far likelier one.
+    """The importance function of multilevel splitting: how near a test is to breaking each limit.
 
-    So the ways to break a limit are compared by their distance from the bound, over the range that each spans in
-    plain samples. Each site is one way, and so is each element under a `max`, an `all` or an `and`.
+    The highest score would favour a site that sits near its bound but hardly moves, and hide a far likelier one. So the
+    ways to break a limit are compared by their distance from the bound, over the range that each spans in plain
+    samples. Each site is one way, and so is each element under a `max`, an `all` or an `and`.
     """
 
     def __init__(self, limits: Limits) -> None:
@@ -31,7 +32,7 @@ class ImportanceFunction:
         self._lowest, self._highest = np.full(sum(self._widths), np.inf), np.full(sum(self._widths), -np.inf)
 
     def of_samples(self, results: Results) -> np.ndarray:
-        """(tests, limits), of which only the violations matter. Those before the first climb set the ranges."""
+        """Learn the ranges from plain samples. Return (tests, limits): infinity if violated, or 0."""
         guides = self._guides(results)
         finite = np.where(np.isfinite(guides), guides, np.nan)
         self._lowest = np.fmin(self._lowest, np.fmin.reduce(finite))
@@ -39,7 +40,7 @@ class ImportanceFunction:
         return np.where(results.violated_limits, np.inf, 0)
 
     def of_climb(self, results: Results) -> np.ndarray:
-        """(tests, limits): infinity where violated."""
+        """Return the importance, (tests, limits), which is infinity where violated."""
         guides = self._guides(results)
         with np.errstate(all="ignore"):
             # The widest keeps its own score, with all the digits of one that is near zero.
@@ -48,7 +49,7 @@ class ImportanceFunction:
         return np.where(results.violated_limits, np.inf, scores.clip(-_LARGEST, _LARGEST))
 
     def _guides(self, results: Results) -> np.ndarray:
-        """(tests, ways)"""
+        """Return the smoothed scores, (tests, ways)."""
         blocks = []
         for limit, parts in zip(self._limits.all, self._parts, strict=True):
             if parts == [limit]:
@@ -61,7 +62,7 @@ class ImportanceFunction:
 
     @cached_property
     def _stretch(self) -> np.ndarray:
-        """A way that never moved counts as the narrowest that did. Sites that are seeds have too few samples each."""
+        """The factor on each way's distance. Sites tied to seeds have too few samples for one."""
         stretch, spans = np.ones(len(self._lowest)), self._highest - self._lowest
         for limit, start, width in zip(self._limits.stated, self._starts, self._widths, strict=False):
             own = slice(start, start + width)
@@ -77,7 +78,7 @@ def _parts_of(limit: Limit) -> list[Limit]:
 
 
 def _conjuncts(truth: Expression) -> Iterator[Expression]:
-    """Truths that hold in every element exactly when this one does."""
+    """Split a condition into conditions that all hold, in every element, exactly when it does."""
     if truth.op in ("and", "all"):
         inner = list(truth.args)
     elif truth.op == "not" and truth.args[0].op in ("or", "any"):
@@ -94,7 +95,7 @@ def _conjuncts(truth: Expression) -> Iterator[Expression]:
 
 
 def _forbids_any(truth: Expression) -> bool:
-    """As count(...) == 0 does."""
+    """Tell whether this has the form count(...) == 0."""
     if truth.op not in ("==", "<=", "<") or truth.args[0].op != "count" or truth.args[1].op != "constant":
         return False
     return bool((truth.args[1].detail == (1 if truth.op == "<" else 0)).all())

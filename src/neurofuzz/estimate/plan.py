@@ -16,7 +16,10 @@ _PILOT_MARGIN = 30
 
 
 class SamplingPlan:
-    """`climbable` are the limits whose score says how near a violation is."""
+    """Spends an estimate's tests on Monte Carlo sampling and multilevel splitting, and combines their results.
+
+    `climbable` are the limits whose score says how near a violation is, which splitting needs.
+    """
 
     def __init__(self, distribution: InputDistribution, limits: int, climbable: Sequence[int], tests: int, seed: int):
         self.distribution, self.climbable, self.left = distribution, climbable, tests
@@ -48,7 +51,7 @@ class SamplingPlan:
         return self._combined(self.any_hits, np.sum([each[1] for each in self.replicas.values()], 0), beyond)
 
     def _combined(self, hits: int, estimates: np.ndarray | None, beyond: float = 0) -> Probability:
-        """Splitting sees only what the score leads to, so plain sampling overrules it where the two disagree."""
+        """Choose the tighter interval. Plain sampling overrules splitting where the two disagree."""
         plain = intervals.of_hits(hits, self.samples)
         best, method = plain, "sampling" if hits else "upper bound"
         if estimates is not None:
@@ -61,17 +64,19 @@ class SamplingPlan:
         return Probability.model_validate({**dict(best), "method": method, "hits": hits, "samples": self.samples})
 
     def _split(self, rare: list[int], pilot_tests: int) -> Testing[None]:
-        walks = {limit: MetropolisKernel(self.distribution.blocks, limit, self.rng) for limit in rare}
-        ladders = {}
+        kernels = {limit: MetropolisKernel(self.distribution.blocks, limit, self.rng) for limit in rare}
+        chosen = {}
         for self.climbing in rare:
-            ladder = yield from self._counted(splitting.pilot(walks[self.climbing], self._draw, pilot_tests))
-            if ladder.is_complete:
-                ladders[self.climbing] = ladder
+            schedule = yield from self._counted(splitting.pilot(kernels[self.climbing], self._draw, pilot_tests))
+            if schedule.is_complete:
+                chosen[self.climbing] = schedule
             else:
-                self.unreached[self.climbing] = float(np.prod(ladder.shares))
-        for done, (self.climbing, ladder) in enumerate(ladders.items()):
-            tests, walk = self.left // (len(ladders) - done), walks[self.climbing]
-            estimates = yield from self._counted(splitting.climb(walk, self._draw, ladder, tests, list(self.replicas)))
+                self.unreached[self.climbing] = float(np.prod(schedule.shares))
+        for done, (self.climbing, schedule) in enumerate(chosen.items()):
+            tests, kernel = self.left // (len(chosen) - done), kernels[self.climbing]
+            estimates = yield from self._counted(
+                splitting.climb(kernel, self._draw, schedule, tests, list(self.replicas))
+            )
             if estimates.any():
                 self.replicas[self.climbing] = estimates
             else:
@@ -85,11 +90,11 @@ class SamplingPlan:
     def _draw(self, count: int) -> Testing[MarkovChains]:
         """Independent points, which always count as plain samples too."""
         points = self.distribution.draw(count, self.rng)
-        heights = yield points
+        importance = yield points
         self.samples += count
-        self.hits += (heights == np.inf).sum(0)
-        self.any_hits += int((heights == np.inf).any(1).sum())
-        return MarkovChains(points, heights)
+        self.hits += (importance == np.inf).sum(0)
+        self.any_hits += int((importance == np.inf).any(1).sum())
+        return MarkovChains(points, importance)
 
     def _counted(self, testing: Generator[np.ndarray, np.ndarray, Result]) -> Testing[Result]:
         try:

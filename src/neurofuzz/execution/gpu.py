@@ -1,9 +1,9 @@
-"""Where a search screens its tests."""
+"""Chooses the device, a CPU or a GPU, on which a search screens its tests."""
 
 import shutil
 
 from neurofuzz.arrays import HOST
-from neurofuzz.errors import InputError
+from neurofuzz.errors import InputError, OptionError, option
 from neurofuzz.gradients import surrogate_of
 from neurofuzz.models.base import NoNetwork
 from neurofuzz.models.runner import BatchingMode
@@ -16,7 +16,7 @@ def chosen_device(target: Target, wanted: str, has_workers: bool = False) -> str
     """`auto` is a GPU where there is one, and the model can use it."""
     if wanted != AUTO:
         if has_workers and wanted != HOST:
-            raise InputError("--device: workers use their CPUs. Leave out either this or the workers.")
+            raise OptionError("device", "workers use their CPUs. Leave out either this or the workers.")
         require_device(target, wanted)
         return wanted
     # Without a driver there is no need to wait for PyTorch to say so.
@@ -25,7 +25,7 @@ def chosen_device(target: Target, wanted: str, has_workers: bool = False) -> str
 
 def require_device(target: Target, device: str) -> None:
     if device != HOST and (obstacle := _obstacle(target, device)):
-        raise InputError(f"--device {device}: {obstacle}. Use --device cpu.")
+        raise InputError(f"{option('device')} {device}: {obstacle}. Use {option('device')} cpu.")
 
 
 def _obstacle(target: Target, device: str) -> str:

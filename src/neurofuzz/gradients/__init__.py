@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 def surrogate_of(target: Target, device: str = HOST) -> "TorchSurrogate":
-    """The target's model in PyTorch, checked against its own runtime. Raises NoNetwork if there is none."""
+    """Return the model as a TorchSurrogate, checked against its own runtime. Raises NoNetwork if it has none."""
     if device not in target.surrogates:
         network = target.runner.model.network(device)
         # Imported only now, so that a black box never waits for PyTorch.

@@ -1,4 +1,4 @@
-"""The gradient of a guide, in NumPy, for the commonest limits: sums and products, or a count, under a fixed bound.
+"""Backpropagation in NumPy through the commonest limits: sums, products or a count, under a fixed bound.
 
 Autograd gives the same for any limit, but on a CPU it takes longer over one than over a small model.
 """
@@ -20,7 +20,7 @@ _FOLLOWED |= {"index", "reshape", "transpose", "mix"}
 def sparse_gradient(
     arrays: dict[str, np.ndarray], rows: np.ndarray, limit: Limit, sites: np.ndarray
 ) -> list[tuple[str, np.ndarray, np.ndarray]] | None:
-    """As `gradient`, where a site reads few elements: each one's source, and its place and slope in each row."""
+    """As `gradient`, where a site reads few elements: give each element's source, index and derivative by row."""
     if not (local := _local(limit)):
         return None
     with np.errstate(all="ignore"):
@@ -40,7 +40,7 @@ def _local(limit: Limit) -> SiteExpression | None:
 
 
 def gradient(reading: Evaluation, limit: Limit, sites: np.ndarray) -> dict[str, np.ndarray] | None:
-    """Of each test's guide at its site, by source, up to a positive factor. None if the limit is of another kind."""
+    """Differentiate each test's smoothed score at its site, up to a positive factor. None for other limits."""
     if not (tree := limit.tree) or limit.seeds or not robustness.is_plain_ratio(reading, tree):
         return None
     value = tree.args[0]
@@ -59,7 +59,7 @@ def gradient(reading: Evaluation, limit: Limit, sites: np.ndarray) -> dict[str, 
 
 @lru_cache
 def _path(top: Expression) -> list[Expression]:
-    """The nodes that vary, each before its arguments; none, if there is one that can't be followed."""
+    """List the nodes that vary, each before its arguments; none, if one has no derivative rule here."""
     nodes = sorted((node for node in top.walk() if node.varies), key=lambda node: -node.depth)
     return nodes if all(node.op in _FOLLOWED for node in nodes) else []
 
@@ -78,7 +78,7 @@ def _back(reading: Evaluation, path: list[Expression], weights: np.ndarray) -> d
 
 
 def _passed(reading: Evaluation, node: Expression, position: int, own: np.ndarray) -> np.ndarray:
-    """The share of a node's slope that reaches one of its arguments."""
+    """Backpropagate a node's gradient to one of its arguments."""
     arg = node.args[position]
     shape = (len(own), *arg.shape)
     match node.op:

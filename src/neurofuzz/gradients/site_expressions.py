@@ -13,11 +13,14 @@ _ELEMENTWISE = {"+", "-", "*", "/", "negate", "abs"}
 
 
 class NotLocal(Exception):
-    pass
+    """The expression mixes elements, as a sum does, so a site depends on more than a few of them."""
 
 
 class SiteExpression:
-    """`value`, broadcast to `shape`. Raises NotLocal if it is more than arithmetic, element by element."""
+    """An elementwise expression rewritten for one site, so that a test evaluates only the site it aims at.
+
+    `value` is broadcast to `shape`. Raises NotLocal if it is more than elementwise arithmetic.
+    """
 
     def __init__(self, value: Expression, shape: tuple[int, ...]) -> None:
         self._shape, self._made = shape, dict[Expression, Expression]()
@@ -27,7 +30,7 @@ class SiteExpression:
         self.value = self._of_one_site(value)
 
     def reading(self, arrays: dict[str, np.ndarray], rows: np.ndarray, sites: np.ndarray) -> Evaluation:
-        """Of `self.value`, for each of these rows at its site."""
+        """Gather what `self.value` reads, for each of these rows at its site."""
         elements = {
             key: arrays[name].reshape(len(arrays[name]), -1)[rows, places[sites]]
             for key, (name, places) in self.places.items()

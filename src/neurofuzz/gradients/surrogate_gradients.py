@@ -1,8 +1,8 @@
-"""Gradients that still point somewhere where the true ones vanish. Forward values never change.
+"""Surrogate gradients, for where the true ones vanish. Forward values never change.
 
-Rounding passes its gradient straight through. Clamps, rectifiers and sigmoids keep a trace of slope,
-which matters only once nothing else is left. Divisors and the arguments of roots and logarithms
-are noted as hazards: distances from a NaN or an infinity, which a search can close.
+Rounding uses the straight-through estimator. Clamps, rectifiers and sigmoids leak a tiny gradient, which matters only
+once nothing else is left. Divisors and the arguments of roots and logarithms are recorded as hazards: distances from a
+NaN or an infinity, which a search can minimise.
 """
 
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from torch.overrides import TorchFunctionMode
 
 from neurofuzz.models.pytorch.layers import function_name
 
-_TRACE = 1e-6
+_LEAK = 1e-6
 _LARGEST_EXPONENT = 89.0
 _ROUNDING = {"round", "floor", "ceil", "trunc", "fix", "sign", "sgn", "fake_quantize_per_tensor_affine"}
 _SATURATING = {
@@ -42,7 +42,7 @@ _DISTANCES: dict[str, Callable[[Tensor], Tensor]] = {
 }
 _GATES, _FLOORED = {"mul", "rmul", "where"}, {"floordiv", "floor_divide"}
 _EXTREMES = {"minimum", "maximum", "min", "max"}
-_STEERED = {"pow"}.union(
+_OVERRIDDEN = {"pow"}.union(
     _ROUNDING, _SATURATING, _COMPARISONS, _CASTS, _DIVISORS, _DISTANCES, _GATES, _FLOORED, _EXTREMES
 )
 
@@ -50,7 +50,7 @@ _STEERED = {"pow"}.union(
 Sources = list[tuple[Tensor, Any]]
 
 
-class _AlsoThrough(torch.autograd.Function):
+class _ExtraGradientPaths(torch.autograd.Function):
     """`result` unchanged. Its gradient, times each slope, also reaches each source."""
 
     @staticmethod
@@ -68,7 +68,10 @@ def _varies(value: Any) -> bool:
 
 
 class SurrogateGradients(TorchFunctionMode):
-    """`is_pure` promises that no tensor is changed in place, which spares copies."""
+    """A context in which PyTorch's operators have surrogate gradients, and hazards are recorded.
+
+    `is_pure` promises that no tensor is changed in place, which spares copies.
+    """
 
     def __init__(self, is_pure: bool = False) -> None:
         super().__init__()
@@ -79,11 +82,11 @@ class SurrogateGradients(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, function_name(func)
-        if name not in _STEERED or not args or not torch.is_grad_enabled():
+        if name not in _OVERRIDDEN or not args or not torch.is_grad_enabled():
             return func(*args, **kwargs)
         first = args[0]
         if _varies(first) and (name in _ROUNDING or name in _SATURATING):
-            return self._with_slope(func, args, kwargs, 1.0 if name in _ROUNDING else _TRACE)
+            return self._with_slope(func, args, kwargs, 1.0 if name in _ROUNDING else _LEAK)
         self._note_hazard(name, args)
         result = func(*args, **kwargs)
         if not isinstance(result, Tensor):
@@ -101,13 +104,13 @@ class SurrogateGradients(TorchFunctionMode):
             return self._through(result.detach(), [(first, 1 / args[1])]) if _varies(first) else result
         elif name in _EXTREMES and len(args) == 2 and _varies(first):
             is_clamp = isinstance(args[1], Tensor) and not _varies(args[1])
-            return self._through(result, [(first, _TRACE)]) if is_clamp else result
+            return self._through(result, [(first, _LEAK)]) if is_clamp else result
         return result
 
     def _through(self, result: Tensor, sources: Sources) -> Tensor:
         tensors, slopes = zip(*sources, strict=True)
-        steered: Tensor = _AlsoThrough.apply(result, not self._is_pure, list(slopes), *tensors)
-        return steered
+        apply: Callable[..., Tensor] = _ExtraGradientPaths.apply
+        return apply(result, not self._is_pure, list(slopes), *tensors)
 
     def _with_slope(self, func: Any, args: Any, kwargs: Any, slope: float) -> Tensor:
         first = args[0]
@@ -119,7 +122,7 @@ class SurrogateGradients(TorchFunctionMode):
         return updated
 
     def _gated(self, name: str, args: Any, result: Tensor) -> Tensor:
-        """`x * (g > t)` and `where(g > t, a, b)`: a trace of slope towards the side that is worth more."""
+        """Give `x * (g > t)` and `where(g > t, a, b)` a gradient in g, towards the larger branch."""
         gate = next((arg for arg in args if id(arg) in self._made_from), None)
         if gate is None or gate.dtype != torch.bool:
             return result
@@ -129,9 +132,9 @@ class SurrogateGradients(TorchFunctionMode):
             return result
         with torch.no_grad():
             jump = torch.as_tensor(branches[0] - (branches[1] if name == "where" else 0))
-        jump, scale = (jump.clamp(min=0), _TRACE) if moving else (jump, 1)
+        jump, scale = (jump.clamp(min=0), _LEAK) if moving else (jump, 1)
         sides = [(side, jump * (sign * scale)) for side, sign in self._made_from[id(gate)][1]]
-        return self._through(result, [*sides, *((branch, _TRACE) for branch in moving)])
+        return self._through(result, [*sides, *((branch, _LEAK) for branch in moving)])
 
     def _note_hazard(self, name: str, args: Any) -> None:
         position = _DIVISORS.get(name, 0)

@@ -3,7 +3,8 @@
 It only screens: whatever it finds is confirmed on the model's own runtime.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,7 +13,7 @@ import torch
 from torch import Tensor
 
 from neurofuzz.arrays import HOST, Array, beside, host, laid_out, library, on_host
-from neurofuzz.errors import brief, is_out_of_device_memory
+from neurofuzz.errors import ModelError, brief, is_out_of_device_memory
 from neurofuzz.gradients.output_gradients import finite, output_gradients_of
 from neurofuzz.gradients.surrogate_gradients import SurrogateGradients
 from neurofuzz.models.base import Network, NoNetwork, to_array
@@ -29,7 +30,10 @@ Tensors = dict[str, Tensor]
 
 
 class TorchSurrogate:
-    """What it returns is of the kind that it was given: NumPy for NumPy, and tensors for tensors."""
+    """A differentiable PyTorch copy of the model. Raises NoNetwork if it fails, or gives other outputs.
+
+    Its methods take flat rows, (tests, space.size), and return NumPy for NumPy and tensors for tensors.
+    """
 
     def __init__(self, network: Network, target: Target, device: str) -> None:
         self.network, self.device, self._target = network, device, target
@@ -39,8 +43,8 @@ class TorchSurrogate:
         self._read = sorted({name for node in self.limits.signals.values() for name in node.sources})
         try:
             outputs, _ = self.run_piece(partial(TorchSurrogate._watch, layers=(), digest=None), self._probes)
-        except Exception as error:
-            raise NoNetwork(f"the model fails in PyTorch ({brief(error)})") from error
+        except ModelError as error:
+            raise NoNetwork(f"the model fails in PyTorch ({_cause_of(error)})") from error
         is_comparable = self.runner.batching is not BatchingMode.UNREPEATABLE
         if is_comparable and not agree(self.runner.fingerprint, outputs, except_share=_DISAGREEING_SHARE):
             raise NoNetwork("our PyTorch reading of the model differs from its own runtime")
@@ -51,10 +55,8 @@ class TorchSurrogate:
         try:
             aim = np.array([self.limits.movable.argmax()])
             _, extras = self._run_fresh(TorchSurrogate._climb, self._probes[-1:], aim, np.zeros(1, int))
-        except NoNetwork:
-            raise
-        except Exception as error:
-            raise NoNetwork(f"the model has no gradient ({brief(error)})") from error
+        except ModelError as error:
+            raise NoNetwork(f"the model has no gradient ({_cause_of(error)})") from error
         return int(np.isfinite(extras["hazards"]).sum())
 
     def outputs(self, x: Array) -> Activations:
@@ -67,10 +69,10 @@ class TorchSurrogate:
         return self._in_pieces(partial(TorchSurrogate._watch, layers=layers, digest=digest), x)
 
     def climb(self, x: Array, aim: np.ndarray, seed: np.ndarray) -> Activations:
-        """The outputs, and for each row the `gradient` of its aim, up to a positive factor.
+        """Return the outputs and, as the extra "gradient", each row's input gradient up to a positive factor.
 
-        An aim is a site, whose guide is to rise, or `sites + h` for hazard h, whose distance is to fall.
-        `hazards` holds those distances, and their gradients are to scale.
+        A row's `aim` is a site, whose smoothed score is to rise, or `sites + h` for hazard h, whose distance is to
+        fall. The extra "hazards" holds those distances, and their gradients are not rescaled.
         """
         blind = {"gradient": (0, x.shape[1]), "hazards": (np.nan, MOST_HAZARDS)}
         return self._or_own_runtime(lambda: self._in_pieces(TorchSurrogate._climb, x, aim, seed), x, blind)
@@ -99,17 +101,17 @@ class TorchSurrogate:
     ) -> Activations:
         try:
             return forward()
-        except (Exception, SystemExit) as error:
+        except (ModelError, NoNetwork) as error:
             if self.device != HOST and is_out_of_device_memory(error):
                 raise
-            failure = brief(error)
+            failure = _cause_of(error)
         # If the fault is the model's, its own runtime raises it again.
         extras = {name: np.full((len(x), width), value, np.float32) for name, (value, width) in fills.items()}
         outputs, self.failure = self.runner(self.space.split(host(x))), failure
         return {n: beside(a, x) for n, a in outputs.items()}, {n: beside(a, x) for n, a in extras.items()}
 
     def _watch(self, x: Array, layers: Sequence[str], digest: Callable[[Array], Array] | None) -> Activations:
-        with torch.no_grad():
+        with torch.no_grad(), _blaming_the_model():
             outputs, inner = (_as_given(each, x) for each in self._forward(self._inputs(x), layers))
         return outputs, {name: digest(values) for name, values in inner.items()} if digest else inner
 
@@ -124,37 +126,29 @@ class TorchSurrogate:
         return self.runner.arrange(outputs, tests, torch), inner
 
     def _climb(self, x: Array, aim: np.ndarray, seed: np.ndarray) -> Activations:
-        inputs = self._inputs(x)
-        leaves = {name: inputs[name] for name in self.space.columns if inputs[name].is_floating_point()}
-        with torch.enable_grad():
-            for leaf in leaves.values():
-                leaf.requires_grad_()
+        is_pure = self.runner.model.is_pure
+        with torch.enable_grad(), _blaming_the_model():
+            inputs = self._inputs(x)
+            leaves = {n: inputs[n].requires_grad_() for n in self.space.columns if inputs[n].is_floating_point()}
             # Copies, since a model may work on its input in place.
-            is_pure = self.runner.model.is_pure
             copies = inputs if is_pure else {name: tensor.clone() for name, tensor in inputs.items()}
-            with SurrogateGradients(is_pure) as steering:
+            with SurrogateGradients(is_pure) as mode:
                 outputs, _ = self._forward(copies)
-            ends = {name: tensor for name, tensor in (inputs | outputs).items() if tensor.requires_grad}
-            if not ends.keys() & outputs.keys():
-                raise NoNetwork("no gradient reaches the model's outputs")
-            given = _as_given(outputs, x)
-            values = _as_given({name: inputs[name] for name in self._read if name in inputs}, x) | given
-            pulls = output_gradients_of(
-                {name: values[name] for name in self._read if name in values}, self.limits, aim, seed
-            )
-            roots = [
-                (tensor, torch.as_tensor(pulls[name]).to(tensor)) for name, tensor in ends.items() if name in pulls
-            ]
-            hazards = self._hazard_distances(steering, len(x))
-            if len(rows := np.flatnonzero(aim >= self.limits.sites)) and hazards.requires_grad:
-                pull = torch.zeros_like(hazards)
-                pull[rows, aim[rows] - self.limits.sites] = -1
-                roots.append((hazards, pull))
-            slopes: Sequence[Tensor | None] = [None] * len(leaves)
-            if roots:
-                # Given the pulls themselves, PyTorch would spend half a second importing SymPy.
-                heights = [(tensor * pull).sum() for tensor, pull in roots]
-                slopes = torch.autograd.grad(heights, list(leaves.values()), allow_unused=True)
+            given, hazards = _as_given(outputs, x), self._hazard_distances(mode, len(x))
+        ends = {name: tensor for name, tensor in (inputs | outputs).items() if tensor.requires_grad}
+        if not ends.keys() & outputs.keys():
+            raise NoNetwork("no gradient reaches the model's outputs")
+        values = _as_given({name: inputs[name] for name in self._read if name in inputs}, x) | given
+        upstream = output_gradients_of({n: values[n] for n in self._read if n in values}, self.limits, aim, seed)
+        roots = [(tensor, torch.as_tensor(upstream[n]).to(tensor)) for n, tensor in ends.items() if n in upstream]
+        if len(rows := np.flatnonzero(aim >= self.limits.sites)) and hazards.requires_grad:
+            downhill = torch.zeros_like(hazards)
+            downhill[rows, aim[rows] - self.limits.sites] = -1
+            roots.append((hazards, downhill))
+        with torch.enable_grad(), _blaming_the_model():
+            # Given `grad_outputs` instead, PyTorch would spend half a second importing SymPy.
+            sums = [(tensor * weights).sum() for tensor, weights in roots]
+            slopes = torch.autograd.grad(sums, [*leaves.values()], allow_unused=True) if sums else [None] * len(leaves)
         by_input = {n: slope.reshape(len(x), -1) for n, slope in zip(leaves, slopes, strict=True) if slope is not None}
         parts = [
             beside(by_input[name].float(), x) if name in by_input else library(x).zeros_like(x[:, columns])
@@ -163,14 +157,27 @@ class TorchSurrogate:
         gradient = laid_out(parts[0], np.float32) if len(parts) == 1 else library(x).concatenate(parts, 1)
         return given, {"gradient": finite(gradient)} | _as_given({"hazards": hazards}, x)
 
-    def _hazard_distances(self, steering: SurrogateGradients, tests: int) -> Tensor:
+    def _hazard_distances(self, mode: SurrogateGradients, tests: int) -> Tensor:
         """(tests, MOST_HAZARDS), NaN past the last hazard."""
         distances = torch.full((tests, MOST_HAZARDS), torch.nan, device=self.device)
-        for column, hazard in enumerate(steering.hazards[:MOST_HAZARDS]):
+        for column, hazard in enumerate(mode.hazards[:MOST_HAZARDS]):
             distance = hazard()
             if tests == 1 or distance.shape[:1] == (tests,):
                 distances[:, column] = distance.reshape(tests, -1).nan_to_num(0).amin(1).to(self.device)
         return distances
+
+
+@contextmanager
+def _blaming_the_model() -> Iterator[None]:
+    """Mark the code whose failure is the model's. An error elsewhere is our own bug, and must not be hidden."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        raise ModelError(f"the model raised {brief(error)}") from error
+
+
+def _cause_of(error: Exception) -> str:
+    return brief(error.__cause__ or error)
 
 
 def _on_host(method: Callable[..., Activations], target: Target, *columns: Any) -> Activations:

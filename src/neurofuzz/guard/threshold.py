@@ -9,7 +9,6 @@ import math
 import numpy as np
 
 _ROUNDING = 1e-9
-_GRID = 200_000
 
 
 def fewest_held_out(rate: float) -> int:
@@ -23,11 +22,10 @@ def threshold_for(scores: np.ndarray, rate: float) -> float:
 
 def rate_interval(held_out: int, rate: float) -> tuple[float, float]:
     """The true rate of that threshold follows Beta(k, n + 1 - k). These are the ends of its middle 95%."""
+    from scipy.stats import beta  # Late, since it takes half a second.
+
     rank = _rank(held_out, rate)
-    grid = (np.arange(_GRID) + 0.5) / _GRID
-    log_density = (rank - 1) * np.log(grid) + (held_out - rank) * np.log1p(-grid)
-    mass = np.exp(log_density - log_density.max()).cumsum()
-    low, high = grid[np.searchsorted(mass / mass[-1], [0.025, 0.975])]
+    low, high = beta.interval(0.95, rank, held_out + 1 - rank)
     return float(low), float(high)
 
 

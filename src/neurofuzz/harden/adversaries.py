@@ -1,11 +1,12 @@
-"""Inputs that each keep climbing one site while the model changes under them."""
+"""The inner maximisation of adversarial training."""
 
 import numpy as np
 
+from neurofuzz.gradients.ascent import SignAscent
 from neurofuzz.harden.student import Student
 from neurofuzz.space.batch import Batch, Origin
 from neurofuzz.space.mutators import generators, ordinary
-from neurofuzz.target.target import Results
+from neurofuzz.target.results import Results
 
 _FEWEST, _MOST_VALUES = 192, 2**25
 # Steps are shares of each input's range. They shrink with each one taken since the last restart.
@@ -17,8 +18,10 @@ _TRIES, _QUICK_SHRINKING = 4, 0.65
 
 
 class AdversarialPool:
+    """Persistent adversarial inputs. Each continues its PGD on one site while the model is trained."""
+
     def __init__(self, student: Student, rng: np.random.Generator) -> None:
-        self.target, self.space, self.screen = student.teacher, student.teacher.space, student.screen
+        self.target, self.space, self.surrogate = student.teacher, student.teacher.space, student.screen
         self._climbs = not self.space.natural_only and student.has_input_gradients
         self.sites = np.flatnonzero(self.target.limits.movable)
         count = max(min(len(self.sites), _MOST_VALUES // self.space.size), _FEWEST)
@@ -47,7 +50,7 @@ class AdversarialPool:
             # A model soon learns one seed's change by heart, so each turn makes a new one, in a short climb.
             self._restart(chosen[np.where(self._is_tied[chosen], self.age[chosen] != _YOUNG, is_old)], rng)
         results = self._climb(chosen) if self._climbs else self._vary(chosen, rng)
-        is_finite = ~results.violated[:, -2]
+        is_finite = ~results.violated[:, self.target.limits.finite_site]
         self._restart(chosen[~is_finite], rng)
         return self.batch[chosen[is_finite]]
 
@@ -62,15 +65,13 @@ class AdversarialPool:
 
     def _climb(self, chosen: np.ndarray) -> Results:
         aim, seed, x, momentum = self.aim[chosen], self.batch.seed[chosen], self.batch.x[chosen], self.momentum[chosen]
-        low, high = self.space.box(seed)
+        ascent = SignAscent(*self.space.box(seed), _MOMENTUM)
         shrinking = np.where(self._is_tied[chosen], _QUICK_SHRINKING, _SHRINKING)
         for _ in range(_STEPS):
-            judged, (outputs, extras) = x, self.screen.climb(x, aim, seed)
-            gradient = extras["gradient"] * (high - low)
-            momentum *= _MOMENTUM
-            momentum += gradient / (abs(gradient).sum(1, keepdims=True) + np.float32(1e-30))
-            step = np.maximum(_FIRST_STEP * shrinking ** self.age[chosen], _LAST_STEP).astype(np.float32)
-            x = self.space.project(Batch.of(x + np.sign(momentum) * step[:, None] * (high - low), seed=seed)).x
+            judged, (outputs, extras) = x, self.surrogate.climb(x, aim, seed)
+            ascent.accumulate(x, momentum, extras["gradient"])
+            ascent.move(x := x.copy(), momentum, np.maximum(_FIRST_STEP * shrinking ** self.age[chosen], _LAST_STEP))
+            x = self.space.project(Batch.of(x, seed=seed)).x
             self.age[chosen] += 1
         self.batch.x[chosen], self.momentum[chosen] = x, momentum
         results = self.target.results_of(judged, outputs | self.target.limits.of_seeds(seed))
@@ -80,7 +81,7 @@ class AdversarialPool:
         return results
 
     def _share(self, rows: Batch, scores: np.ndarray) -> None:
-        """A site's summit is often nearest to where another was being climbed. `scores` is (rows, adversaries)."""
+        """Replace adversaries by others' inputs that score higher at their site. `scores` is (rows, pool)."""
         best = scores.max(0)
         is_free = (self.age >= _YOUNG) | (self.score < _BEHIND * best)
         slots = np.flatnonzero(is_free & ~self._is_tied & (best > self.score + _BETTER))
@@ -88,9 +89,9 @@ class AdversarialPool:
         self.score[slots], self.age[slots], self.momentum[slots] = best[slots], _SHARED_AGE, 0
 
     def _vary(self, chosen: np.ndarray, rng: np.random.Generator) -> Results:
-        """Without a slope to follow: the worst of a few fresh starts, and of the one in hand."""
+        """Without gradients, keep the highest-scoring of each input and a few random restarts."""
         tries = Batch.join([self.batch[chosen], self._starts(np.tile(self.aim[chosen], _TRIES), rng)])
-        results = self.target.evaluate(tries.x, lambda x: self.screen.activations(x, ()), tries.seed)
+        results = self.target.evaluate(tries.x, lambda x: self.surrogate.activations(x, ()), tries.seed)
         own = np.arange(len(tries)), np.resize(self.aim[chosen], len(tries))
         scores = _ranked(results.score[own]).reshape(-1, len(chosen))
         best = scores.argmax(0) * len(chosen) + np.arange(len(chosen))
@@ -131,5 +132,5 @@ class AdversarialPool:
 
 
 def _ranked(scores: np.ndarray) -> np.ndarray:
-    """A NaN has no slope to train on, so it ranks with the sites that an input has nothing to do with."""
-    return np.nan_to_num(scores, nan=-1e9, posinf=1e9, neginf=-1e9)
+    """Rank NaN lowest, since it has no gradient to train on."""
+    return np.asarray(np.nan_to_num(scores, nan=-1e9, posinf=1e9, neginf=-1e9))

@@ -20,12 +20,14 @@ _MOST_INPUTS, _MOST_VALUES = 500, 2**22
 
 
 class Pair(BaseModel):
+    """One figure, before and after retraining."""
+
     before: float
     after: float
 
 
 class Cost(BaseModel):
-    """On one kind of input. An encoder has `signals`, and a classifier `accuracy`."""
+    """What retraining changed on one kind of ordinary input: `signals` for an encoder, `accuracy` for a classifier."""
 
     inputs: int
     signals: dict[str, SignalChange] = {}
@@ -37,7 +39,7 @@ class Cost(BaseModel):
 
 
 def unseen_inputs(space: Space, is_held_out: bool, source: str, rng: np.random.Generator) -> dict[str, Batch]:
-    """By what they are. `source` is "seeds" or "data"."""
+    """Make the inputs that the cost is measured on, by their description. `source` is "seeds" or "data"."""
     count = int(np.clip(_MOST_VALUES // space.size, 16, _MOST_INPUTS))
     if not ordinary.has_seeds(space):
         return {"new random inputs": ordinary.draw(space, count, rng)}
@@ -49,7 +51,7 @@ def unseen_inputs(space: Space, is_held_out: bool, source: str, rng: np.random.G
 
 
 def measure(old: Target, new: Target, batch: Batch, inside: Callable[[Arrays], Arrays], loss: Loss | None) -> Cost:
-    """Both targets are over the space that `batch` was drawn from."""
+    """Compare two models on `batch`. Both targets must have the space that it was drawn from."""
     cost = Cost(inputs=len(batch))
     if loss:
         cost.loss = Pair(before=loss_of(loss, old, batch), after=loss_of(loss, new, batch))

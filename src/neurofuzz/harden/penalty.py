@@ -21,12 +21,14 @@ _SOFTNESS, _ROOM_ABOVE_ZERO = 0.25, 0.02
 
 
 class ViolationPenalty:
+    """A hinge loss on how far each site's score is above a margin under its bound."""
+
     def __init__(self, limits: Limits, ordinary_scores: np.ndarray) -> None:
         """`ordinary_scores` is (inputs, sites), on the unchanged model."""
         self.limits = limits
         kept = np.where(ordinary_scores <= 1, ordinary_scores, -np.inf)
         self.level = np.quantile(kept, _USUAL, 0, method="lower").clip(_MARGIN, _LEAST_MARGIN)
-        self.level[-1] = 1
+        self.level[limits.physical_site] = 1
 
     def __call__(self, values: Mapping[str, Tensor], seed: np.ndarray) -> Tensor:
         reading = _SoftCounts({**values, **self.limits.of_seeds(seed)}, torch)
@@ -40,7 +42,7 @@ class ViolationPenalty:
         return sum((part.mean() for part in parts), torch.zeros(()))
 
     def _of(self, limit: Limit, reading: Evaluation) -> Tensor:
-        """(inputs,)"""
+        """Return one limit's loss for each input."""
         assert limit.tree is not None
         if limit.tree.op == "==" and not limit.tree.shape and limit.tree.args[0].op == "argmax":
             # Pushing only the best rival down would flatten the scores, and teach nothing.
@@ -54,12 +56,12 @@ class ViolationPenalty:
 
 
 def _length(excess: Tensor) -> Tensor:
-    """Between the worst site and the sum of all, so that a limit with many sites doesn't drown the others."""
-    return torch.linalg.vector_norm(excess, dim=1)
+    """Take the L2 norm, not the sum, so that a limit with many sites doesn't drown the others."""
+    return torch.as_tensor(torch.linalg.vector_norm(excess, dim=1))
 
 
 class _SoftCounts(Evaluation):
-    """A count keeps its value, and takes its slope from the elements that are near their threshold."""
+    """Evaluates limits with differentiable counts: each keeps its value, and has a sigmoid's gradient."""
 
     def _compute(self, node: Expression) -> Any:
         value = super()._compute(node)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neurofuzz.errors import InputError, brief, located, suggest
+from neurofuzz.errors import InputError, OptionError, brief, for_option, suggest
 from neurofuzz.harden.classes import as_logits, class_scores, labels_of
 from neurofuzz.limiter.change import SignalChange, fields
 from neurofuzz.limits.evaluation import Evaluation
@@ -25,7 +25,10 @@ _SURVEYED, _OVERLAID, _MOST_EXCUSED = 256, 0.25, 0.2
 
 
 class RetentionLoss(ABC):
-    """`teacher` is the unchanged model. A cost is a share, which training keeps under the allowed drift."""
+    """Keeps the student close to `teacher`, the unchanged model, on ordinary inputs.
+
+    Its cost is the relative change, which training keeps under the allowed drift.
+    """
 
     weights: tuple[float, float]  # of this loss against the penalty: the least, and the first
     rate = 0.01  # each tensor's learning rate, as a share of its own size, so that no unit or scale matters
@@ -42,7 +45,10 @@ class RetentionLoss(ABC):
 
 
 class SignalRetention(RetentionLoss):
-    """`inside` brings the teacher's outputs inside the limits, since those that break one can't be kept."""
+    """For an encoder: the mean squared error against the teacher's signals.
+
+    `inside` brings the teacher's outputs inside the limits, since those that break one can't be kept.
+    """
 
     weights = 6.0, 100.0
 
@@ -60,7 +66,7 @@ class SignalRetention(RetentionLoss):
         ]
 
     def draw(self, count: int, rng: np.random.Generator) -> Batch:
-        """A few seeds don't span the ordinary pictures. Halves of one laid beside another's come closer."""
+        """Draw ordinary inputs, and splice some pairs of pictures, as CutMix does: a few seeds span little."""
         batch = super().draw(count, rng)
         for each in self.space.pictures:
             rows, mixed = batch.x[:, self.space.columns[each.name]], round(count * _OVERLAID)
@@ -89,7 +95,7 @@ class SignalRetention(RetentionLoss):
 
 
 class ClassRetention(RetentionLoss):
-    """A variation has the class of its seed, even where the teacher gives it another."""
+    """For a classifier: cross-entropy against each seed's class, which its variations keep too."""
 
     weights = 1.0, 1.0
     rate = 0.04
@@ -109,7 +115,7 @@ class ClassRetention(RetentionLoss):
 
 
 class CustomRetention(RetentionLoss):
-    """The user's loss, on the data as it is: nothing says what a variation would do to it."""
+    """The user's own loss, on unaugmented data, since nothing says what augmentation would do to it."""
 
     weights = 0.1, 1.0
 
@@ -124,7 +130,7 @@ class CustomRetention(RetentionLoss):
     def __call__(self, batch: Batch, values: Tensors) -> tuple[Tensor, float]:
         loss = call_loss(self._loss, self.teacher, batch, values)
         if not loss.requires_grad:
-            raise InputError("--loss: its value has no gradient. Compute it from the outputs, with torch.")
+            raise OptionError("loss", "its value has no gradient. Compute it from the outputs, with torch.")
         return loss / self._size, (float(loss.detach()) - self._of_teacher(batch)) / self._size
 
     def _of_teacher(self, batch: Batch) -> float:
@@ -142,10 +148,12 @@ def choose(
 
 def load_loss(reference: str) -> Loss:
     file, _, name = reference.rpartition(":")
-    with located("--loss"):
+    with for_option("loss"):
         if not file.endswith(".py") or not name:
             raise InputError(f"'{reference}' must name a Python file and a function in it: losses.py:percept_loss")
-        functions = {key: value for key, value in vars(import_file(Path(file))).items() if callable(value)}
+        functions: dict[str, Loss] = {
+            key: value for key, value in vars(import_file(Path(file))).items() if callable(value)
+        }
         if name not in functions:
             raise InputError(f"{file} defines no function '{name}'. {suggest(name, functions)}")
     return functions[name]
@@ -167,7 +175,9 @@ def call_loss(loss: Loss, target: Target, batch: Batch, values: Tensors) -> Tens
     try:
         result = loss(outputs, inputs, None if labels is None else torch.from_numpy(labels))
     except Exception as error:
-        raise InputError(f"--loss: it raised {brief(error)}. It is called as loss(outputs, inputs, labels).") from error
+        raise OptionError(
+            "loss", f"it raised {brief(error)}. It is called as loss(outputs, inputs, labels)."
+        ) from error
     if not isinstance(result, Tensor):
-        raise InputError(f"--loss: it returned a {type(result).__name__}. Return a tensor.")
+        raise OptionError("loss", f"it returned a {type(result).__name__}. Return a tensor.")
     return result.mean()

@@ -25,7 +25,7 @@ _CLEAN_ROUNDS = 3
 
 
 class Round(BaseModel):
-    """What its search found, and how the training stood after its steps."""
+    """One round of retraining: what its search found, and the cost after its training steps."""
 
     number: int
     tests: int
@@ -36,6 +36,8 @@ class Round(BaseModel):
 
 @dataclass
 class Budget:
+    """When retraining must end: after so many rounds, at a deadline, or when `stop` is set."""
+
     rounds: int
     deadline: float  # on time.monotonic
     stop: threading.Event
@@ -83,7 +85,7 @@ def _search(
     holders: dict[int, Batch] = {}
     while not search.is_spent and goes_on():
         tested = search.advance()
-        is_usable = np.isfinite(tested.batch.x).all(1) & ~tested.results.violated[:, -2]
+        is_usable = np.isfinite(tested.batch.x).all(1) & ~tested.results.violated[:, target.limits.finite_site]
         scores = np.where(is_usable[:, None], np.fmax(tested.results.score[:, sites], -np.inf), -np.inf)
         rows = scores.argmax(0)
         kept = {row: tested.batch[[row]] for row in np.unique(rows[scores.max(0) > best])}

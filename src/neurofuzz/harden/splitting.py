@@ -1,10 +1,10 @@
-"""DataSplit the ordinary inputs into those that are trained on, and those that the cost is measured on."""
+"""Splits the ordinary inputs into a training set, and a held-out set that the cost is measured on."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from neurofuzz.errors import InputError
+from neurofuzz.errors import InputError, OptionError, option
 from neurofuzz.space.inputs import Input
 from neurofuzz.space.mutators import ordinary
 from neurofuzz.space.space import Space
@@ -17,6 +17,8 @@ _HELD_OUT, _MOST_HELD_OUT, FEWEST_SEEDS = 0.2, 1000, 5
 
 @dataclass(frozen=True)
 class DataSplit:
+    """The target over the training inputs, and the space of the held-out ones."""
+
     training: Target
     unseen: Space  # with too few seeds to spare any, the training ones
     is_held_out: bool
@@ -28,10 +30,12 @@ def split(target: Target, data: str | None, labels: str | None, rng: np.random.G
     if not target.spec.limits:
         raise InputError("limits: there are none to train towards. To remove NaN, use neurofuzz limit.")
     if labels and not data:
-        raise InputError("--labels: these belong to --data. The seeds' own labels are named in the target file.")
+        raise OptionError(
+            "labels", f"these belong to {option('data')}. The seeds' own labels are named in the target file."
+        )
     if data:
         if not labels and LABEL in target.limits.seed_tables:
-            raise InputError("--data: the limits read each input's label. Give them with --labels.")
+            raise OptionError("data", f"the limits read each input's label. Give them with {option('labels')}.")
         classes = target.spec.inputs[ordinary.main_input(space).name].classes
         space = ordinary.with_data(space, data, labels, tuple(classes or ()))
     count = len(ordinary.main_input(space).seed_names)
@@ -43,7 +47,7 @@ def split(target: Target, data: str | None, labels: str | None, rng: np.random.G
 
 
 def seen_over(target: Target, space: Space) -> Target:
-    """For running the model on other seeds. Limits that are tied to the seed don't follow."""
+    """Give the target another space, to run its model on other seeds. Limits tied to seeds are not updated."""
     return replace(target, space=space, surrogates={})
 
 

@@ -1,4 +1,4 @@
-"""One step of repair: the penalty on adversarial inputs, against the hold on ordinary ones."""
+"""One step of adversarial training: the penalty on adversarial inputs, plus the retention loss on ordinary ones."""
 
 import math
 
@@ -16,12 +16,15 @@ _SMOOTHING, _ADAPTING, _MOST_WEIGHT = 0.05, 0.03, 1e5
 
 
 class Trainer:
-    """The hold's weight rises while its cost is over `drift`, and falls while it is under."""
+    """Updates the student's weights with Adam.
 
-    def __init__(self, student: Student, hold: RetentionLoss, drift: float, rng: np.random.Generator) -> None:
-        self.student, self.hold, self.drift, self.batch = student, hold, drift, student.batch
+    The retention loss's weight rises while its cost is over `drift`, and falls while it is under.
+    """
+
+    def __init__(self, student: Student, retention: RetentionLoss, drift: float, rng: np.random.Generator) -> None:
+        self.student, self.retention, self.drift, self.batch = student, retention, drift, student.batch
         teacher = student.teacher
-        usual = teacher.space.project(hold.draw(8 * self.batch, rng))
+        usual = teacher.space.project(retention.draw(8 * self.batch, rng))
         self.penalty = ViolationPenalty(teacher.limits, teacher.evaluate(usual.x, seed=usual.seed).score)
         self._weights = list(student.weights.values())
         self._sizes = [max(float(weight.float().square().mean().sqrt()), _SMALLEST_SIZE) for weight in self._weights]
@@ -30,16 +33,16 @@ class Trainer:
         self._optimiser = torch.optim.Adam(
             [{"params": [each]} for each in self._precise], betas=(0.9, 0.99), fused=True
         )
-        self.steps, self.cost, self.weight = 0, 0.0, hold.weights[1]
+        self.steps, self.cost, self.weight = 0, 0.0, retention.weights[1]
 
     def step(self, adversarial: Batch, progress: float, rng: np.random.Generator) -> None:
         """`progress` runs from 0 to 1 over the whole training."""
-        usual = self.hold.draw(self.batch, rng)
+        usual = self.retention.draw(self.batch, rng)
         with self.student.learning(), torch.enable_grad():
             usual, held = self._finite(usual)
             if not len(usual):
                 return
-            loss, cost = self.hold(usual, held)
+            loss, cost = self.retention(usual, held)
             loss = loss * self.weight
             if len(adversarial):
                 adversarial, values = self._finite(adversarial)
@@ -49,7 +52,7 @@ class Trainer:
         self.steps += 1
         self.cost += (cost - self.cost) * _SMOOTHING
         self.weight *= math.exp(_ADAPTING * np.clip(4 * (self.cost / self.drift - 1), -1, 1))
-        self.weight = float(np.clip(self.weight, self.hold.weights[0], _MOST_WEIGHT))
+        self.weight = float(np.clip(self.weight, self.retention.weights[0], _MOST_WEIGHT))
 
     def _finite(self, batch: Batch) -> tuple[Batch, dict[str, torch.Tensor]]:
         """Without the rows that give NaN, since one would spoil every weight's gradient."""
@@ -64,7 +67,7 @@ class Trainer:
         for weight, gradient in zip(self._precise, gradients, strict=True):
             weight.grad = torch.empty_like(weight).copy_(gradient).nan_to_num_(0, 0, 0)
         fading = _LAST_RATE + (1 - _LAST_RATE) * (1 + math.cos(math.pi * min(progress, 1))) / 2
-        rate = self.hold.rate * min(1, (self.steps + 1) / _WARM_UP_STEPS) * fading
+        rate = self.retention.rate * min(1, (self.steps + 1) / _WARM_UP_STEPS) * fading
         for group, size in zip(self._optimiser.param_groups, self._sizes, strict=True):
             group["lr"] = rate * size
         self._optimiser.step()

@@ -3,8 +3,6 @@
 import os
 import signal
 import socket
-import subprocess
-import sys
 import tempfile
 import time
 import weakref
@@ -14,6 +12,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from neurofuzz.errors import InputError
+from neurofuzz.processes.child import ChildProcess, describe_exit
 
 EXCEPTION, CRASH, HANG, OUT_OF_MEMORY = range(1, 5)
 TRACE_BYTES = 4096
@@ -22,17 +21,19 @@ _LOADING_SECONDS, _DUMPING_SECONDS = 600, 1.0
 
 
 class WorkerFailure(Exception):
+    """A request to a worker failed. `kind` is EXCEPTION, CRASH, HANG or OUT_OF_MEMORY."""
+
     def __init__(self, kind: int, trace: str) -> None:
         super().__init__(trace.strip().splitlines()[-1])
         self.kind, self.trace = kind, trace
 
 
 class Worker:
-    """`opener`, as "module:function", makes the object there, and returns it with some facts about it.
+    """A Python object in a child process, whose methods are called under limits of time and memory.
 
-    The process starts at once and loads meanwhile. After a crash, a hang or a memory blow-up, the next
-    request starts a fresh one. If the object's `is_forked` is true, a copy of the process answers each request,
-    so that whatever it damages ends with it.
+    `opener`, as "module:function", makes the object there, and returns it with some facts about it. The process starts
+    at once and loads meanwhile. After a crash, a hang or a memory blow-up, the next request starts a fresh one. If the
+    object's `is_forked` is true, a fork answers each request, so that whatever it damages ends with it.
     """
 
     def __init__(
@@ -46,7 +47,7 @@ class Worker:
         self._start()
 
     def facts(self) -> Any:
-        """Waits until the object is made. Raises Failure, or the opener's InputError."""
+        """Waits until the object is made. Raises WorkerFailure, or the opener's InputError."""
         if not self._end.alive:
             self._start()
         if not self._facts:
@@ -88,15 +89,13 @@ class Worker:
         ours, theirs = socket.socketpair()
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115  It lives as long as the worker.
         with theirs:
-            # Its own session keeps Ctrl-C from ending it, which would read as a crash.
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "neurofuzz.processes.worker", str(theirs.fileno())],
+            self._process = ChildProcess(
+                "neurofuzz.processes.worker",
+                str(theirs.fileno()),
                 pass_fds=[theirs.fileno()],
-                stdin=subprocess.PIPE,
                 stdout=self._log,
                 stderr=self._log,
                 env=os.environ | self._environment,
-                start_new_session=True,
             )
         self._connection = Connection(ours.detach())
         self._end = weakref.finalize(self, _end, self._process, self._connection, self._log)
@@ -111,13 +110,11 @@ class Worker:
             self._process.send_signal(signal.SIGABRT)
         except (EOFError, ConnectionError):
             kind, cause = CRASH, ""
-        try:
-            code = self._process.wait(_DUMPING_SECONDS if kind == HANG else 10)
-        except subprocess.TimeoutExpired:
-            code = -signal.SIGKILL
+        self._process.has_ended_within(_DUMPING_SECONDS if kind == HANG else 10)
         written = self._written()
         self.close()
-        raise WorkerFailure(OUT_OF_MEMORY if "bad_alloc" in written else kind, f"{written}\n{cause or ending(code)}")
+        cause = cause or ending(self._process.returncode)
+        raise WorkerFailure(OUT_OF_MEMORY if "bad_alloc" in written else kind, f"{written}\n{cause}")
 
     def _written(self) -> str:
         self._log.seek(0)
@@ -125,13 +122,10 @@ class Worker:
 
 
 def ending(code: int) -> str:
-    return f"The worker ended with {signal.Signals(-code).name if code < 0 else f'exit code {code}'}."
+    return f"The worker ended with {describe_exit(code)}."
 
 
-def _end(process: subprocess.Popen[bytes], *channels: Any) -> None:
-    # The whole group, for a forked copy that hangs.
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)
-    process.communicate()
+def _end(process: ChildProcess, *channels: Any) -> None:
+    process.end()
     for channel in channels:
         channel.close()

@@ -1,14 +1,11 @@
-"""The far side of `process.Worker`. It answers each request with (problem, result)."""
+"""The program that runs in a `supervisor.Worker`'s process. It answers each request with (problem, result)."""
 
 import ctypes
 import faulthandler
 import os
 import pkgutil
 import re
-import resource
-import signal
 import sys
-import threading
 import traceback
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -16,6 +13,7 @@ from typing import Any
 
 from neurofuzz.errors import InputError
 from neurofuzz.files import MEGABYTE
+from neurofuzz.processes.child import die_with_parent, limit_resource
 from neurofuzz.processes.supervisor import CRASH, EXCEPTION, FIXED_ADDRESSES, OUT_OF_MEMORY, ending
 
 _ALLOCATION_FAILED = re.compile(r"MemoryError|can't allocate memory|Failed to allocate|bad_alloc|Insufficient memory")
@@ -25,8 +23,8 @@ _ANSWERED = 113  # an exit code that no library is likely to use
 
 def serve(connection: Connection) -> None:
     faulthandler.enable(all_threads=False)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    threading.Thread(target=_die_with_parent, daemon=True).start()
+    limit_resource("RLIMIT_CORE", 0)
+    die_with_parent()
     opener, arguments, memory_mb = connection.recv()
     try:
         hosted, facts = pkgutil.resolve_name(opener)(*arguments)
@@ -64,14 +62,7 @@ def _limit_memory(megabytes: int) -> None:
     """On top of what the loaded object holds. Only Linux enforces it."""
     if sys.platform == "linux":
         held = re.findall(r"VmData:\s*(\d+) kB", Path("/proc/self/status").read_text())[0]
-        most = resource.getrlimit(resource.RLIMIT_DATA)[1]
-        resource.setrlimit(resource.RLIMIT_DATA, (int(held) * 1024 + megabytes * MEGABYTE, most))
-
-
-def _die_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    # The group that this process leads: itself, and any forked copy.
-    os.killpg(os.getpid(), signal.SIGKILL)
+        limit_resource("RLIMIT_DATA", int(held) * 1024 + megabytes * MEGABYTE)
 
 
 def _fix_addresses() -> None:

@@ -13,18 +13,21 @@ from neurofuzz.prove.root_bounds import RootBounds, WorkMeter
 from neurofuzz.space.batch import Batch, Origin
 from neurofuzz.space.space import Space
 
-_LARGEST_KNOWN, _MOST_TRIMMED = 4096, 4096
+_LARGEST_KNOWN, _MOST_CLIPPED = 4096, 4096
 
 
 class BranchAndBound:
-    """Starts from the boxes that a survey left open. `memory` caps the bytes of the open boxes."""
+    """Input-splitting branch and bound for one limit, from the boxes that RootBounds left open.
 
-    def __init__(self, space: Space, survey: RootBounds, index: int, memory: float) -> None:
+    `memory` caps the bytes of the open boxes. A box's excess is an upper bound on how far it breaks the limit.
+    """
+
+    def __init__(self, space: Space, root_bounds: RootBounds, index: int, memory: float) -> None:
         self.space, self.proofs, self.index, self.budget, self.pace = (
             space,
-            survey.proofs,
+            root_bounds.proofs,
             index,
-            survey.budget,
+            root_bounds.budget,
             WorkMeter(),
         )
         self.goal: Goal = self.proofs.goals[index]
@@ -36,7 +39,7 @@ class BranchAndBound:
         self._known = {
             node: slice(end - node.size, end) for node, end in zip((*kept, self.goal.gaps), ends, strict=True)
         }
-        roots, excess, inputs = survey.roots, survey.excess[index], self.proofs.circuit.source.size
+        roots, excess, inputs = root_bounds.roots, root_bounds.excess[index], self.proofs.circuit.source.size
         is_open = excess.max(1) > 0
         capacity = int(max(8, 2 * is_open.sum(), memory / (8 * (2 * ends[-1] + 2 * inputs + self.goal.sites + 2))))
         unknown = np.broadcast_to(np.nan, (len(roots), 2, ends[-1]))
@@ -53,36 +56,36 @@ class BranchAndBound:
         return not self.frontier.count
 
     def step(self) -> Batch:
-        """Returns the points at which the open boxes are likeliest to break the limit."""
+        """Bound and split one batch of boxes. Return the points in them that are likeliest to violate."""
         boxes = self.frontier.pop(self.pace.batch)
         known = {node: Interval(boxes.known[:, 0, at], boxes.known[:, 1, at]) for node, at in self._known.items()}
-        sweep = BoundPropagation(self.goal.nodes, Interval(boxes.low, boxes.high), self.budget, known)
+        bounds = BoundPropagation(self.goal.nodes, Interval(boxes.low, boxes.high), self.budget, known)
         with np.errstate(all="ignore"):
-            suspects = self._settle(boxes, sweep)
-        self.pace.count(sweep)
+            suspects = self._settle(boxes, bounds)
+        self.pace.count(bounds)
         waiting = self.frontier.boxes
         excess = np.maximum(self._left_behind, self.proofs.by_site(self.index, waiting.excess, waiting.seed))
         self.proofs.record(self.index, excess, BRANCHING)
         return suspects
 
-    def _settle(self, boxes: Boxes, sweep: BoundPropagation) -> Batch:
+    def _settle(self, boxes: Boxes, bounds: BoundPropagation) -> Batch:
         goal, low, high = self.goal, boxes.low, boxes.high
-        highest, gap, lines = goal.highest(sweep)
+        highest, gap, lines = goal.highest(bounds)
         excess, among = np.minimum(boxes.excess, goal.excess(highest)), split_heuristic.critical(goal, highest)
-        if lines is not None and goal.gaps.size * low.shape[1] <= _MOST_TRIMMED:
+        if lines is not None and goal.gaps.size * low.shape[1] <= _MOST_CLIPPED:
             weights = split_heuristic.blend(among, gap, lines, low, high)
-            low, high = clip_domain(goal, sweep.box, highest, gap, lines)
+            low, high = clip_domain(goal, bounds.box, highest, gap, lines)
         else:
             weights = 1.0 * (np.arange(goal.gaps.size) == np.where(among, highest, np.inf).argmin(1)[:, None])
         low, high = np.where(self._is_whole, np.ceil(low), low), np.where(self._is_whole, np.floor(high), high)
         is_open = (excess.max(1) > 0) & ~(low > high).any(1)
         self._leave(np.minimum(excess, 0), boxes.seed, ~is_open | ((low != boxes.low) | (high != boxes.high)).any(1))
 
-        ends = [(sweep.intervals[node].low, sweep.intervals[node].high) for node in self._known]
+        ends = [(bounds.intervals[node].low, bounds.intervals[node].high) for node in self._known]
         ends[-1] = ends[-1][0], highest
         known = np.stack([np.hstack([each[side] for each in ends]) for side in (0, 1)], 1)
         remaining = Boxes(low, high, boxes.seed, excess, known)[is_open]
-        slopes, gains = split_heuristic.gains(goal, sweep, np.flatnonzero(is_open), weights[is_open])
+        slopes, gains = split_heuristic.gains(goal, bounds, np.flatnonzero(is_open), weights[is_open])
         self._halve(remaining, gains * ((high - low) / (boxes.high - boxes.low))[is_open])
         return self._suspects(remaining, slopes)
 

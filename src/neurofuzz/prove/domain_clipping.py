@@ -1,4 +1,4 @@
-"""Cuts off the parts of a box in which the linear bounds already show that a limit holds."""
+"""Domain clipping: cuts off the parts of a box in which the linear bounds already show that a limit holds."""
 
 import numpy as np
 

@@ -7,7 +7,7 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Boxes:
-    """Each carries what was learnt of the box that it was cut from."""
+    """A batch of subproblems: boxes of inputs, each with the bounds that were found for its parent."""
 
     low: np.ndarray
     high: np.ndarray
@@ -27,6 +27,8 @@ class Boxes:
 
 
 class Frontier:
+    """A priority queue of the open boxes, with a fixed capacity."""
+
     def __init__(self, roots: Boxes, capacity: int) -> None:
         self._store = Boxes(*(np.empty((capacity, *each.shape[1:]), each.dtype) for each in roots.columns))
         self._worst = np.empty(capacity)

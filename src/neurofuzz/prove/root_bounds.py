@@ -1,4 +1,4 @@
-"""Bounds all the limits together on the boxes that the space comes in: by intervals, and then linearly."""
+"""The first bounds, before any branching."""
 
 from collections.abc import Sequence
 
@@ -15,18 +15,20 @@ _WORK_OF_A_STEP, _WORK_OF_A_CALL, _MOST_BOXES = 6e7, 3e4, 512
 
 
 class WorkMeter:
-    """Counts work, and sizes the next batch of boxes by the last."""
+    """Counts the work of bound propagation, and sizes the next batch of boxes by the last."""
 
     def __init__(self) -> None:
         self.work, self.boxes, self.batch = 0.0, 0, 1
 
-    def count(self, sweep: BoundPropagation) -> None:
-        self.boxes += sweep.boxes
-        self.work += sweep.work + _WORK_OF_A_CALL * len(sweep.nodes)
-        self.batch = int(np.clip(_WORK_OF_A_STEP * sweep.boxes / sweep.work, 1, _MOST_BOXES))
+    def count(self, bounds: BoundPropagation) -> None:
+        self.boxes += bounds.boxes
+        self.work += bounds.work + _WORK_OF_A_CALL * len(bounds.nodes)
+        self.batch = int(np.clip(_WORK_OF_A_STEP * bounds.boxes / bounds.work, 1, _MOST_BOXES))
 
 
 class RootBounds:
+    """Bounds all limits on the boxes that cover the input space: by interval arithmetic, then linear relaxation."""
+
     def __init__(self, target: Target, proofs: Proofs, budget: float) -> None:
         self.proofs, self.budget, self.pace = proofs, budget, WorkMeter()
         widest = max(proofs.circuit.source.size, sum(goal.sites for goal in proofs.goals.values()))
@@ -53,9 +55,9 @@ class RootBounds:
     def _bound(self, wanted: Sequence[int], rows: np.ndarray) -> None:
         goals = {index: self.proofs.goals[index] for index in wanted}
         nodes = ancestry(*(goal.gaps for goal in goals.values()))
-        sweep = BoundPropagation(nodes, self.roots[rows].box, self.budget * (self._method == LINEAR))
+        bounds = BoundPropagation(nodes, self.roots[rows].box, self.budget * (self._method == LINEAR))
         for index, goal in goals.items():
             excess = self.excess[index]
-            excess[rows] = np.minimum(excess[rows], goal.excess(goal.highest(sweep)[0]))
+            excess[rows] = np.minimum(excess[rows], goal.excess(goal.highest(bounds)[0]))
             self.proofs.record(index, self.proofs.by_site(index, excess, self.roots.seed), self._method)
-        self.pace.count(sweep)
+        self.pace.count(bounds)

@@ -1,4 +1,4 @@
-"""Which input to halve a box along. Nothing here bears on soundness."""
+"""The branching heuristic: which input to halve a box along. Nothing here bears on soundness."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ _WORTH_OF_SLOPE = 1e-3
 
 
 def critical(goal: Goal, highest: np.ndarray) -> np.ndarray:
-    """The gaps on which each box's worst site hangs, (boxes, gaps); any one of them would close that part of it."""
+    """Mark the comparisons ("gaps") that keep each box's worst site open: (boxes, gaps). Proving any one helps."""
     values = np.nan_to_num(goal.gap_excess(highest), nan=np.inf)
     chosen = []
     for gate in goal.gates:
@@ -33,7 +33,7 @@ def critical(goal: Goal, highest: np.ndarray) -> np.ndarray:
 
 
 def blend(among: np.ndarray, gap: np.ndarray, lines: Lines, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """(boxes, gaps): weights on the gaps `among` these, under which the mean of their lines stays lowest."""
+    """Find weights, (boxes, gaps), on the gaps `among` these, that minimise the mean of their linear upper bounds."""
     slopes, level = np.zeros((*among.shape, low.shape[1])), np.zeros(among.shape)
     slopes[lines.box, gap] = lines.slopes * (high - low)[lines.box] / 2
     level[lines.box, gap] = lines.level + (lines.slopes * (high + low)[lines.box] / 2).sum(1)
@@ -53,17 +53,17 @@ def blend(among: np.ndarray, gap: np.ndarray, lines: Lines, low: np.ndarray, hig
     return weights
 
 
-def gains(goal: Goal, sweep: BoundPropagation, box: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def gains(goal: Goal, bounds: BoundPropagation, box: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(box, inputs) each: the slopes of the weighted gaps, and what halving each input should gain.
 
     Each relaxed element costs the bound something, which is shared among the inputs by how far they move it.
     """
-    width = sweep.box.high - sweep.box.low
+    width = bounds.box.high - bounds.box.low
     slopes, gained, losses = np.zeros_like(width[box]), np.zeros_like(width), dict[Node, np.ndarray]()
-    if len(box) and sweep.can_afford(goal.gaps, len(box)):
-        slopes, _ = sweep.carry_back(goal.gaps, box, weights, losses)
+    if len(box) and bounds.can_afford(goal.gaps, len(box)):
+        slopes, _ = bounds.carry_back(goal.gaps, box, weights, losses)
     for node, loss in losses.items():
-        of_box, element, pulls = sweep.pulls[node]
+        of_box, element, pulls = bounds.pulls[node]
         by_box = np.zeros((len(width), node.size))
         by_box[box] = loss
         shares = (pulls * width[of_box]) ** 2

@@ -1,4 +1,4 @@
-"""What the engine needs of a strategy."""
+"""The interface between the engine and a strategy."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -14,8 +14,9 @@ from neurofuzz.models.base import NoNetwork
 from neurofuzz.space.batch import Batch, LazyBatch
 from neurofuzz.state import State, Stateful
 from neurofuzz.target.batch_sizes import default_batch
+from neurofuzz.target.results import Results
 from neurofuzz.target.search_spec import SearchSpec
-from neurofuzz.target.target import Forward, Results, Target
+from neurofuzz.target.target import Forward, Target
 
 if TYPE_CHECKING:
     from neurofuzz.gradients.torch_surrogate import TorchSurrogate
@@ -23,7 +24,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class StrategyContext:
-    """What a strategy may know. The budget is left out, so a longer run begins as a shorter one does."""
+    """The target and settings that a strategy is built from.
+
+    The budget is left out, so a longer run begins as a shorter one does. `batch` is the most tests in one step.
+    """
 
     target: Target
     search: SearchSpec
@@ -33,10 +37,11 @@ class StrategyContext:
 
     @property
     def host_batch(self) -> int:
-        """For inputs that are bred on the CPU."""
+        """The batch size for inputs that are made on the CPU."""
         return self.batch if self.device == HOST else min(self.batch, default_batch(self.target))
 
     def surrogate(self) -> "TorchSurrogate":
+        """Return the model's differentiable copy. Raises NoNetwork for a black box."""
         if self.black_box:
             raise NoNetwork("a black-box search was asked for")
         return surrogate_of(self.target, self.device)
@@ -44,6 +49,8 @@ class StrategyContext:
 
 @dataclass(frozen=True)
 class Proposal:
+    """The tests that a strategy asks for, and how to run them if not on the model's own runtime."""
+
     batch: Batch | LazyBatch
     forward: Forward | None = None
     memo: Any = None  # whatever `tell` needs to know of how the batch was made; None if not by `ask`
@@ -91,5 +98,5 @@ class Strategy(Stateful, ABC):
 
     @property
     def coverage(self) -> float | None:
-        """The share of its cells that the strategy has touched, if it has any."""
+        """The share of its coverage cells that tests have touched, or None if it measures no coverage."""
         return None

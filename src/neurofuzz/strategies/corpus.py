@@ -1,4 +1,4 @@
-"""The inputs that a mutation strategy breeds from, within a memory cap."""
+"""The fuzzing corpus: the inputs that get mutated, within a memory cap."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ _MOST_ENTRIES = 50_000
 
 
 class Corpus(Stateful):
-    """The seeds come first and stay. Past the cap, a new entry takes the place of the oldest."""
+    """The seeds, which stay, and the admitted inputs. When it is full, a new entry replaces the oldest."""
 
     saved = ("admitted", "_origin", "_seed", "_history", "weight")
 

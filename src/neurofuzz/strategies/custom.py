@@ -13,7 +13,7 @@ from neurofuzz.space.inputs import Input
 from neurofuzz.space.mutators.ordinary import main_input
 from neurofuzz.space.space import Space
 from neurofuzz.strategies.base import Proposal, Strategy, StrategyContext
-from neurofuzz.target.target import Results
+from neurofuzz.target.results import Results
 
 Mutator = Callable[[np.ndarray, np.random.Generator], Any]
 Mutators = Sequence[Mutator] | Mapping[str, Mutator | Sequence[Mutator]]
@@ -23,7 +23,7 @@ StrategyFactory = Callable[[StrategyContext], Strategy]
 class CheckedMutator:
     """A user's `mutate(values, rng)`, adapted to the flat rows of one input."""
 
-    def __init__(self, function: Mutator, mutated: Input) -> None:
+    def __init__(self, function: Any, mutated: Input) -> None:
         if not callable(function):
             raise OptionError("mutators", f"{function!r} is not a function. Give one such as mutate(values, rng).")
         self.function, self.input, self.name = function, mutated, f"mutator {_name_of(function)}"
@@ -44,7 +44,7 @@ def checked_mutators(mutators: Mutators, space: Space) -> list[CheckedMutator]:
     return [
         CheckedMutator(function, space.inputs[name])
         for name, given in by_input.items()
-        for function in (given if isinstance(given, list | tuple) else [given])
+        for function in (given if isinstance(given, Sequence) and not isinstance(given, str) else [given])
     ]
 
 

@@ -1,4 +1,4 @@
-"""Builds each published coverage measure from a target and its [search] table."""
+"""Builds each published coverage criterion from a target and its [search] table."""
 
 import hashlib
 from collections.abc import Iterator
@@ -26,18 +26,18 @@ class UnsuitedStrategy(InputError):
 
 
 class CriterionFactory:
-    """Each method takes its keys of [search] as keywords. `digests` and `notes` record what was drawn on."""
+    """Builds coverage criteria. Each method takes its keys of [search] as keywords.
+
+    `digests` and `notes` record the profiling data and the feature network that were used.
+    """
 
     def __init__(self, context: StrategyContext) -> None:
         self.context, self.target, self.search = context, context.target, context.search
         self.digests: dict[str, str] = {}
         self.notes: list[str] = []
 
-    def ratios(self, bins: int, cap: float) -> CoverageCriterion:
-        return RatioCoverage(self.target.limits, bins, cap)
-
-    def ratios_over_one(self, bins: int, cap: float) -> CoverageCriterion:
-        return RatioCoverage(self.target.limits, bins, cap, over_only=True)
+    def ratios(self, bins: int, cap: float, over_only: bool = False) -> CoverageCriterion:
+        return RatioCoverage(self.target.limits, bins, cap, over_only)
 
     def fields(self, bins: int) -> CoverageCriterion:
         fields = SignalValues(self.target.limits)
@@ -56,7 +56,7 @@ class CriterionFactory:
             raise UnsuitedStrategy(
                 "div-approx",
                 "search.features names no pretrained network",
-                f"Name a .onnx or .safetensors file, or a hub id to download: --set features={features.EXAMPLE}",
+                f"Name a .onnx or .safetensors file, or a hub id to download, as in features={features.EXAMPLE}",
             )
         with located("search.features"):
             network = features.FeatureNetwork(self.search.features, self.target.folder)
@@ -72,13 +72,9 @@ class CriterionFactory:
         neurons = self._neurons()
         return MultisectionCoverage(neurons, self._profiled(neurons), bins, inside_only=True)
 
-    def neurons_outside(self) -> CoverageCriterion:
+    def neuron_boundaries(self, below: bool) -> CoverageCriterion:
         neurons = self._neurons()
-        return BoundaryCoverage(neurons, self._profiled(neurons), below=True)
-
-    def neurons_above(self) -> CoverageCriterion:
-        neurons = self._neurons()
-        return BoundaryCoverage(neurons, self._profiled(neurons), below=False)
+        return BoundaryCoverage(neurons, self._profiled(neurons), below)
 
     def top_neurons(self, top: int) -> CoverageCriterion:
         return TopKNeuronCoverage(self._neurons(), top)

@@ -1,4 +1,4 @@
-"""The ordinary inputs over which a coverage measure learns its ranges."""
+"""The profiling set: ordinary inputs from which a coverage criterion learns each value's usual range."""
 
 from pathlib import Path
 

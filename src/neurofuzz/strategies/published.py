@@ -1,4 +1,4 @@
-"""The loop of "Fuzzing the brain", which runs every row of the table of published strategies."""
+"""The fuzzing loop of "Fuzzing the brain", which runs each of the published strategies."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +16,7 @@ from neurofuzz.strategies.corpus import USED, Corpus
 from neurofuzz.strategies.coverage.cells import CoverageCriterion, CoverageMap
 from neurofuzz.strategies.measures import CriterionFactory, UnsuitedStrategy
 from neurofuzz.strategies.table import PUBLISHED, PublishedConfig
-from neurofuzz.target.target import Results
+from neurofuzz.target.results import Results
 
 CHILDREN = 10
 MOST_CELLS = 2**28
@@ -24,15 +24,19 @@ MOST_CELLS = 2**28
 
 @dataclass(frozen=True)
 class _Lineage:
+    """Each child's parent, and the mutations that it has been through."""
+
     parents: np.ndarray  # the corpus entry of each child
     history: np.ndarray
 
 
 class CoverageGuidedFuzzer(Strategy):
+    """Picks corpus entries, mutates them, and keeps the children that its configuration admits."""
+
     saved = ("corpus", "covered", "children", "parent", "seed_merits")
 
-    def __init__(self, context: StrategyContext, row: PublishedConfig) -> None:
-        self.row, self.space, self.search = row, context.target.space, context.search
+    def __init__(self, context: StrategyContext, config: PublishedConfig) -> None:
+        self.config, self.space, self.search = config, context.target.space, context.search
         self.allowed = self._allowed_mutations()
         measures = CriterionFactory(context)
         self.measure = self._build_measure(measures)
@@ -68,12 +72,15 @@ class CoverageGuidedFuzzer(Strategy):
         cells = self.measure.cells(batch, results) if self.measure else np.zeros((len(batch), 0), np.intp)
         adds_coverage = self.covered.add(cells)
         if memo is None:
-            if self.row.worst_seed_only:
+            if self.config.worst_seed_only:
                 self._rate_seeds(batch, results)
             return
         self.children, self.parent = self.children + len(batch), int(memo.parents[-1])
         self.corpus.weight[memo.parents] = USED
-        admitted = self.row.admits(adds_coverage, results)
+        rule = self.config.admits
+        admitted = np.full(len(batch), rule == "all") if rule in ("all", "none") else adds_coverage
+        if rule == "new_violating":
+            admitted = admitted & results.violating
         if self.space.natural_only:
             admitted = admitted & ~paper.exhausted(memo.history, self.allowed)
         self.corpus.add(batch[np.flatnonzero(admitted)], memo.history[admitted])
@@ -92,7 +99,7 @@ class CoverageGuidedFuzzer(Strategy):
 
     def _pick(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Each seed in turn, and after that at random by weight."""
-        if self.row.worst_seed_only:
+        if self.config.worst_seed_only:
             return np.full(count, np.lexsort(self.seed_merits)[-1])
         if (picks := self.children // CHILDREN) < len(self.corpus.seeds):
             return np.arange(picks, min(picks + count, len(self.corpus.seeds)))
@@ -110,20 +117,20 @@ class CoverageGuidedFuzzer(Strategy):
         with located("search.mutations"):
             if unknown := [name for name in names if name not in paper.MUTATIONS]:
                 raise InputError(f"unknown mutation '{unknown[0]}'. {suggest(unknown[0], paper.MUTATIONS)}")
-            if not self.row.mutations:
+            if not self.config.mutations:
                 return paper.usable(names, self.space)
         if self.space.natural_only:
             raise UnsuitedStrategy(self.search.strategy, "'natural' rules out uniform pictures", "Choose keep-none.")
-        return paper.usable(self.row.mutations, self.space)
+        return paper.usable(self.config.mutations, self.space)
 
     def _build_measure(self, measures: CriterionFactory) -> CoverageCriterion | None:
-        if self.row.measure is None:
+        if self.config.measure is None:
             return None
-        given = self.search.model_dump(include=set(self.row.defaults), exclude_none=True)
+        given = self.search.model_dump(include=set(self.config.defaults), exclude_none=True)
         try:
-            measure = self.row.measure(measures, **{**self.row.defaults, **given})
+            measure = self.config.measure(measures, **{**self.config.defaults, **given})
         except NoNetwork as reason:
-            others = ", ".join(name for name, row in PUBLISHED.items() if not row.needs_activations)
+            others = ", ".join(name for name, config in PUBLISHED.items() if not config.needs_activations)
             why = f"there are no activations to read: {reason}"
             raise UnsuitedStrategy(self.search.strategy, why, f"These would work: auto, {others}.") from None
         if measure.size > MOST_CELLS:

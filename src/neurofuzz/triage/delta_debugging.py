@@ -1,4 +1,4 @@
-"""Ways to move a violation towards its ordinary input that need only the model's outputs."""
+"""Minimises a violating input by delta debugging: parts of it are put back to the ordinary input's values."""
 
 import numpy as np
 
@@ -37,7 +37,7 @@ def put_back_slight_changes(trials: Minimisation, steps: int) -> None:
     changed = np.flatnonzero((change != 0) & trials.movable)
     ordered = changed[np.argsort(abs(change[changed]), kind="stable")]
     if len(ordered):
-        _longest_prefix(trials, change, np.array_split(ordered, min(len(ordered), 2**steps - 1)), 0.0, -np.inf)
+        _longest_prefix(trials, np.array_split(ordered, min(len(ordered), 2**steps - 1)), 0.0, -np.inf)
 
 
 def bisect_towards(trials: Minimisation, end: np.ndarray, steps: int) -> Sample | None:
@@ -53,36 +53,26 @@ def bisect_towards(trials: Minimisation, end: np.ndarray, steps: int) -> Sample 
 
 
 def _round(trials: Minimisation, parts: list[np.ndarray], strength: float, share_of_margin: float) -> None:
-    change, heights = trials.change(trials.best), []
-    for start in range(0, len(parts), trials.most_at_once):
-        changes = [_weakened(change, part, strength) for part in parts[start : start + trials.most_at_once]]
-        heights.append(trials.screened(trials.rows(np.array(changes))).height)
+    change = trials.change(trials.best)
+    peaks = [each.peak for each in trials.screened_variants(parts, lambda own, _: own * strength)]
     saved = np.array([(change[part].astype(np.float64) ** 2).sum() for part in parts])
-    order = np.argsort((trials.best_height - np.concatenate(heights)) / saved, kind="stable")
-    floor = -np.inf if share_of_margin == 1 else 1 + (trials.best_height - 1) * (1 - share_of_margin)
-    _longest_prefix(trials, change, [parts[index] for index in order], strength, floor)
+    order = np.argsort((trials.best_peak - np.concatenate(peaks)) / saved, kind="stable")
+    floor = -np.inf if share_of_margin == 1 else 1 + (trials.best_peak - 1) * (1 - share_of_margin)
+    _longest_prefix(trials, [parts[index] for index in order], strength, floor)
 
 
-def _longest_prefix(
-    trials: Minimisation, change: np.ndarray, parts: list[np.ndarray], strength: float, floor: float
-) -> None:
+def _longest_prefix(trials: Minimisation, parts: list[np.ndarray], strength: float, floor: float) -> None:
     """Weakens the first so many parts, as many as leave a violation at least `floor` high."""
     low, high, chosen = 0, len(parts) + 1, None
     while high - low > 1 and trials.left > 1:
         middle = (low + high) // 2
-        outcome = trials.screened(trials.rows(_weakened(change, np.concatenate(parts[:middle]), strength)))
-        if outcome.breaks[0] and outcome.height[0] >= floor:
+        (outcome,) = trials.screened_variants([np.concatenate(parts[:middle])], lambda own, _: own * strength)
+        if outcome.breaks[0] and outcome.peak[0] >= floor:
             low, chosen = middle, outcome.x[0]
         else:
             high = middle
     if chosen is not None:
         trials.alone(chosen)
-
-
-def _weakened(change: np.ndarray, elements: np.ndarray, strength: float) -> np.ndarray:
-    weakened = change.copy()
-    weakened[elements] *= strength
-    return weakened
 
 
 def by_neighbourhood(trials: Minimisation, elements: np.ndarray) -> np.ndarray:

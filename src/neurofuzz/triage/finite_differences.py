@@ -1,6 +1,6 @@
-"""Moves a violation towards its ordinary input along a slope that is estimated from the model's outputs.
+"""Minimises a violating input without gradients, along a direction that finite differences estimate.
 
-Putting elements back only spends a finding's margin. A slope also shows where a little change buys more of it.
+Delta debugging can only remove changes. A gradient also shows where a small new change allows large ones to go.
 """
 
 import numpy as np
@@ -30,15 +30,10 @@ def follow_slopes(trials: Minimisation, calls: int) -> None:
 def _slope(trials: Minimisation, groups: list[np.ndarray]) -> np.ndarray:
     change, (low, high) = trials.change(trials.best), trials.box
     slope, room_above = np.zeros(len(change)), high + low - 2 * change
-    for start in range(0, len(groups), trials.most_at_once):
-        chunk = groups[start : start + trials.most_at_once]
-        changes = np.tile(change, (len(chunk), 1))
-        for row, group in enumerate(chunk):
-            changes[row, group] += _NUDGE if room_above[group].sum() >= 0 else -_NUDGE
-        outcome = trials.screened(trials.rows(changes))
-        moves = (trials.change(outcome.x) - change).sum(1)
-        for group, rise, move in zip(chunk, outcome.height - trials.best_height, moves, strict=True):
-            slope[group] = rise / move if abs(move) > _NUDGE / 100 and abs(rise) < 1e20 else 0
+    nudged = trials.screened_variants(groups, lambda own, at: own + _NUDGE * (1 if room_above[at].sum() >= 0 else -1))
+    effects = [(each.peak - trials.best_peak, (trials.change(each.x) - change).sum(1)) for each in nudged]
+    for group, rise, move in zip(groups, *map(np.concatenate, zip(*effects, strict=True)), strict=True):
+        slope[group] = rise / move if abs(move) > _NUDGE / 100 and abs(rise) < 1e20 else 0
     return slope
 
 

@@ -34,7 +34,7 @@ _GRADIENT_CALLS, _FEWEST_GRADIENT_CALLS, _CALLS_AFTER_GRADIENTS = 800, 15, 400
 
 
 def briefly(evidence: Evidence, target: Target, problems: Sequence[Problem]) -> list[Minimised]:
-    """Each problem's worst finding, worst first, for as long as the calls that a run may add last."""
+    """Minimise each problem's worst finding, worst first, within the few model calls that a run may add."""
     tests = evidence.summary.tests
     spare = int(_SHARE_BEYOND_TESTS * tests) - evidence.summary.confirmations - _START_UP_CALLS
     left = min(max(spare, min(_FREE_CALLS, tests // 10)), _MOST_BRIEF_CALLS)
@@ -53,7 +53,7 @@ def briefly(evidence: Evidence, target: Target, problems: Sequence[Problem]) -> 
 def thoroughly(
     evidence: Evidence, target: Target, wanted: Sequence[tuple[Finding, str]], calls: int
 ) -> list[Minimised]:
-    """Each finding at its limit. A stored form stands if it is the nearer."""
+    """Minimise each finding for its limit, within `calls` each. A stored result is kept if it is smaller."""
     surrogate, forms = allowed_surrogate(evidence, target), []
     for finding, limit in wanted:
         stored = evidence.minimised.get((finding.test, limit))
@@ -64,7 +64,7 @@ def thoroughly(
 
 
 def allowed_surrogate(evidence: Evidence, target: Target) -> "TorchSurrogate | None":
-    """Gradients, unless the run forbade them or the model has none."""
+    """Return the model's differentiable copy, or None if the run was black-box or there are no gradients."""
     if evidence.manifest.settings.black_box:
         return None
     try:
@@ -78,7 +78,7 @@ def allowed_surrogate(evidence: Evidence, target: Target) -> "TorchSurrogate | N
 def minimise(
     target: Target, finding: Finding, limit: str, calls: int, surrogate: "TorchSurrogate | None", thorough: bool = True
 ) -> Minimised | None:
-    """Within `calls` model calls. None if the model can't run the ordinary input. Nothing in it is random."""
+    """Minimise one finding, deterministically, within `calls`. None if the model raises on the ordinary input."""
     start, name = _ordinary(target, finding)
     trials = Minimisation(target, finding, limit, start, calls)
     before = float(trials.distance(trials.best))
@@ -144,13 +144,16 @@ def _shrink(trials: Minimisation, surrogate: "TorchSurrogate | None") -> Sample 
 
 
 def _passing_near_ordinary(trials: Minimisation) -> Sample | None:
-    """The ordinary input itself violates. Looks towards an end of the space that doesn't."""
+    """Where the ordinary input itself violates, bisect towards an end of the space that doesn't."""
     space = trials.target.space
-    is_pixel = np.concatenate([np.full(each.size, each.is_picture or not space.pictures) for each in space.searched])
     if space.natural_only:
         return None
     for level in (space.low, space.low + space.span / 2, space.high):
-        end = space.project(Batch.of(np.where(is_pixel, level, trials.ordinary)[None], Origin.FREE, trials.seed)).x[0]
+        end = space.project(
+            Batch.of(
+                np.where(space.is_pixel | (not space.pictures), level, trials.ordinary)[None], Origin.FREE, trials.seed
+            )
+        ).x[0]
         if trials.left and (outcome := trials.alone(end)).keeps[0]:
             return delta_debugging.bisect_towards(trials, end, 10) or trials.sample(outcome)
     return None
@@ -169,12 +172,11 @@ def _parts(trials: Minimisation) -> dict[str, slice]:
 
 
 def _restored(trials: Minimisation) -> dict[str, float | None]:
+    """Give the limit's score with each changed part, in turn, put back to its ordinary value."""
     change = trials.change(trials.best)
     parts = {label: columns for label, columns in _parts(trials).items() if change[columns].any()}
     if not 0 < len(parts) <= trials.left:
         return {}
-    changes = np.tile(change, (len(parts), 1))
-    for row, columns in enumerate(parts.values()):
-        changes[row, columns] = 0
-    scores = trials.screened(trials.rows(changes)).results.score[:, trials.columns].max(1)
+    variants = trials.screened_variants(list(parts.values()), lambda own, _: 0)
+    scores = np.concatenate([each.results.score[:, trials.columns].max(1) for each in variants])
     return {label: None if np.isnan(score) else float(score) for label, score in zip(parts, scores, strict=True)}

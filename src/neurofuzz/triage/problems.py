@@ -9,7 +9,7 @@ from neurofuzz.limits.limit import FINITE, Limit
 from neurofuzz.limits.sites import SiteValue
 from neurofuzz.space.batch import Origin
 from neurofuzz.store.evidence import Evidence, Finding
-from neurofuzz.target.target import Results
+from neurofuzz.target.results import Results
 
 HANDFUL = 8
 # Findings share a cause at this overlap of their sites, or this likeness of their inputs.
@@ -19,6 +19,8 @@ _COMPARED_ELEMENTS = 4096
 
 @dataclass(frozen=True)
 class Problem:
+    """A cluster of findings that seem to share a cause, as a fuzzer buckets crashes. `lead` is the worst."""
+
     limit: Limit
     findings: list[Finding]  # worst first
     sites: np.ndarray  # those of the limit that any of them breaks
@@ -90,7 +92,9 @@ class _Family:
 
 
 def group(evidence: Evidence) -> list[Problem]:
-    """Worst first. Each way of breaking a limit is one problem, split further only up to a handful in all."""
+    """Cluster a run's findings, worst first: one problem for each way of breaking a limit, split up to a handful in
+    all.
+    """
     families = _families(evidence) if evidence.findings else []
     for _ in range(HANDFUL - len(families)):
         options = [(family, row) for family in families if (row := family.next_lead()) is not None]
@@ -110,7 +114,7 @@ def _families(evidence: Evidence) -> list[_Family]:
     is_nan = np.zeros(violated.shape, bool)
     for row, finding in enumerate(findings):
         is_nan[row, finding.outline.undefined] = True
-    has_nan_output = violated[:, limits.columns[FINITE]]
+    has_nan_output = violated[:, limits.finite_site, None]
     families = []
     for index, limit in enumerate(limits.all):
         columns = limits.columns[limit.name]

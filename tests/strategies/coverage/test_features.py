@@ -88,7 +88,7 @@ def test_only_a_hub_id_downloads(downloads, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [(None, "--set features=hf:"), ("bad.safetensors", "can't be read"), ("bad.onnx", "as ONNX"), ("bad.pt", ".onnx")],
+    [(None, "features=hf:"), ("bad.safetensors", "can't be read"), ("bad.onnx", "as ONNX"), ("bad.pt", ".onnx")],
 )
 def test_div_approx_says_what_to_name(name, message, downloads, tmp_path, capsys):
     if name:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 from unittest.mock import patch
 
-from neurofuzz.errors import InputError, ModelError, NeurofuzzError, brief
+from neurofuzz.errors import InputError, ModelError, NeurofuzzError, OptionError, brief, option
 
 MOST_WORKERS, RETRIES = 1000, 3
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DISABLE_IMPORT_WARNING": "1", "RAY_enable_open_telemetry": "0"}
@@ -26,6 +26,8 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Cluster:
+    """A connection to Ray, with the number of workers to use."""
+
     ray: Any
     workers: int
     home: str | None  # the user's own, where the workers share this machine's disk
@@ -65,7 +67,7 @@ def _as_the_user(home: str | None, function: Callable[[Item], Result], item: Ite
 
 
 def go_home(home: str | None) -> None:
-    """Workers inherit the private home that Ray was started in, and a model may look in the real one."""
+    """Restore the user's HOME on a worker, which inherits Ray's private one: a model may look in the real one."""
     if home is not None:
         os.environ["HOME"] = home
 
@@ -77,13 +79,13 @@ def connected(workers: int | None, address: str | None) -> Iterator[Cluster | No
         yield None
         return
     if workers is not None and not 1 <= workers <= MOST_WORKERS:
-        raise InputError(f"--workers: give a number from 1 to {MOST_WORKERS:,}.")
+        raise OptionError("workers", f"give a number from 1 to {MOST_WORKERS:,}.")
     with ExitStack() as stack:
         stack.enter_context(patch.dict(os.environ, _QUIET | ({} if address else _LOOPBACK_ONLY)))
         ray = _ray()
         if ray.is_initialized():
             if address is None:
-                raise InputError('workers: this process has started Ray already. To use that one, add ray="auto".')
+                raise OptionError("workers", 'this process has started Ray already. To use that one, add ray="auto".')
         else:
             stack.callback(ray.shutdown)
             if address is None:
@@ -92,7 +94,7 @@ def connected(workers: int | None, address: str | None) -> Iterator[Cluster | No
                 _join(ray, address)
         cpus = int(ray.cluster_resources().get("CPU", 0))
         if not 1 <= (workers or cpus) <= cpus:
-            raise InputError(f"--workers: the cluster has {cpus} CPUs, and each worker takes one. Ask for fewer.")
+            raise OptionError("workers", f"the cluster has {cpus} CPUs, and each worker takes one. Ask for fewer.")
         yield Cluster(ray, workers or min(cpus, MOST_WORKERS), None if address else str(Path.home()))
 
 
@@ -134,8 +136,8 @@ def _start(ray: Any, workers: int | None) -> None:
 
 def _join(ray: Any, address: str) -> None:
     if address == "local":
-        raise InputError("--ray: for workers on this machine, give --workers alone.")
+        raise OptionError("ray", f"for workers on this machine, give {option('workers')} alone.")
     try:
         ray.init(address=address, logging_level="ERROR", log_to_driver=False)
     except Exception as error:
-        raise InputError(f"--ray: {address} can't be joined ({brief(error)}). Check the address.") from error
+        raise OptionError("ray", f"{address} can't be joined ({brief(error)}). Check the address.") from error

@@ -8,7 +8,7 @@ from pathlib import Path
 from shutil import rmtree
 from typing import Any, Self
 
-from neurofuzz.errors import InputError, located
+from neurofuzz.errors import InputError, OptionError, located
 from neurofuzz.files import MEGABYTE
 from neurofuzz.limits.limit import Limits
 from neurofuzz.models.base import MOST_MODEL_BYTES, Arrays
@@ -25,6 +25,8 @@ _PATH_KEYS = ("path", "python", "weights", "code")
 
 @dataclass(frozen=True)
 class Shipment:
+    """A target in picklable form, with its model's files where the worker shares no disk."""
+
     spec: TargetSpec
     space: Space
     limits: Limits
@@ -84,7 +86,7 @@ def _needed(target: Target) -> set[Path]:
             inner[:] = [name for name in inner if _is_named(name, code)]
             needed |= {Path(folder, name) for name in names if _is_named(name, code)}
     if (size := sum(file.stat().st_size for file in needed)) > MOST_MODEL_BYTES:
-        raise InputError(f"--ray: the model's files come to {size // MEGABYTE:,} MB, which is too much to send.")
+        raise OptionError("ray", f"the model's files come to {size // MEGABYTE:,} MB, which is too much to send.")
     return needed
 
 

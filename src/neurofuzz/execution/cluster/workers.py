@@ -13,7 +13,9 @@ from neurofuzz.target.batch_splitter import Activations, Piece, PieceFunction, j
 from neurofuzz.target.target import Target
 
 
-class _Copy:
+class _ModelActor:
+    """A Ray actor that holds one copy of the model."""
+
     def __init__(self, home: str | None) -> None:
         go_home(home)
         self._target: Target | None = None
@@ -27,6 +29,8 @@ class _Copy:
 
 
 class ModelWorkers:
+    """Runs the pieces of a batch in parallel, on Ray actors."""
+
     def __init__(self, cluster: Cluster, actors: list[Any], shipment: Any) -> None:
         self._cluster, self._actors, self._shipment = cluster, actors, shipment
 
@@ -52,7 +56,7 @@ def model_workers(cluster: Cluster | None, target: Target) -> Iterator[ModelWork
         shipment = ray.put(Shipment.of(target, shares_disk=cluster.home is not None))
     except TypeError as error:
         raise InputError(f"the model can't be sent to workers ({brief(error)}). Name it in a target file.") from error
-    kind = ray.remote(num_cpus=1, max_restarts=-1, max_task_retries=RETRIES)(_Copy)
+    kind = ray.remote(num_cpus=1, max_restarts=-1, max_task_retries=RETRIES)(_ModelActor)
     actors = [kind.remote(cluster.home) for _ in range(cluster.workers)]
     try:
         for loaded in [actor.run.remote([shipment], None, ()) for actor in actors]:

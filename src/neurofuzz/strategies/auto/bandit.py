@@ -1,4 +1,4 @@
-"""Shares the tests between methods by what each has lately achieved per test."""
+"""A multi-armed bandit that shares the tests between search methods."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,13 +14,18 @@ _HEAD_START, _UNTRIED_SHARE = 1_500, 0.7
 
 @dataclass(frozen=True)
 class BanditArm:
+    """A search method, with its prior share of the budget."""
+
     method: SearchMethod
-    floor: float  # the share that it keeps whether it pays or not
-    weight: float  # its arm on the rest, against a method that pays equally
+    floor: float  # the share that it keeps whatever its reward
+    weight: float  # its share of the rest, against a method of equal reward
 
 
 class MethodBandit(Stateful):
-    """Below `negligible` worth per test, pay is taken for noise, and the weights alone decide."""
+    """Picks the method that is furthest below its share of the tests. Shares follow recent reward per test.
+
+    A reward per test under `negligible` is taken for noise, and the arms' weights alone decide.
+    """
 
     saved = ("gained", "tested", "owed", "spent")
 
@@ -34,7 +39,7 @@ class MethodBandit(Stateful):
         return int(self.owed.argmax())
 
     def record(self, turn: int, tests: int, gain: float | None) -> None:
-        """A gain of None marks an investment, which is not held against its method."""
+        """Count a batch and its reward. None is for a method that is only measuring, and is not judged."""
         if gain is not None:
             fade = np.exp(-tests / _MEMORY_IN_TESTS)
             self.gained, self.tested = self.gained * fade, self.tested * fade
@@ -48,9 +53,9 @@ class MethodBandit(Stateful):
         floor = np.array([arm.floor * arm.method.usefulness for arm in self.arms])
         weight = np.array([arm.weight * arm.method.usefulness for arm in self.arms])
         # The extra tests keep one lucky batch from taking the whole budget.
-        pay = weight * (self.gained / (self.tested + 100) + self.negligible) ** 2 + 1e-40
-        shares = floor + max(1 - floor.sum(), 0.1) * pay / pay.sum()
-        # A method that finds nothing until it has made its survey gets to make it, but not first.
+        reward = weight * (self.gained / (self.tested + 100) + self.negligible) ** 2 + 1e-40
+        shares = floor + max(1 - floor.sum(), 0.1) * reward / reward.sum()
+        # A method that finds nothing until it has measured a Jacobian gets to measure it, but not first.
         untried = np.array([arm.method.is_untried for arm in self.arms])
         if untried.any() and self.spent.sum() > _HEAD_START:
             shares = shares * (1 - _UNTRIED_SHARE) + untried * _UNTRIED_SHARE / untried.sum()

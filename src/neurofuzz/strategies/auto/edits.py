@@ -26,7 +26,7 @@ def nudged(points: np.ndarray, size: np.ndarray, rng: np.random.Generator) -> np
     """A Gaussian step in anything from one column to all of them."""
     draw = rng.random(points.shape, np.float32)
     moved = draw <= np.maximum(points.shape[1] ** -rng.random((len(points), 1)), draw.min(1, keepdims=True))
-    return np.clip(points + moved * size * rng.standard_normal(points.shape, np.float32), 0, 1)
+    return np.asarray(np.clip(points + moved * size * rng.standard_normal(points.shape, np.float32), 0, 1))
 
 
 def _paint(frames: np.ndarray, rows: np.ndarray, each: Input, least_side: float, rng: np.random.Generator) -> None:

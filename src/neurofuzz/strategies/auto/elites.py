@@ -6,26 +6,31 @@ from neurofuzz.arrays import HOST, Array, beside, cast, host, library, placed
 from neurofuzz.files import MEGABYTE
 from neurofuzz.space.batch import NO_SEED, Batch, Origin
 from neurofuzz.state import Stateful
-from neurofuzz.target.target import Results, Target
+from neurofuzz.target.results import Results
+from neurofuzz.target.target import Target
 
 _MOST_BYTES = 24 * MEGABYTE
 _LARGEST = 1e30
 
 
 class EliteArchive(Stateful):
-    """Sites here are those that can move, numbered among themselves. They share rows, to bound memory."""
+    """The highest-scoring input so far for each site, as in MAP-Elites.
+
+    Only sites whose score can vary are held, numbered among themselves. They share rows, to bound memory.
+    """
 
     saved = ("x", "seed", "row_scores", "slot", "score", "record", "lowest", "violated")
 
     def __init__(self, target: Target, device: str = HOST) -> None:
         limits, self.space, self.device = target.limits, target.space, device
         # With nothing to climb, `finite` stands in, so that there is always one input to vary.
-        self.sites = np.flatnonzero(limits.movable) if limits.movable.any() else np.array([limits.sites - 2])
+        self.sites = np.flatnonzero(limits.movable) if limits.movable.any() else np.array([limits.finite_site])
         _, self._firsts, self.limit = np.unique(
             limits.limit_of_site[self.sites], return_index=True, return_inverse=True
         )
-        self.is_stated = limits.limit_of_site[self.sites] < len(limits.stated)
+        self.is_stated = self.sites < limits.stated_sites.stop
         self.seed_of_site = limits.seed_of_site[self.sites]
+        self.parameters = np.flatnonzero(~self.space.is_pixel)  # the columns that are not pixels
         self._may_be_nan = any(each.non_finite for each in self.space.searched)
         count, size = len(self.sites), target.space.size
         capacity = max(2, min(count, _MOST_BYTES // (4 * (size + count))))
@@ -41,36 +46,45 @@ class EliteArchive(Stateful):
         return len(self.sites)
 
     def scores(self, results: Results) -> Array:
-        """(tests, sites) to climb. A test that gave no number is the worst start, though it is a finding."""
+        """Return the smoothed scores, (tests, sites). NaN ranks lowest: it is a finding, but a useless start."""
         with np.errstate(over="ignore"):
             score = cast(results.guide, np.float32)[:, self.sites]
         xp = library(score)
         return xp.fmax(xp.clip(score, None, _LARGEST, out=score), beside(np.float32(-np.inf), score), out=score)
 
     def of(self, sites: np.ndarray, device: str = HOST) -> Batch:
+        """Return the best input of each of these sites."""
         slots = self.slot[sites]
         best = Batch.of(self.x[slots], Origin.FREE, self.seed[slots]).on(device)
-        # A site that is tied to a seed and has lost its row to a crowd starts again from that seed.
+        # A site that is tied to a seed, and whose row was dropped to save memory, starts again from that seed.
         tied = self.seed_of_site[sites]
         strays = np.flatnonzero((tied >= 0) & (tied != best.seed))
         best.put(strays, self.space.seeds[tied[strays]])
         return best
 
     def fresh_starts(self, sites: np.ndarray, rng: np.random.Generator, device: str = HOST) -> Batch:
-        """For each site: noise, a dark picture, a seed, or another site's best."""
+        """Draw a starting point for each site: noise, a dark picture, a seed, or another site's best."""
         space, count, tied = self.space, len(sites), self.seed_of_site[sites]
         start, kind = space.uniform(count, rng, tied), rng.integers(4 if space.pictures else 8, size=count)
         start.x[kind == 1] = np.where(space.is_pixel, space.low, start.x[kind == 1])
-        seeds, seeded, borrowed = space.starts(), np.flatnonzero(kind == 2), np.flatnonzero(kind == 3)
-        start.put(seeded, seeds[np.where(tied >= 0, tied, rng.integers(len(seeds), size=count))[seeded]])
+        seeded, borrowed = np.flatnonzero(kind == 2), np.flatnonzero(kind == 3)
+        start.put(seeded, space.starts()[self.seeds_for(sites, rng)[seeded]])
         start, lenders = start.on(device), np.where(tied >= 0, sites, rng.integers(len(self), size=count))
         start.put(borrowed, self.of(lenders[borrowed], device))
-        # The numbers beside a picture each have summits of their own, most often at their ends.
+        # Parameters beside a picture have local maxima of their own, most often at the ends of their ranges.
         rows = np.flatnonzero(rng.random(count) < (0.6 if space.pictures else 0.2))
-        columns = np.flatnonzero(~space.is_pixel)
-        ends = np.where(rng.random((len(rows), len(columns))) < 0.5, space.low[columns], space.high[columns])
-        start.x[rows[:, None], columns] = beside(ends, start.x)
+        start.x[rows[:, None], self.parameters] = beside(self.extreme_parameters(len(rows), rng), start.x)
         return space.project(start)
+
+    def seeds_for(self, sites: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Choose a seed for each site: the one that it is tied to, or else any."""
+        tied = self.seed_of_site[sites]
+        return np.where(tied >= 0, tied, rng.integers(len(self.space.starts()), size=len(sites)))
+
+    def extreme_parameters(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Draw rows of the `parameters`, each at one end or the other of its range."""
+        low, high = self.space.low[self.parameters], self.space.high[self.parameters]
+        return np.where(rng.random((count, len(low))) < 0.5, low, high)
 
     def tell(self, batch: Batch, results: Results) -> None:
         score = self.scores(results)
@@ -102,25 +116,34 @@ class EliteArchive(Stateful):
 
     @property
     def trust(self) -> np.ndarray:
-        """Low for a site that has never moved, and for `physical`, which most models keep by construction."""
+        """A weight by site: low if its score never moved, or if it is `physical`, which most models keep."""
         return np.where(self.record > self.lowest, 1, 0.1) * np.where(self.is_stated, 1, 0.1)
 
     def top_matters(self) -> np.ndarray:
-        """A worse violation of a seed that is broken matters only once all are."""
+        """Mark the sites worth raising past a violation: those tied to seeds only once all are violated."""
         is_tied = self.seed_of_site >= 0
         return np.asarray(~is_tied | self.violated[is_tied].all())
 
+    def is_settled(self) -> np.ndarray:
+        """Mark the sites that need no more search for now."""
+        return np.asarray(self.violated & ~self.top_matters())
+
     def closeness(self) -> np.ndarray:
-        """From 0, far from a violation, to 1. `physical` sits just under 1 whenever an electrode is off."""
+        """Rate each site from 0, far from violating, to 1. `physical` is discounted: off scores nearly 1."""
         return np.asarray(np.clip(self.record, 0, 1) * np.where(self.is_stated, 1, 0.3))
 
+    def limit_records(self) -> np.ndarray:
+        """Give each site the highest score of any site of its limit."""
+        return np.asarray(np.maximum.reduceat(self.record, self._firsts)[self.limit])
+
     def leaders(self) -> np.ndarray:
-        """The site with the top score of each limit."""
-        tops = np.maximum.reduceat(self.record, self._firsts)[self.limit]
-        return np.asarray(np.maximum.reduceat(np.arange(len(self)) * (self.record == tops), self._firsts))
+        """Return the site with the highest score of each limit."""
+        return np.asarray(
+            np.maximum.reduceat(np.arange(len(self)) * (self.record == self.limit_records()), self._firsts)
+        )
 
     def worth(self) -> float:
-        """What the search has achieved, in violated sites, with part marks for getting close."""
+        """Measure progress, for the bandit's reward: violated sites, plus credit for near misses and records."""
         leaders = self.leaders()
         top = np.log(np.maximum(self.record[leaders], 1)) * self.top_matters()[leaders]
         # Scores below zero have far to go, and progress there still counts.

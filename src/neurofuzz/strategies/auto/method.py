@@ -1,4 +1,4 @@
-"""What `auto` needs of each of its methods."""
+"""The base class of the default search's methods, and weighted sampling for them."""
 
 import numpy as np
 
@@ -22,12 +22,12 @@ class SearchMethod(Strategy):
 
     @property
     def is_untried(self) -> bool:
-        """Whether it is too early to judge by its pay."""
+        """Whether it is too early to judge by its reward."""
         return False
 
     @property
     def is_preparing(self) -> bool:
-        """Whether its tests are measurements that will pay only later."""
+        """Whether its tests are measurements, whose reward comes only later."""
         return False
 
 
@@ -37,6 +37,6 @@ def sample(weight: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarr
 
 
 def sample_distinct(weight: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Without replacement, as far as there are enough with any weight."""
+    """Sample indices by weight without replacement, repeating them only if too few have any weight."""
     order = np.argsort(-weight / rng.exponential(size=len(weight)), kind="stable")
     return np.resize(order[: max(1, np.count_nonzero(weight))], count)

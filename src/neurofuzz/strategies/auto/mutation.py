@@ -1,4 +1,4 @@
-"""Methods that follow no slope. They reach what slopes don't lead to: crashes, special cases, flat ground."""
+"""Random generation, mutation and crossover. They find what gradients don't: crashes, special cases, plateaus."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -14,19 +14,21 @@ from neurofuzz.strategies.auto.method import SearchMethod, sample
 from neurofuzz.strategies.base import Proposal, StrategyContext
 from neurofuzz.strategies.published import CoverageGuidedFuzzer
 from neurofuzz.strategies.table import PUBLISHED
-from neurofuzz.target.target import Results
+from neurofuzz.target.results import Results
 
 RowMutator = Callable[[np.ndarray, np.ndarray, Input, np.random.Generator], np.ndarray]
 _CORPUS_MEGABYTES = 8
 
 
 class RandomGeneration(SearchMethod):
+    """Generation-based fuzzing: new inputs from random generators, with no feedback."""
+
     def ask(self, most: int, rng: np.random.Generator) -> Proposal:
         return Proposal(generate(self.space, most, rng))
 
 
 class EliteMutation(SearchMethod):
-    """Applies one mutator to some of the inputs, of seeds and of the sites' best."""
+    """Mutation-based fuzzing: applies one mutator to the seeds and to the sites' best inputs."""
 
     def __init__(self, elites: EliteArchive, mutator: RowMutator, inputs: Sequence[Input]) -> None:
         super().__init__(elites)
@@ -51,24 +53,24 @@ class EliteMutation(SearchMethod):
 
 
 class ParameterCrossover(SearchMethod):
-    """One site's best pictures with other numbers, such as another site's patient.
+    """Pairs one site's best picture with another's parameters, such as its patient, or with extreme ones.
 
-    A climb settles on the patient nearest its start, though the same picture may do far more to another.
+    Ascent settles on the patient nearest its start, though the same picture may do far more to another.
     """
 
     def ask(self, most: int, rng: np.random.Generator) -> Proposal:
-        elites, numbers = self.elites, np.flatnonzero(~self.space.is_pixel)
-        top = np.maximum(elites.record[elites.leaders()][elites.limit], 1e-9)
+        elites, numbers = self.elites, self.elites.parameters
+        top = np.maximum(elites.limit_records(), 1e-9)
         standing = np.clip(elites.record / top, 0, 1) * elites.trust
         crossed = elites.of(sample(standing + 0.01, most, rng))
         lent = elites.of(sample(standing**6 + 1e-6, most, rng)).x[:, numbers]
-        ends = np.where(rng.random(lent.shape) < 0.5, self.space.low[numbers], self.space.high[numbers])
+        ends = elites.extreme_parameters(most, rng)
         crossed.x[:, numbers] = np.where(rng.random(lent.shape) < rng.random((most, 1)) ** 3, ends, lent)
         return Proposal(crossed)
 
 
 class PaperMutations(SearchMethod):
-    """The published method, which finds natural-looking failures that gradients don't."""
+    """The published fuzzer `vo-kmvp`, as one method. It finds natural-looking failures that gradients don't."""
 
     saved = ("published",)
     is_on_device = True

@@ -9,25 +9,24 @@ from neurofuzz.space.mutators import natural, paper
 from neurofuzz.strategies.auto.elites import EliteArchive
 from neurofuzz.strategies.auto.method import SearchMethod, sample
 from neurofuzz.strategies.base import Proposal
-from neurofuzz.target.target import Results
+from neurofuzz.target.results import Results
 
 _MOST_NUMBERS = 4_000_000
 _FRESH_SHARE, _OTHER_SEED_SHARE = 0.2, 0.15
 
 
 class NaturalSearch(SearchMethod):
-    """A recipe is a seed, the strengths, and the inputs that are no pictures. Each site keeps its best."""
+    """Hill climbing over a seed, its transformations' strengths and the parameters. Each site keeps its best."""
 
     saved = ("score", "seed", "strengths", "numbers")
 
     def __init__(self, elites: EliteArchive) -> None:
         super().__init__(elites)
-        self._is_number = ~self.space.is_pixel
         self.score = np.full(len(elites), -np.inf, np.float32)
         self.seed = np.zeros(len(elites), np.int32)
         self.strengths = np.zeros((len(elites), len(natural.STRENGTHS)), np.float32)
-        rows = int(np.clip(_MOST_NUMBERS // max(1, self._is_number.sum()), 1, len(elites)))
-        self.numbers = np.repeat(self.space.seeds.x[:1, self._is_number], rows, 0)
+        rows = int(np.clip(_MOST_NUMBERS // max(1, len(elites.parameters)), 1, len(elites)))
+        self.numbers = np.repeat(self.space.seeds.x[:1, self.elites.parameters], rows, 0)
 
     def ask(self, most: int, rng: np.random.Generator) -> Proposal:
         sites = sample(self._promise(), most, rng)
@@ -42,7 +41,7 @@ class NaturalSearch(SearchMethod):
         strengths = strengths.clip([-1] * (shape[1] - 2) + [0, 0], 1).astype(np.float32)
 
         x = self.space.seeds.x[seed]
-        x[:, self._is_number] = self.numbers[sites % len(self.numbers)]
+        x[:, self.elites.parameters] = self.numbers[sites % len(self.numbers)]
         for each in self.space.searched:
             rows = x[:, self.space.columns[each.name]]
             if each.is_picture:
@@ -56,10 +55,10 @@ class NaturalSearch(SearchMethod):
         sites = np.flatnonzero(score.max(0) >= self.score)
         rows = score[:, sites].argmax(0)
         self.score[sites], self.seed[sites], self.strengths[sites] = score[rows, sites], batch.seed[rows], memo[rows]
-        self.numbers[sites % len(self.numbers)] = batch.x[:, self._is_number][rows]
+        self.numbers[sites % len(self.numbers)] = batch.x[:, self.elites.parameters][rows]
 
     def _promise(self) -> np.ndarray:
-        """Each limit's leaders; and, where nothing else searches, the sites that are nearly violated."""
+        """Weight the sites: each limit's highest and, if nothing else searches, the nearly violated."""
         limit, score = self.elites.limit, np.maximum(self.score, -1e6).astype(np.float64)
         top = np.full(limit.max() + 1, -np.inf)
         np.maximum.at(top, limit, score)

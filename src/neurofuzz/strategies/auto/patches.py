@@ -4,7 +4,7 @@ Edits in different places have nearly additive effects, above all in convolution
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -15,42 +15,48 @@ from neurofuzz.strategies.auto.elites import EliteArchive
 from neurofuzz.strategies.auto.method import SearchMethod
 from neurofuzz.strategies.auto.site_scheduler import SiteScheduler, difference
 from neurofuzz.strategies.base import Proposal
-from neurofuzz.target.target import Results
+from neurofuzz.target.results import Results
 
 _LEAST_SIDE = 4.0
 _CANDIDATES, _TRANSPLANTS, _MOST_MISMATCH = 24, 12, 0.2
 # An output is stepped if more of the edits than this leave it unchanged.
-_STEPPED_TIES, _BRINK_ROUNDS = 0.3, 3
+_STEPPED_TIES, _EDGE_ROUNDS = 0.3, 3
 
 
 @dataclass(frozen=True)
 class _Visit:
+    """The site that a batch of edits aims at, the input that was edited, and that input's scores."""
+
     site: int
     parent: np.ndarray
     score: np.ndarray
 
 
 class PatchSearch(SearchMethod):
+    """Black-box search by random patches, like Square Attack, which then sums the patches that raised a score."""
+
     saved = (
-        *("prospects", "merged", "merged_seed", "site", "seed", "score_before"),
-        *("brink", "brink_score", "brink_rounds", "hoard"),
+        *("scheduler", "merged", "merged_seed", "site", "seed", "score_before"),
+        *("step_edge", "edge_score", "edge_rounds", "summed"),
     )
+    stored_as: ClassVar = {"scheduler": "prospects", "summed": "hoard"}
+    stored_as |= {"step_edge": "brink", "edge_score": "brink_score", "edge_rounds": "brink_rounds"}
 
     def __init__(self, elites: EliteArchive) -> None:
         super().__init__(elites)
-        self.prospects = SiteScheduler(elites)
+        self.scheduler = SiteScheduler(elites)
         self.merged, self.merged_seed = np.zeros((0, self.space.size), np.float32), np.zeros(0, np.int32)
-        self.brink, self.hoard = np.zeros((2, self.space.size), np.float32)
-        self.brink_score, self.brink_rounds = np.zeros_like(elites.score), 0
+        self.step_edge, self.summed = np.zeros((2, self.space.size), np.float32)
+        self.edge_score, self.edge_rounds = np.zeros_like(elites.score), 0
         self.site, self.seed, self.score_before = 0, 0, 0.0
 
     def ask(self, most: int, rng: np.random.Generator) -> Proposal:
         if len(self.merged):
             return Proposal(self.cube.batch(self.merged[:most], self.merged_seed[:most]))
-        if self.brink_rounds:
-            visit, seed = _Visit(self.site, self.brink, self.brink_score), self.seed
+        if self.edge_rounds:
+            visit, seed = _Visit(self.site, self.step_edge, self.edge_score), self.seed
         else:
-            site = self.prospects.choose(rng)
+            site = self.scheduler.choose(rng)
             best, scores = self.elites.of(np.array([site])), host(self.elites.row_scores[self.elites.slot[site]])
             visit, seed = _Visit(site, self.cube.points(best)[0], scores.copy()), int(best.seed[0])
         points = np.tile(visit.parent, (most, 1))
@@ -63,20 +69,20 @@ class PatchSearch(SearchMethod):
             return
         self.merged, self.merged_seed = self.merged[len(batch) :], self.merged_seed[len(batch) :]
         if self.elites.score[self.site] > self.score_before:
-            self.brink_rounds = 0
-        if not len(self.merged) and not self.brink_rounds:
-            self.prospects.visited(self.site, self.score_before)
+            self.edge_rounds = 0
+        if not len(self.merged) and not self.edge_rounds:
+            self.scheduler.visited(self.site, self.score_before)
 
     def _merge(self, visit: _Visit, batch: Batch, score: np.ndarray, rng: np.random.Generator) -> None:
         edits, gain = self.cube.points(batch) - visit.parent, difference(score, visit.score)
         own_gain = gain[:, visit.site]
-        if self.brink_rounds:
-            start, self.brink_rounds = self.hoard, self.brink_rounds - 1
-            self.hoard = np.clip(start + edits[own_gain > 0].sum(0), 0, 1)
+        if self.edge_rounds:
+            start, self.edge_rounds = self.summed, self.edge_rounds - 1
+            self.summed = np.clip(start + edits[own_gain > 0].sum(0), 0, 1)
         else:
             start, self.site, self.seed = visit.parent, visit.site, int(batch.seed[0])
             self.score_before = float(visit.score[visit.site])
-            self._find_brink(visit.parent, edits, score, own_gain)
+            self._find_step_edge(visit.parent, edits, score, own_gain)
         # Edits interfere, so try the best quarter and the best half as well as all that helped.
         rank = np.argsort(np.argsort(-own_gain, kind="stable"))
         counts = np.unique(np.maximum((own_gain > 0).sum() // np.array([1, 2, 4]), 2))
@@ -85,17 +91,17 @@ class PatchSearch(SearchMethod):
         self.merged = np.concatenate([own, others]).clip(0, 1)
         self.merged_seed = np.concatenate([np.full(len(own), self.seed, np.int32), their_seeds])
 
-    def _find_brink(self, parent: np.ndarray, edits: np.ndarray, score: np.ndarray, gain: np.ndarray) -> None:
-        """A stepped output hides small gains, except just under the edge of a step.
+    def _find_step_edge(self, parent: np.ndarray, edits: np.ndarray, score: np.ndarray, gain: np.ndarray) -> None:
+        """For a quantised output, find an input just under a step, where small gains show.
 
-        The slightest edit that lost a step is such a place. The next rounds edit that input, and
-        hoard on the parent whatever wins the step back, until the sum gains a whole step.
+        The slightest edit that lost a step is such an input. The next rounds edit it, and add to the parent whatever
+        wins the step back, until the sum gains a whole step.
         """
         lost = np.flatnonzero(gain < 0)
         if len(lost) and (gain == 0).mean() > _STEPPED_TIES:
             slightest = lost[np.lexsort((abs(edits[lost]).sum(1), -gain[lost]))[0]]
-            self.brink, self.brink_score = parent + edits[slightest], score[slightest].copy()
-            self.hoard, self.brink_rounds = parent, _BRINK_ROUNDS
+            self.step_edge, self.edge_score = parent + edits[slightest], score[slightest].copy()
+            self.summed, self.edge_rounds = parent, _EDGE_ROUNDS
 
     def _transplants(
         self, parent: np.ndarray, edits: np.ndarray, gain: np.ndarray, rng: np.random.Generator

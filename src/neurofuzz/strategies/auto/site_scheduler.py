@@ -17,18 +17,20 @@ _RIVALRY = 0.08
 
 
 def level(score: np.ndarray) -> np.ndarray:
-    """Like a logarithm, as outputs tend to fade exponentially, but defined at zero and below."""
+    """Compress scores like a logarithm, as outputs tend to fade exponentially, but defined at zero and below."""
     return np.asarray(np.arcsinh(np.clip(score, -1e6, 1e6) / _LINEAR_BELOW))
 
 
 def difference(score: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """A test that gave no number says nothing about the slope."""
+    """Subtract scores, with 0 wherever one is NaN or infinite."""
     with np.errstate(invalid="ignore", over="ignore"):
         change = score - reference
     return np.where(np.isfinite(change), change, 0)
 
 
 class SiteScheduler(Stateful):
+    """Chooses the next site to work on, by how near it is to violating and how fast it has lately risen."""
+
     saved = ("pace", "visits")
 
     def __init__(self, elites: EliteArchive) -> None:
@@ -43,8 +45,8 @@ class SiteScheduler(Stateful):
         promise = is_open * pace / (np.maximum(level(np.ones(1)) - reached, 0) + _MARGIN)
         if is_open.all():
             return _favour(promise, 3 * _OPEN_FOCUS, rng)
-        # The leader of a limit may be on a low summit, so its close rivals count too.
-        top = elites.record[elites.leaders()][elites.limit]
+        # A limit's highest site may be at a low local maximum, so those close behind count too.
+        top = elites.limit_records()
         lag = np.maximum(difference(level(top), reached), 0)
         top_promise = _TOP_WORTH * pace * np.exp(-lag / _RIVALRY) * np.clip(top, 0, 1) ** 4 * elites.top_matters()
         top_share = top_promise.max() / (top_promise.max() + promise.max() + 1e-30)

@@ -1,7 +1,7 @@
-"""Chooses the methods that a target allows, and gives each batch to the one that is owed most."""
+"""The default strategy, `auto`."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from neurofuzz.strategies.auto.sign_pgd import SignPGD
 from neurofuzz.strategies.base import Proposal, Strategy, StrategyContext
 from neurofuzz.strategies.custom import CheckedMutator
 from neurofuzz.target.batch_sizes import FEW_INPUTS
-from neurofuzz.target.target import Results
+from neurofuzz.target.results import Results
 
 METHODS = (
     *("gradient", "creep", "patches", "slopes", "walkers", "cross"),
@@ -31,7 +31,9 @@ _USER_SHARE = 0.15  # of the tests, which the user's mutators keep whatever they
 
 
 class AutoSearch(Strategy):
-    saved = ("elites", "methods", "budget")
+    """Runs every search method that suits the target, with a bandit sharing the tests between them."""
+
+    saved: ClassVar[tuple[str, ...]] = ("elites", "methods", "budget")
 
     def __init__(self, context: StrategyContext, mutators: Sequence[CheckedMutator] = ()) -> None:
         self.elites, self._host_batch = EliteArchive(context.target, context.device), context.host_batch
@@ -80,7 +82,7 @@ class AutoSearch(Strategy):
             arms["natural"] = BanditArm(NaturalSearch(elites), 0.025, 10 if space.natural_only else 0.1)
         if space.natural_only:
             return arms
-        # Where no limit has a slope, or a crash is what is sought, variety is all that there is.
+        # Where no limit has a gradient, or a crash is what is sought, only random inputs help.
         seeks_errors = not elites.is_stated.any() or target.spec.model.isolate
         variety = 0.2 if seeks_errors else 0.01
         is_encoded = any(each.encoded for each in space.searched)
@@ -96,9 +98,9 @@ class AutoSearch(Strategy):
             arms["time"] = BanditArm(EliteMutation(elites, temporal.move, timed), 0.1, 1)
         if wants_gradient:
             try:
-                arms["gradient"] = BanditArm(SignPGD(target, context.surrogate(), elites, context.batch), 0.4, 30)
+                arms["gradient"] = BanditArm(SignPGD(context, elites), 0.4, 30)
                 if two_sided(target, elites).any():
-                    arms["creep"] = BanditArm(L2PGD(target, context.surrogate(), elites, context.host_batch), 0.35, 30)
+                    arms["creep"] = BanditArm(L2PGD(context, elites), 0.35, 30)
             except NoNetwork as reason:
                 self.notes = [f"The search used no gradients, because {reason}."]
         is_per_seed = bool((elites.seed_of_site >= 0).any())

@@ -7,7 +7,7 @@ from neurofuzz.space.space import Space
 
 
 class UnitCube:
-    """Where inputs must stay near their seeds, the cube is the box around each row's own seed."""
+    """Converts between inputs and points in [0, 1]. With `within`, the cube is the box round each row's seed."""
 
     def __init__(self, space: Space) -> None:
         self.space = space
@@ -15,7 +15,7 @@ class UnitCube:
 
     def points(self, batch: Batch) -> np.ndarray:
         if self._is_identity:
-            return batch.x
+            return np.asarray(batch.x)
         low, high = self.space.box(batch.seed)
         return np.asarray((batch.x - low) / np.where(high > low, high - low, 1))
 

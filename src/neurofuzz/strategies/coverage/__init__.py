@@ -1,1 +1,1 @@
-"""Coverage measures: which cells a test touches."""
+"""Coverage criteria. Each divides behaviour into cells, and says which cells a test touches."""

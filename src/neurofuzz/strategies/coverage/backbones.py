@@ -28,7 +28,7 @@ _UNUSED = re.compile(r"^(fc|classifier|head|pre_logits)\.|num_batches_tracked$")
 
 
 class _Weights:
-    """Remembers which were read: a weight left over means an architecture that only looks like ours."""
+    """A network's tensors by name. It tracks which were read, since one left over means another architecture."""
 
     def __init__(self, tensors: dict[str, Tensor]) -> None:
         self.tensors = {_renamed(name): t.float() for name, t in tensors.items() if not _UNUSED.search(name)}

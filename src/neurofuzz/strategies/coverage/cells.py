@@ -7,20 +7,25 @@ import numpy as np
 from neurofuzz.arrays import HOST, Array, beside, host, library, placed
 from neurofuzz.space.batch import Batch
 from neurofuzz.state import Stateful
-from neurofuzz.target.target import Forward, Results
+from neurofuzz.target.results import Results
+from neurofuzz.target.target import Forward
 
 NO_CELL = -1
 
 
 class CoverageCriterion(Protocol):
+    """Maps each test to the coverage cells that it touches, out of `size`."""
+
     size: int
-    forward: Forward | None
+    forward: Forward | None = None  # how tests must be run, if not on the model's own runtime
 
     def cells(self, batch: Batch, results: Results) -> Array:
         """(tests, any): the cells that each test touches, each below `size`, or NO_CELL."""
 
 
 class CoverageMap(Stateful):
+    """The cells that any test has touched so far."""
+
     saved = ("_touched",)
 
     def __init__(self, size: int, device: str = HOST) -> None:
@@ -45,5 +50,5 @@ class CoverageMap(Stateful):
 
 
 def numbered(touches: Array) -> Array:
-    """(tests, cells) of truths, as the cells that are true."""
+    """Turn a (tests, cells) mask into cell numbers, with NO_CELL where it is false."""
     return library(touches).where(touches, beside(np.arange(touches.shape[1]), touches), NO_CELL)

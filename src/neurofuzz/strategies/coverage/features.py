@@ -24,7 +24,10 @@ Extractor = Callable[[np.ndarray], np.ndarray]  # of (n, height, width, channels
 
 
 class FeatureNetwork:
-    """`name` is a .onnx or .safetensors file, relative to `folder`, or a hub id after "hf:". Only that downloads."""
+    """A pretrained image network, used as a feature extractor.
+
+    `name` is a .onnx or .safetensors file, relative to `folder`, or a hub id after "hf:". Only a hub id downloads.
+    """
 
     def __init__(self, name: str, folder: Path) -> None:
         self.name = name

@@ -6,13 +6,12 @@ from neurofuzz.arrays import Array, host, library
 from neurofuzz.space.batch import Batch
 from neurofuzz.space.space import Space
 from neurofuzz.strategies.coverage.features import FeatureNetwork
-from neurofuzz.target.target import Forward, Results
+from neurofuzz.strategies.coverage.ranges import CoveredValues
+from neurofuzz.target.results import Results
 
 
-class PixelValues:
+class PixelValues(CoveredValues):
     """The elements of the pictures or, where there are none, of every searched input."""
-
-    forward: Forward | None = None
 
     def __init__(self, space: Space) -> None:
         self._columns = [space.columns[each.name] for each in space.pictures or space.searched]
@@ -25,10 +24,8 @@ class PixelValues:
         return library(x).concatenate([x[..., columns] for columns in self._columns], -1)
 
 
-class PictureFeatures:
-    """What a pretrained network sees in the pictures."""
-
-    forward: Forward | None = None
+class PictureFeatures(CoveredValues):
+    """The features that a pretrained network extracts from a test's pictures."""
 
     def __init__(self, space: Space, network: FeatureNetwork) -> None:
         self.space, self.network = space, network

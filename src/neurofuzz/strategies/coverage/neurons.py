@@ -6,18 +6,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from neurofuzz.arrays import Array, beside, cast
-from neurofuzz.errors import InputError, ModelError, brief, suggest
+from neurofuzz.errors import InputError, ModelError, suggest
 from neurofuzz.models.base import Arrays, NoNetwork
 from neurofuzz.space.batch import Batch
 from neurofuzz.strategies.coverage.cells import NO_CELL, numbered
-from neurofuzz.target.target import Forward, Results
+from neurofuzz.target.results import Results
+from neurofuzz.target.target import Forward
 
 if TYPE_CHECKING:
     from neurofuzz.gradients.torch_surrogate import TorchSurrogate
 
 
 class NeuronActivations:
-    """The neurons of the named layers, or of every dense and convolutional layer, side by side."""
+    """The activations of the named layers, or of every dense and convolutional layer, side by side."""
 
     def __init__(self, surrogate: "TorchSurrogate", names: Sequence[str] | None) -> None:
         self._surrogate = surrogate
@@ -28,7 +29,7 @@ class NeuronActivations:
             raise InputError(f"search.layers: the model has no layer '{unknown[0]}'. {suggest(unknown[0], widths)}")
         self.widths = {name: width for name, width in widths.items() if not names or name in names}
         self.count = sum(self.widths.values())
-        self.forward: Forward | None = self._look
+        self.forward: Forward | None = self._forward
 
     def read(self, batch: Batch, results: Results) -> Array:
         return results.reading.xp.hstack(self.by_layer(results))
@@ -36,11 +37,8 @@ class NeuronActivations:
     def by_layer(self, results: Results) -> list[Array]:
         return [results.extras[name] for name in self.widths]
 
-    def _look(self, x: Array) -> tuple[Arrays, Arrays]:
-        try:
-            outputs, layers = self._surrogate.activations(x, list(self.widths), _per_neuron)
-        except (Exception, SystemExit) as error:
-            raise ModelError(f"the model raised {brief(error)}") from error
+    def _forward(self, x: Array) -> tuple[Arrays, Arrays]:
+        outputs, layers = self._surrogate.activations(x, list(self.widths), _per_neuron)
         # A layer on a branch that this batch did not take has no value, and NaN touches no cell.
         unseen = self.widths.keys() - layers.keys()
         return outputs, layers | {name: beside(np.full((len(x), self.widths[name]), np.nan), x) for name in unseen}
@@ -56,14 +54,14 @@ def _widths(surrogate: "TorchSurrogate") -> dict[str, int]:
     names, probes = surrogate.network.layers(), surrogate.space.flatten(surrogate.runner.probes)
     try:
         seen = {tests: surrogate.activations(probes[np.arange(tests) % len(probes)], names)[1] for tests in (2, 3)}
-    except Exception as error:
-        raise NoNetwork(f"the model fails when its layers are watched ({brief(error)})") from error
+    except ModelError as error:
+        raise NoNetwork(f"the model fails when its layers are watched ({error})") from error
     usable = [name for name in names if all(name in each and len(each[name]) == n for n, each in seen.items())]
     return {name: _per_neuron(seen[2][name]).shape[1] for name in usable}
 
 
 class NeuronCoverage:
-    """A neuron above a threshold, once each test's layer is scaled from its lowest neuron to its highest."""
+    """Neuron coverage (NC): a neuron is covered above a threshold, with each test's layer scaled to [0, 1]."""
 
     def __init__(self, neurons: NeuronActivations, threshold: float) -> None:
         self.neurons, self.threshold = neurons, threshold
@@ -77,7 +75,7 @@ class NeuronCoverage:
 
 
 class TopKNeuronCoverage:
-    """A neuron among the highest of its layer. Of equals, the first counts."""
+    """Top-k neuron coverage (TKNC): a neuron is covered among its layer's k highest. Ties go to the first."""
 
     def __init__(self, neurons: NeuronActivations, top: int) -> None:
         self.neurons, self.top = neurons, top

@@ -5,18 +5,16 @@ import numpy as np
 from neurofuzz.arrays import Array, beside, library
 from neurofuzz.limits.limit import Limits
 from neurofuzz.space.batch import Batch
-from neurofuzz.strategies.coverage.cells import NO_CELL
-from neurofuzz.strategies.coverage.ranges import Range, bin_of
-from neurofuzz.target.target import Forward, Results
+from neurofuzz.strategies.coverage.cells import NO_CELL, CoverageCriterion
+from neurofuzz.strategies.coverage.ranges import CoveredValues, Range, bin_of
+from neurofuzz.target.results import Results
 
 
-class RatioCoverage:
+class RatioCoverage(CoverageCriterion):
     """K bins of each site's ratio, from 0 to a cap or, with `over_only`, from 1 and for violated sites alone."""
 
-    forward: Forward | None = None
-
     def __init__(self, limits: Limits, bins: int, cap: float, over_only: bool = False) -> None:
-        self.sites = sum(limit.sites for limit in limits.stated)
+        self.sites = limits.stated_sites.stop
         self.bins, self.cap, self.over_only, self.size = bins, cap, over_only, self.sites * bins
 
     def cells(self, batch: Batch, results: Results) -> Array:
@@ -25,10 +23,8 @@ class RatioCoverage:
         return library(cells).where(results.violated[:, : self.sites], cells, NO_CELL) if self.over_only else cells
 
 
-class SignalValues:
+class SignalValues(CoveredValues):
     """Every element of each signal that is read from the model: amplitude on electrode 17, say."""
-
-    forward: Forward | None = None
 
     def __init__(self, limits: Limits) -> None:
         self.sizes = {name: node.size for name, node in limits.measured.items() if node.sources & {*limits.outputs}}

@@ -8,7 +8,8 @@ import numpy as np
 from neurofuzz.arrays import Array, beside, cast, library
 from neurofuzz.space.batch import Batch
 from neurofuzz.strategies.coverage.cells import NO_CELL, numbered
-from neurofuzz.target.target import Forward, Results
+from neurofuzz.target.results import Results
+from neurofuzz.target.target import Forward
 
 Range = tuple[np.ndarray, np.ndarray]
 # Batches of different sizes round differently, so a profiled input may land just outside its own range.
@@ -16,10 +17,12 @@ _ROUNDING = 1e-5
 
 
 class CoveredValues(Protocol):
-    forward: Forward | None
+    """The numbers of a test that coverage is measured on: pixels, features, activations or signals."""
+
+    forward: Forward | None = None  # how tests must be run, if not on the model's own runtime
 
     def read(self, batch: Batch, results: Results) -> Array:
-        """(tests, values)"""
+        """Return (tests, values)."""
 
 
 def range_of(blocks: Iterable[np.ndarray]) -> Range:
@@ -50,7 +53,7 @@ def _widened(span: Range) -> Range:
 
 
 class MultisectionCoverage:
-    """K bins of each value's range. With `inside_only`, a value beyond its range touches nothing."""
+    """K-multisection coverage: k bins of each value's range. `inside_only` ignores values beyond it."""
 
     def __init__(self, values: CoveredValues, span: Range, bins: int, inside_only: bool = False) -> None:
         self.values, self.span, self.bins, self.inside_only = values, span, bins, inside_only
@@ -67,7 +70,7 @@ class MultisectionCoverage:
 
 
 class BoundaryCoverage:
-    """One cell for each value above its range and, with `below`, one more for under it."""
+    """Boundary coverage: a cell for each value above its range and, with `below`, one for under it."""
 
     def __init__(self, values: CoveredValues, span: Range, below: bool) -> None:
         self.values, self.below = values, below

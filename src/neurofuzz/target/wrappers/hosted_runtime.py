@@ -21,7 +21,7 @@ _REPEATABLE = {"MALLOC_PERTURB_": "165", "PYTHONHASHSEED": "0", FIXED_ADDRESSES:
 
 @dataclass(frozen=True)
 class RuntimeTraits:
-    """What a runtime's file says of it. See `neurofuzz.models.backends`."""
+    """A runtime's version and what it doesn't support, as its file in `neurofuzz.models.backends` declares."""
 
     version: str
     engine: str
@@ -29,7 +29,7 @@ class RuntimeTraits:
     least_rank: int
 
     def declines(self, failure: WorkerFailure) -> bool:
-        """Only the error counts, and not the lines of code in its traceback."""
+        """Tell whether this failure is the runtime saying that it doesn't support the model."""
         if failure.kind != EXCEPTION or not self.unsupported:
             return False
         return bool(re.search(self.unsupported, error_of(failure)))
@@ -57,6 +57,8 @@ def traits_of(worker: Worker) -> RuntimeTraits:
 
 
 class _Host:
+    """The object in the worker, which loads and runs ONNX models on the runtime."""
+
     def __init__(self, load: Callable[[bytes], Callable[[Arrays], Any]], is_forked: bool) -> None:
         self._load, self.is_forked = load, is_forked
 

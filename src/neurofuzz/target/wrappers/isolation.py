@@ -18,6 +18,8 @@ _BOOKKEEPING_SECONDS = 600
 
 
 class IsolatedModel(Model):
+    """A model that runs in a worker process, so that its crash or hang can't end the search."""
+
     def __init__(self, spec: TargetSpec, folder: Path) -> None:
         with located("model.timeout"):
             self._seconds = parser.quantity(spec.model.timeout, units.DURATION)
@@ -74,7 +76,7 @@ class IsolatedModel(Model):
 
 
 class CrashCatchingRunner(Runner):
-    """A failure of the model is narrowed to its input, and reported beside the outputs of the others."""
+    """Runs batches on an isolated model, and reports a crash or hang as the result of the test behind it."""
 
     def __init__(self, model: Model, probes: Arrays) -> None:
         self._is_probing = True

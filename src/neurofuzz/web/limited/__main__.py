@@ -2,7 +2,6 @@
 
 import json
 import pkgutil
-import resource
 import traceback
 from pathlib import Path
 from typing import Any
@@ -11,18 +10,17 @@ from filelock import FileLock
 
 from neurofuzz import files
 from neurofuzz.errors import NeurofuzzError, brief
-from neurofuzz.web import layout, lifeline
+from neurofuzz.processes.child import die_with_parent, limit_resource
+from neurofuzz.web import layout
 
 _TASKS = {"upload": "admitting:admit", "target": "checking:check", "job": "jobs:carry_out"}
 
 
 def main() -> None:
-    lifeline.die_with_parent()
+    die_with_parent()
     order = json.loads(Path(layout.ORDER).read_bytes())
     for name, most in order["rlimits"].items():
-        kind = getattr(resource, name)
-        hard = resource.getrlimit(kind)[1]
-        resource.setrlimit(kind, (most if hard == resource.RLIM_INFINITY else min(most, hard), hard))
+        limit_resource(name, most)
     # The process of a worker that was killed may take a moment to follow it.
     with FileLock(".lock"):
         files.write_text(Path(layout.RESULT), json.dumps(_result(order["task"], order["arguments"])))

@@ -1,6 +1,6 @@
 """One Gunicorn instance. The supervisor hands it a socket."""
 
-from neurofuzz.web import lifeline
+from neurofuzz.processes.child import die_with_parent
 
 wsgi_app = "neurofuzz.web.service.wsgi:application"
 preload_app = True
@@ -11,4 +11,4 @@ control_socket_disable = True
 
 
 def when_ready(_server: object) -> None:
-    lifeline.die_with_parent()
+    die_with_parent()

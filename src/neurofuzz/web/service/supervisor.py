@@ -1,19 +1,18 @@
 """Keeps the Gunicorn instances and the worker running, and stops them in good order."""
 
 import os
-import signal
 import socket
-import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 
 import filelock
 
 from neurofuzz.errors import InputError, NeurofuzzError
+from neurofuzz.processes.child import ChildProcess
+from neurofuzz.processes.interrupts import on_interrupt
 from neurofuzz.web.config import Config
 from neurofuzz.web.service import upkeep
 
@@ -21,12 +20,14 @@ _MOST_STARTS_A_MINUTE, _STOPPING_SECONDS = 5, 70
 
 
 @dataclass
-class _Part:
+class _ServiceProcess:
+    """A Gunicorn instance or the job worker, which is started again whenever it ends."""
+
     name: str
     arguments: list[str]
     sockets: tuple[int, ...] = ()
     starts: list[float] = field(default_factory=list)
-    process: subprocess.Popen[bytes] | None = None
+    process: ChildProcess | None = None
 
     def keep_running(self, config: Config, say: Callable[[str], object]) -> None:
         if self.process and self.process.poll() is None:
@@ -34,18 +35,12 @@ class _Part:
         self.starts = [start for start in self.starts if time.monotonic() - start < 60] + [time.monotonic()]
         if len(self.starts) > _MOST_STARTS_A_MINUTE:
             raise NeurofuzzError(f"{self.name} keeps ending. The lines above should say why.")
-        if self.process and self.process.stdin:
-            self.process.stdin.close()
+        if self.process:
+            self.process.end()
             say(f"{self.name} ended with code {self.process.returncode}. Starting it again.")
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", *self.arguments],
-            cwd=config.data,
-            # The pages do small sums in many threads. Jobs don't inherit this.
-            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
-            stdin=subprocess.PIPE,
-            pass_fds=self.sockets,
-            start_new_session=True,
-        )
+        # The pages do small sums in many threads. Jobs don't inherit this.
+        environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+        self.process = ChildProcess(*self.arguments, cwd=config.data, env=environment, pass_fds=self.sockets)
 
 
 def run(config: Config, say: Callable[[str], object]) -> None:
@@ -58,12 +53,13 @@ def run(config: Config, say: Callable[[str], object]) -> None:
         stack.enter_context(_only_service(config))
         upkeep.migrate(config)
         gunicorn = ["gunicorn", "--config", "python:neurofuzz.web.service.gunicorn_settings", "--bind"]
-        parts = [_Part("Gunicorn", [*gunicorn, f"fd://{each.fileno()}"], (each.fileno(),)) for each in sockets]
-        parts.append(_Part("The worker", ["neurofuzz.web.worker"]))
+        parts = [
+            _ServiceProcess("Gunicorn", [*gunicorn, f"fd://{each.fileno()}"], (each.fileno(),)) for each in sockets
+        ]
+        parts.append(_ServiceProcess("The worker", ["neurofuzz.web.worker"]))
         stack.callback(_stop, parts)
         stop = threading.Event()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            stack.callback(signal.signal, number, signal.signal(number, lambda *_: stop.set()))
+        stack.enter_context(on_interrupt(lambda number: stop.set()))
         for line in _greeting(config):
             say(line)
         while not stop.is_set():
@@ -105,12 +101,10 @@ def _greeting(config: Config) -> Iterator[str]:
     yield f"Serving at {config.address}/ (Ctrl-C stops it)"
 
 
-def _stop(parts: list[_Part]) -> None:
+def _stop(parts: list[_ServiceProcess]) -> None:
     running = [part.process for part in parts if part.process]
     for process in running:
         process.terminate()
     for process in running:
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(_STOPPING_SECONDS)
-        process.kill()
-        process.communicate()
+        process.has_ended_within(_STOPPING_SECONDS)
+        process.end()

@@ -5,13 +5,14 @@ import signal
 import django
 from filelock import FileLock
 
-from neurofuzz.web import config, lifeline
+from neurofuzz.processes.child import die_with_parent
+from neurofuzz.web import config
 
 _CHECKS_AT_ONCE = 2
 
 
 def main() -> None:
-    lifeline.die_with_parent()
+    die_with_parent()
     django.setup()
     from neurofuzz.web.worker import performing, queues
 

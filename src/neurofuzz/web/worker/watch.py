@@ -3,8 +3,6 @@
 import json
 import os
 import signal
-import subprocess
-import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,6 +14,7 @@ import psutil
 
 from neurofuzz import files
 from neurofuzz.files import MEGABYTE
+from neurofuzz.processes.child import ChildProcess, describe_exit
 from neurofuzz.report.text import printable
 from neurofuzz.web import layout
 
@@ -28,6 +27,8 @@ _RESERVED_MB = 4096
 
 @dataclass(frozen=True)
 class Allowance:
+    """The time, memory and disk that one job's process may use."""
+
     seconds: float
     memory_mb: int
     disk_mb: int
@@ -35,13 +36,15 @@ class Allowance:
 
 @dataclass(frozen=True)
 class Ending:
+    """How a job's process ended: with a result, at one of its limits, or by a crash."""
+
     result: dict[str, Any] | None  # None if it ended without one
     exceeded: str  # the limit, in words
     exit_code: int
 
     @property
     def was_killed(self) -> bool:
-        """From outside."""
+        """Whether something other than the service killed it."""
         return not self.exceeded and self.result is None and -self.exit_code in (signal.SIGKILL, signal.SIGTERM)
 
     @property
@@ -49,7 +52,7 @@ class Ending:
         if self.exceeded:
             return f"It was stopped at its limit of {self.exceeded}."
         if self.result is None:
-            cause = signal.strsignal(-self.exit_code) if self.exit_code < 0 else f"exit code {self.exit_code}"
+            cause = describe_exit(self.exit_code)
             return f"Its process ended abruptly ({cause}). The model may have crashed its runtime."
         text = str(self.result.get("error", "")).removeprefix(f"{layout.TARGET}: ")
         return printable(text.replace(f"{layout.FILES_FROM_WORK}/", "").replace(f"{layout.UNPACKED}/", "")[:2000])
@@ -58,7 +61,10 @@ class Ending:
 def run_limited(
     folder: Path, task: str, arguments: dict[str, Any], allowance: Allowance, should_stop: Callable[[], bool]
 ) -> Ending:
-    """The kernel's limits stop what happens between two looks. Ours cover its children too, and can name the cause."""
+    """Carry out a task in a child process, and stop it at its allowance or when `should_stop` says so.
+
+    Polling covers its children too, and can name the cause. The kernel's limits cover the time between two polls.
+    """
     rlimits = {
         "RLIMIT_CORE": 0,
         "RLIMIT_FSIZE": (allowance.disk_mb + 1) * MEGABYTE,
@@ -66,34 +72,22 @@ def run_limited(
     }
     files.write_text(folder / layout.ORDER, json.dumps({"task": task, "arguments": arguments, "rlimits": rlimits}))
     (answer := folder / layout.RESULT).unlink(missing_ok=True)
-    with (
-        (folder / layout.LOG).open("ab") as log,
-        subprocess.Popen(
-            [sys.executable, "-P", "-m", "neurofuzz.web.limited"],
-            cwd=folder,
-            env=_environment(folder),
-            stdin=subprocess.PIPE,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-        ) as process,
-    ):
-        try:
-            exceeded = _watch(process, folder, allowance, should_stop)
-        finally:
-            if process.returncode is None:
-                os.killpg(process.pid, signal.SIGKILL)
+    with (folder / layout.LOG).open("ab") as log:
+        process = ChildProcess("neurofuzz.web.limited", cwd=folder, env=_environment(folder), stdout=log, stderr=log)
+    try:
+        exceeded = _watch(process, folder, allowance, should_stop)
+    finally:
+        process.end()
     return Ending(json.loads(answer.read_bytes()) if answer.exists() else None, exceeded, process.returncode)
 
 
-def _watch(process: subprocess.Popen[bytes], folder: Path, allowance: Allowance, stop: Callable[[], bool]) -> str:
+def _watch(process: ChildProcess, folder: Path, allowance: Allowance, stop: Callable[[], bool]) -> str:
     began, asked, exceeded = time.monotonic(), None, ""
     while True:
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(_SECONDS_APART)
+        has_ended = process.has_ended_within(_SECONDS_APART)
         if _disk_bytes(folder) > allowance.disk_mb * MEGABYTE:
             return f"{allowance.disk_mb:,} MB of disk"
-        if process.returncode is not None:
+        if has_ended:
             return exceeded
         if _memory_bytes(process.pid) > allowance.memory_mb * MEGABYTE:
             return f"{allowance.memory_mb:,} MB of memory"
