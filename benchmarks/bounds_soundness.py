@@ -27,16 +27,18 @@ from onnx import TensorProto, helper
 from onnxruntime import InferenceSession
 
 from neurofuzz.bounds.identity import hashes
-from neurofuzz.bounds.lowering import onnx_runtime
-from neurofuzz.bounds.lowering.onnx_graph import MOVES, OnnxGraph
-from neurofuzz.bounds.lowering.onnx_rules import RULES
+from neurofuzz.bounds.lowering.onnx_graph import OnnxGraph
 from neurofuzz.bounds.lowering.tensor import Tensor
 from neurofuzz.bounds.nodes.base import Interval, Source, ancestry
 from neurofuzz.bounds.nodes.moves import Join
 from neurofuzz.bounds.precision import Unbounded, precision_of
 from neurofuzz.bounds.propagation import BoundPropagation
+from neurofuzz.graph.builder import schema_of
+from neurofuzz.graph.operator_table import OPERATORS
+from neurofuzz.graph.session import open_session
+from neurofuzz.graph.session import optimised as optimise
 from neurofuzz.runtimes.generator import values
-from neurofuzz.runtimes.generator.draft import LAYERS, Draft, Value, fitting, schema_of
+from neurofuzz.runtimes.generator.draft import Draft, Value, fitting
 from neurofuzz.runtimes.generator.elementwise import broadcasting
 from neurofuzz.runtimes.test_case import Invalid, TestCase
 
@@ -131,7 +133,7 @@ PATTERNS = (spelt_out_norm, spelt_out_gelu, spelt_out_swish, times_reciprocal, t
 def operators(opset: int, rank: int, dtype: str) -> list[str]:
     """Those that have a rule and take this type."""
     name = f"tensor({ {'float32': 'float', 'float64': 'double'}.get(dtype, dtype) })"
-    ruled = (op for op in fitting(opset, rank) if op in RULES or op in MOVES)
+    ruled = (op for op in fitting(opset, rank) if OPERATORS[op].bound or OPERATORS[op].copied_inputs)
     return [op for op in ruled if any(name in each.allowed_type_strs for each in schema_of(op, opset).type_constraints)]
 
 
@@ -156,7 +158,7 @@ def draw(rng: np.random.Generator, dtype: str, opset: int) -> TestCase:
             elif "float" in dtype and rng.random() < 0.12:
                 result = draft.pick("", PATTERNS)(draft, x)
             else:
-                result = LAYERS[op].build(draft, op, x)
+                result = OPERATORS[op].generate.build(draft, op, x)
             draft.results.append(result)
         # The generator is written for opset 11 and later, so older ones may lack an operator or an attribute.
         except (Invalid, onnx.defs.SchemaError, AssertionError, TypeError, ValueError):
@@ -252,7 +254,7 @@ def loadable(rng: np.random.Generator) -> tuple[TestCase, onnx.ModelProto, Infer
         specimen = draw(rng, str(dtype), int(rng.choice(OPSETS)))
         try:
             model = onnx.load_from_string(specimen.serialised)
-            session = onnx_runtime.session(model, True)
+            session = open_session(model.SerializeToString())
             # Dividing an integer by zero ends the process.
             if specimen.inputs and ("float" in dtype or all(node.op not in ("Div", "Pow") for node in specimen.nodes)):
                 session.run(None, specimen.inputs)
@@ -273,7 +275,7 @@ def misses(seed: int, counts: Counter) -> Iterator[str]:
         for (name, array), start in zip(specimen.inputs.items(), starts, strict=False)
     }
     counts.update(["graphs", str(dtype)])
-    models = model, onnx_runtime.optimised(model)
+    models = model, optimise(model)
     written, optimised = (Bounded(inner_values(each, inputs), boxes, rng) for each in models)
     counts["graphs bounded"] += written.is_whole and optimised.is_whole
     points = draw_points(rng, boxes, optimised).astype(dtype)
@@ -288,7 +290,7 @@ def misses(seed: int, counts: Counter) -> Iterator[str]:
 
     for what, each, graph in zip(("as written", "optimised"), models, (written, optimised), strict=True):
         try:
-            session = onnx_runtime.session(exposing(each, graph.tensors), False)
+            session = open_session(exposing(each, graph.tensors).SerializeToString(), optimises=False)
             session.run(None, feeds[0])
         except Exception:
             counts[f"graphs whose inner values onnxruntime won't show, {what}"] += 1

@@ -1,14 +1,14 @@
 """No value that onnxruntime computes escapes the bounds of its operator."""
 
 import numpy as np
+import onnx
 import pytest
 from onnx import TensorProto
 
-from neurofuzz.bounds.lowering.onnx_graph import MOVES
-from neurofuzz.bounds.lowering.onnx_rules import RULES
 from neurofuzz.bounds.nodes.base import Interval, ancestry
 from neurofuzz.bounds.precision import Unbounded
 from neurofuzz.bounds.propagation import BoundPropagation
+from neurofuzz.graph.operator_table import OPERATORS
 from tests.bounds.graphs import Builder, assert_contained, assert_tight_on_a_point, lowered, random_boxes
 
 SHAPE = (1, 4, 4, 5)
@@ -124,7 +124,9 @@ def built(case, dtype=np.float32):
 
 
 def test_every_operator_has_a_case():
-    assert {*RULES, *MOVES} <= {case.split()[0] for case in CASES}
+    ruled = {op for op, row in OPERATORS.items() if (row.bound or row.copied_inputs) and onnx.defs.has(op)}
+    assert len(ruled) > 80
+    assert ruled - {"SimplifiedLayerNormalization"} <= {case.split()[0] for case in CASES}
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -7,8 +7,8 @@ from onnx import TensorProto
 
 import neurofuzz as nf
 from neurofuzz.bounds import Proofs
-from neurofuzz.bounds.lowering import onnx_rules
 from neurofuzz.bounds.nodes import curves
+from neurofuzz.graph.operator_table import OPERATORS
 from tests.bounds.graphs import Builder, assert_contained, lowered, onnx_target, random_boxes
 
 SPOT = np.float32([[0.3125, 0.6875]])
@@ -81,7 +81,7 @@ def test_a_rewritten_graph_is_bounded_apart_only_if_it_computes_otherwise(tmp_pa
 
 
 def test_a_kernel_that_strays_from_its_rule_proves_nothing(tmp_path, monkeypatch):
-    monkeypatch.setitem(onnx_rules.RULES, "AveragePool", onnx_rules.RULES["MaxPool"])
+    monkeypatch.setattr(OPERATORS["AveragePool"], "bound", OPERATORS["MaxPool"].bound)
     g = Builder(["batch", 2])
     pooled = g("AveragePool", g("Unsqueeze", g("Mul", spike(g), [0.0, -900.0]), [1]), kernel_shape=[2])
     assert "does not compute what the graph says" in Proofs(load(tmp_path, g, pooled, "y >= -150")).obstacle(0)

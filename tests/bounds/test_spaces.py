@@ -6,7 +6,7 @@ import pytest
 
 import neurofuzz as nf
 from neurofuzz.bounds import Proofs, regions
-from neurofuzz.bounds.lowering.onnx_rules import RULES
+from neurofuzz.graph.operator_table import OPERATORS
 from tests.bounds.graphs import Builder, onnx_target
 from tests.support import target_for
 
@@ -94,7 +94,7 @@ def test_a_random_model_is_left_open(tmp_path):
 
 def test_a_graph_that_is_misread_proves_nothing(tmp_path, monkeypatch):
     target = onnx_target(tmp_path, lambda g: g("Exp", "x"), "y <= 2 uA")
-    monkeypatch.setitem(RULES, "Exp", RULES["Tanh"])
+    monkeypatch.setattr(OPERATORS["Exp"], "bound", OPERATORS["Tanh"].bound)
     proofs = Proofs(target)
     assert not proofs.is_proved(0)
     assert "can't be trusted" in proofs.obstacle(0)

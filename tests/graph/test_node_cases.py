@@ -12,7 +12,7 @@ from onnx.backend.test.case.node import collect_testcases
 
 from neurofuzz.graph.interpreter import Graph
 from neurofuzz.graph.node import UnsupportedGraph
-from neurofuzz.graph.operators import OPERATORS
+from neurofuzz.graph.operator_table import operators_in
 
 with warnings.catch_warnings(action="ignore"):
     CASES = {case.name: case for case in collect_testcases(None)}
@@ -72,7 +72,7 @@ def operators_by_case():
     return {name: operators_of(case.model.graph) for name, case in CASES.items()}
 
 
-@pytest.mark.parametrize("op", sorted(OPERATORS.keys() - WITHOUT_CASES))
+@pytest.mark.parametrize("op", sorted(set(operators_in("interpret")) - WITHOUT_CASES))
 def test_operator_agrees_on_some_case_and_differs_on_none(op, operators_by_case):
     verdicts = [agrees(name) for name, operators in operators_by_case.items() if op in operators]
     assert any(verdicts)

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
+from neurofuzz.graph.node import Node
 from neurofuzz.runtimes.panel import Lineup
-from neurofuzz.runtimes.test_case import Node, TestCase
+from neurofuzz.runtimes.test_case import TestCase
 
 PLANTED = Path(__file__).with_name("planted.py")
 PLANTED_FAULTS = "crash hang memory error refusal nan shape values fusion"
@@ -28,5 +29,6 @@ def chain(*steps, x=X, opset=19):
                 array = np.asarray(each)
                 constants[inputs[-1]] = array.astype(np.float32) if array.dtype.kind == "f" else array
         last = f"v{place}"
-        nodes.append(Node(op, tuple(inputs), (last,), next((e for e in rest if isinstance(e, dict)), {}), place + 1))
-    return TestCase(tuple(nodes), {"x": np.asarray(x, np.float32)}, constants, (last,), opset)
+        nodes.append(Node(op, tuple(inputs), (last,), next((e for e in rest if isinstance(e, dict)), {}), opset))
+    layers = {f"v{place}": place + 1 for place in range(len(steps))}
+    return TestCase(tuple(nodes), {"x": np.asarray(x, np.float32)}, constants, (last,), opset, layers)

@@ -4,10 +4,10 @@ import pickle
 import numpy as np
 import pytest
 
+from neurofuzz.graph.operator_table import operators_in
 from neurofuzz.runtimes import panel
 from neurofuzz.runtimes.examining import examine, exhibit
 from neurofuzz.runtimes.generator import draw
-from neurofuzz.runtimes.generator.draft import LAYERS
 from neurofuzz.runtimes.judging import Outcome, judge
 from neurofuzz.runtimes.policies import Uniform
 from tests.runtimes.specimens import PLANTED_FAULTS, chain, lineup
@@ -118,7 +118,7 @@ def test_generated_models_are_valid_and_the_interpreter_agrees_with_itself(worke
     # Raises if the checker or the reference refuses one.
     outcomes = [panel.Trial(workers, each).verdict("pytorch").outcome for each in specimens]
     assert set(outcomes) <= {Outcome.AGREES, Outcome.UNJUDGED} and outcomes.count(Outcome.AGREES) > 165
-    assert len({node.op for each in specimens for node in each.nodes}) > 0.95 * len(LAYERS) > 100
+    assert len({node.op for each in specimens for node in each.nodes}) > 0.95 * len(operators_in("generate")) > 100
     merging = [s for s in specimens if any(len(set(node.inputs) & set(s.computed)) > 1 for node in s.nodes)]
     assert len(merging) > 10 and sum(len(each.outputs) > 1 for each in specimens) > 10
 

@@ -15,7 +15,7 @@ from neurofuzz.bounds.lowering.tensor import Tensor, Value, lifted
 from neurofuzz.bounds.nodes.base import Interval, Node, Source, ancestry
 from neurofuzz.bounds.precision import JUDGE, Unbounded, precision_of
 from neurofuzz.bounds.propagation import BoundPropagation
-from neurofuzz.errors import brief
+from neurofuzz.graph.node import UnsupportedGraph
 from neurofuzz.limits.limit import FAILED, FINITE, Limit
 from neurofuzz.target.target import Target
 
@@ -122,6 +122,5 @@ def _or_reason(build: Callable[[], Built]) -> Built | Unbounded:
             return build()
     except Unbounded as reason:
         return reason
-    except (ValueError, TypeError, ArithmeticError, LookupError, AttributeError, AssertionError) as error:
-        # A graph that no rule foresaw may cost the user a proof, but not the search.
-        return Unbounded(f"the graph could not be read ({brief(error)})")
+    except UnsupportedGraph as reason:
+        return Unbounded(str(reason))

@@ -7,6 +7,7 @@ from neurofuzz.bounds.circuit import Circuit
 from neurofuzz.bounds.goal import Goal
 from neurofuzz.bounds.nodes.base import ancestry
 from neurofuzz.bounds.propagation import FORWARD_COST, BoundPropagation
+from neurofuzz.limits.limit import FINITE, PHYSICAL
 from neurofuzz.space.batch import NO_SEED
 from neurofuzz.state import Stateful
 from neurofuzz.target.target import Target
@@ -69,10 +70,10 @@ class Proofs(Stateful):
                 f"only the module's export could be examined, and the module, when it is called, {self.circuit.doubt}. "
                 f"The export {kept}. If that is what you deploy, save it as .pt2 or ONNX and prove the file"
             )
-        is_finite = self.limits.all[index] is self.limits.all[-2]
-        if self.of(index).max() == np.inf or (is_finite and not self.is_kept(index)):
+        name = self.limits.all[index].name
+        if self.of(index).max() == np.inf or (name == FINITE and not self.is_kept(index)):
             return "the bounds can't rule out a NaN, a zero divisor or an overflow"
-        if self.limits.all[index] is self.limits.all[-1] and not self.is_kept(index):
+        if name == PHYSICAL and not self.is_kept(index):
             return "the bounds can't rule out a negative frequency or duration"
         return ""
 

@@ -10,7 +10,9 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from neurofuzz.graph.node import Node, PlainGraph, without_trailing_blanks
+from neurofuzz.graph.node import Node, PlainGraph, element_type, type_of, without_trailing_blanks
+
+__all__ = ["GraphBuilder", "add_weight", "build_model", "declare", "element_type", "schema_of", "serialise", "type_of"]
 
 
 class GraphBuilder:
@@ -71,20 +73,20 @@ class GraphBuilder:
         values = ir.convenience.create_value_mapping(model.graph, include_subgraphs=False)
         _append(model.graph, self.nodes, self.constants, values)
 
-    def model(self, inputs: Mapping[str, ir.TypeAndShape], outputs: Iterable[str]) -> ir.Model:
+    def model(self, inputs: Mapping[str, onnx.TypeProto], outputs: Iterable[str]) -> ir.Model:
         """The nodes as a model of their own. `type_of` gives the type of an input."""
         return build_model(self.nodes, inputs, outputs, self.constants, self.opset)
 
 
 def build_model(
     nodes: Sequence[Node],
-    inputs: Mapping[str, ir.TypeAndShape],
+    inputs: Mapping[str, onnx.TypeProto],
     outputs: Iterable[str],
     constants: Mapping[str, np.ndarray],
     opset: int,
 ) -> ir.Model:
     """A model of these nodes, in the oldest file format that holds the opset. Its outputs have no declared type."""
-    untyped = [(name, ir.TypeAndShape(None, None)) for name in outputs]
+    untyped = [(name, onnx.TypeProto()) for name in outputs]
     graph = _to_ir(PlainGraph(nodes, inputs, untyped, constants), {})
     graph.opset_imports.update({node.domain: 1 for node in nodes} | {"": opset})
     oldest = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", opset)], ignore_unknown=True)
@@ -92,15 +94,17 @@ def build_model(
     return ir.Model(graph, ir_version=max(oldest, 4))
 
 
-def type_of(dtype: Any, shape: Sequence[int | str | None] | None = None) -> ir.TypeAndShape:
-    """The type of a tensor. Without a shape, it may have any."""
-    element = ir.TensorType(ir.DataType.from_numpy(np.dtype(dtype)))
-    return ir.TypeAndShape(element, None if shape is None else ir.Shape(shape))
+def declare(value: ir.Value, declared: onnx.TypeProto) -> ir.Value:
+    """Give a value this type and shape, unless the type is empty."""
+    if declared.WhichOneof("value"):
+        value.type = ir.serde.deserialize_type_proto_for_type(declared)
+        value.shape = ir.serde.deserialize_type_proto_for_shape(declared)
+    return value
 
 
-def element_type(dtype: Any) -> int:
-    """ONNX's number for a NumPy type, as the attribute `to` of a Cast."""
-    return int(ir.DataType.from_numpy(np.dtype(dtype)))
+def add_weight(graph: ir.Graph, name: str, array: np.ndarray) -> ir.Value:
+    graph.register_initializer(value := ir.Value(name=name, const_value=ir.tensor(array, name=name)))
+    return value
 
 
 def serialise(model: ir.Model) -> bytes:
@@ -117,13 +121,10 @@ def _hashable(value: Any) -> object:
 
 
 def _to_ir(plain: PlainGraph, outer: Mapping[str, ir.Value]) -> ir.Graph:
-    inputs = {name: ir.Value(name=name, type=each.type, shape=each.shape) for name, each in plain.inputs.items()}
+    inputs = {name: declare(ir.Value(name=name), each) for name, each in plain.inputs.items()}
     graph, values = ir.Graph(list(inputs.values()), [], nodes=[], name="model"), {**outer, **inputs}
     _append(graph, plain.nodes, plain.constants, values)
-    for name, declared in plain.outputs:
-        if declared.type:
-            values[name].type, values[name].shape = declared.type, declared.shape
-        graph.outputs.append(values[name])
+    graph.outputs.extend(declare(values[name], declared) for name, declared in plain.outputs)
     return graph
 
 
@@ -131,23 +132,13 @@ def _append(
     graph: ir.Graph, nodes: Sequence[Node], constants: Mapping[str, np.ndarray], values: dict[str, ir.Value]
 ) -> None:
     for name, array in constants.items():
-        values[name] = ir.Value(name=name, const_value=ir.tensor(array, name=name))
-        graph.register_initializer(values[name])
+        values[name] = add_weight(graph, name, array)
     for node in nodes:
         own = len(node.inputs) - len(captured := node.captured)
         outer = {inner: values[name] for inner, name in zip(captured, node.inputs[own:], strict=True)}
         inputs = [values[name] if name else None for name in node.inputs[:own]]
-        attributes = [_attribute(key, value, outer) for key, value in sorted(node.attributes.items())]
+        attributes = [ir.serde.deserialize_attribute(each) for each in node.proto().attribute]
+        attributes += [ir.AttrGraph(key, _to_ir(body, outer)) for key, body in node.subgraphs.items()]
         outputs = [ir.Value(name=name) for name in node.outputs]
         graph.append(ir.Node(node.domain, node.op, inputs, attributes, outputs=outputs, name=node.name))
         values.update(zip(node.outputs, outputs, strict=True))
-
-
-def _attribute(key: str, value: Any, outer: Mapping[str, ir.Value]) -> ir.Attr:
-    if isinstance(value, PlainGraph):
-        return ir.AttrGraph(key, _to_ir(value, outer))
-    if isinstance(value, np.ndarray):
-        return ir.AttrTensor(key, ir.tensor(value))
-    if isinstance(value, list | tuple) and not value:
-        return ir.AttrInt64s(key, [])
-    return ir.convenience.convert_attribute(key, value)

@@ -10,12 +10,13 @@ import onnx_ir as ir
 from onnx_ir.passes.common import RemoveInitializersFromInputsPass, RemoveUnusedNodesPass
 
 from neurofuzz.errors import InputError, brief
+from neurofuzz.graph.builder import add_weight, declare, type_of
 from neurofuzz.graph.reader import opset_of, read_model
 
 _LEAST_IR_VERSION = 7
 
 
-def upgraded(proto: onnx.ModelProto, opset: int) -> ir.Model:
+def upgraded(proto: onnx.ModelProto, opset: int = 1) -> ir.Model:
     """An editable model of at least this opset, whose weights no caller can replace.
 
     Raises InputError if its operators can't be converted.
@@ -48,7 +49,7 @@ def unused_prefix(model: ir.Model, stem: str) -> str:
     return next(prefix for prefix in prefixes if not any(name.startswith(prefix) for name in names))
 
 
-def add_outputs(model: ir.Model, sources: Mapping[str, str], types: Mapping[str, ir.TypeAndShape] = {}) -> None:
+def add_outputs(model: ir.Model, sources: Mapping[str, str], types: Mapping[str, onnx.TypeProto] = {}) -> None:
     """Give each value in `sources` as an output, under its key. `types` are by output, and optional."""
     values = values_of(model)
     for name, source in sources.items():
@@ -59,7 +60,7 @@ def add_outputs(model: ir.Model, sources: Mapping[str, str], types: Mapping[str,
         if not value.is_graph_output():
             model.graph.outputs.append(value)
         if name in types:
-            value.type, value.shape = types[name].type, types[name].shape
+            declare(value, types[name])
 
 
 def remove_outputs(model: ir.Model, names: Collection[str]) -> None:
@@ -91,37 +92,14 @@ def fix_input_shapes(model: ir.Model, shapes: Mapping[str, Sequence[int | None]]
             value.shape = ir.Shape([length or dim for dim, length in zip(value.shape, lengths, strict=False)])
 
 
-def free_batch_axis(model: ir.Model, batch: int | None) -> None:
-    """Let a model that was exported for one batch size take any. The caller must check that it still agrees."""
-    graph = model.graph
-    for value in graph.inputs:
-        if value.shape and not value.is_initializer():
-            value.shape = ir.Shape(["batch", *value.shape.dims[1:]])
-    for position, node in enumerate(graph):
-        for value in node.outputs:
-            value.shape = None
-        given = node.inputs[1] if node.op_type == "Reshape" and len(node.inputs) == 2 else None
-        shape = ir.convenience.get_const_tensor(given) if given else None
-        # Exporters write the batch size into reshapes. 0 there keeps the axis as it is.
-        if shape is not None and shape.numpy().ravel().tolist()[:1] == [batch]:
-            freed = np.array([0, *shape.numpy().ravel()[1:]], np.int64)
-            node.replace_input_with(1, _add_weight(graph, f"free_batch_shape_{position}", freed))
-            node.attributes.clear()
-
-
 def replace_with_constants(model: ir.Model, arrays: Mapping[str, np.ndarray]) -> None:
-    """Make these values weights, and remove whatever is then unused."""
-    RemoveInitializersFromInputsPass()(model)
-    model.ir_version = max(model.ir_version, _LEAST_IR_VERSION)
+    """Make these values weights, and remove whatever is then unused. The model must be `upgraded`."""
     values = values_of(model)
     for name, array in arrays.items():
-        ir.convenience.rename_values(values[name], f"{name}_replaced")
-        values[name].replace_all_uses_with(_add_weight(model.graph, name, array), replace_graph_outputs=True)
+        if values[name].is_initializer():
+            values[name].const_value = ir.tensor(array, name=name)
+            continue
+        values[name].name = f"{name}_replaced"
+        weight = declare(add_weight(model.graph, name, array), type_of(array.dtype, array.shape))
+        values[name].replace_all_uses_with(weight, replace_graph_outputs=True)
     RemoveUnusedNodesPass()(model)
-
-
-def _add_weight(graph: ir.Graph, name: str, array: np.ndarray) -> ir.Value:
-    tensor = ir.tensor(array, name=name)
-    value = ir.Value(name=name, type=ir.TensorType(tensor.dtype), shape=ir.Shape(array.shape), const_value=tensor)
-    graph.register_initializer(value)
-    return value

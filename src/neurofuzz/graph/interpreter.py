@@ -1,47 +1,46 @@
 """An ONNX model as a `torch.nn.Module`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import onnx
 from torch import Tensor, nn
 
-from neurofuzz.graph import reading, steps
+from neurofuzz.graph import steps
 from neurofuzz.graph.layers import find_layers
-from neurofuzz.graph.node import Node, UnsupportedGraph
+from neurofuzz.graph.node import Node, PlainGraph, UnsupportedGraph, ancestors
 from neurofuzz.graph.products import quickened
-from neurofuzz.graph.tensors import Placement, read_tensor
+from neurofuzz.graph.reader import read_graph
+from neurofuzz.graph.tensors import Placement, to_torch, torch_dtype
 
 
 class Graph(nn.Module):
     """Runs an ONNX model with plain, out-of-place torch calls, so its gradients are the true ones.
 
     Whatever depends on no input is computed once, here, and is a constant in place of a node. Floating-point
-    constants are parameters with `requires_grad` off; the rest are buffers. `is_quickened` lends dense layers
-    a faster kernel than PyTorch's.
+    constants are parameters with `requires_grad` off; the rest are buffers. With `is_quickened`, dense layers
+    run on a faster kernel than PyTorch's. Raises UnsupportedGraph if it lacks an operator.
     """
 
-    def __init__(self, model: onnx.ModelProto, is_quickened: bool = False) -> None:
+    def __init__(self, model: onnx.ModelProto | PlainGraph, is_quickened: bool = False) -> None:
         super().__init__()
-        model = reading.inline_functions(model)
-        reading.check_supported(model.graph)
-        constants = {weight.name: read_tensor(weight) for weight in model.graph.initializer}
-        self.input_names = [value.name for value in model.graph.input if value.name not in constants]
-        self.output_names = [value.name for value in model.graph.output]
+        graph = model if isinstance(model, PlainGraph) else read_graph(model)
+        _check_supported(graph)
+        constants = {name: to_torch(array) for name, array in graph.constants.items()}
+        self.input_names, self.output_names = list(graph.inputs), graph.output_names
         self.nodes: list[Node] = []
         self._placement = Placement()
         self._bodies = nn.ModuleList()
 
         bound = []
         self._known = {*constants, *self.input_names}
-        for node in reading.read_nodes(model.graph, reading.standard_opset(model)):
-            self._require_defined(node.inputs)
+        for node in executable_nodes(graph):
             self._known.update(filter(None, node.outputs))
             step = steps.bind(node, constants, self._placement, self._compile_bodies(node))
             if not _fold(node, step, constants):
                 self.nodes.append(node)
                 bound.append(step._replace(kernel=quickened(node, step.kernel, constants)) if is_quickened else step)
-        self._require_defined(self.output_names)
         self._steps = steps.with_last_uses(bound, self.output_names)
         self._slots = self._register(constants)
         self._known -= constants.keys() - self._slots.keys()
@@ -70,14 +69,8 @@ class Graph(nn.Module):
         steps.run(self._steps, values, frozenset(keep))
         return {name: values[name] for name in (*self.output_names, *keep)}
 
-    def _require_defined(self, names: Sequence[str]) -> None:
-        if undefined := [name for name in names if name and name not in self._known]:
-            raise UnsupportedGraph(f"the graph reads {undefined}, which nothing defines")
-
     def _compile_bodies(self, node: Node) -> dict[str, "Body"]:
-        protos = {key: value for key, value in node.attributes.items() if isinstance(value, onnx.GraphProto)}
-        outer = reading.outer_names(protos.values())
-        bodies = {key: Body(proto, outer, node.opset) for key, proto in protos.items()}
+        bodies = {key: Body(body, node.captured) for key, body in node.subgraphs.items()}
         self._bodies.extend(bodies.values())
         return bodies
 
@@ -99,18 +92,47 @@ class Graph(nn.Module):
 class Body(nn.Module):
     """The subgraph of an `If` or `Loop`, called with its own inputs and then the outer values."""
 
-    def __init__(self, proto: onnx.GraphProto, outer: Sequence[str], opset: int) -> None:
+    def __init__(self, body: PlainGraph, captured: Sequence[str]) -> None:
         super().__init__()
-        model = onnx.helper.make_model(proto, opset_imports=[onnx.helper.make_opsetid("", opset)])
-        own = {value.name for value in proto.input} | {weight.name for weight in proto.initializer}
-        model.graph.input.extend(onnx.ValueInfoProto(name=name) for name in outer if name not in own)
-        self.graph = Graph(model)
-        self.arity = len(proto.input)
-        self._names = [value.name for value in proto.input] + ["" if name in own else name for name in outer]
+        outer = [name if name in body.undefined else "" for name in captured]
+        self.graph = Graph(replace(body, inputs={**body.inputs, **{name: onnx.TypeProto() for name in outer if name}}))
+        self.arity, self._names = len(body.inputs), [*body.inputs, *outer]
 
     def forward(self, *arguments: Tensor) -> tuple[Tensor, ...]:
         results = self.graph(dict(zip(self._names, arguments, strict=True)))
         return tuple(results[name] for name in self.graph.output_names)
+
+
+def executable_nodes(graph: PlainGraph) -> list[Node]:
+    """The nodes that the outputs depend on. Levels that are only dequantized again stay floats, to pass gradients."""
+    nodes = ancestors(graph.nodes, graph.output_names)
+    exposed = {name for node in nodes if node.op != "DequantizeLinear" for name in node.inputs}.union(
+        graph.output_names
+    )
+    return [
+        replace(node, attributes={**node.attributes, "as_float": 1})
+        if node.op == "QuantizeLinear" and node.outputs[0] not in exposed
+        else node
+        for node in nodes
+    ]
+
+
+def _check_supported(graph: PlainGraph) -> None:
+    """Name every missing operator at once, so that the user does not meet them one by one."""
+    if missing := sorted({node.qualified_op for node in _all_nodes(graph) if not node.operator.interpret}):
+        raise UnsupportedGraph(f"unsupported operators: {', '.join(missing)}")
+    for name, declared in (*graph.inputs.items(), *graph.outputs):
+        if (kind := declared.WhichOneof("value")) not in (None, "tensor_type", "sequence_type"):
+            raise UnsupportedGraph(f"{name!r} has the unsupported {kind}")
+        if declared.tensor_type.elem_type:
+            torch_dtype(declared.tensor_type.elem_type)
+
+
+def _all_nodes(graph: PlainGraph) -> Iterator[Node]:
+    for node in graph.nodes:
+        yield node
+        for body in node.subgraphs.values():
+            yield from _all_nodes(body)
 
 
 def _fold(node: Node, step: steps.Step, constants: dict[str, Tensor]) -> bool:

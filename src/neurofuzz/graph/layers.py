@@ -6,24 +6,15 @@ from collections.abc import Mapping, Sequence
 from torch import Tensor
 
 from neurofuzz.graph.node import Node
+from neurofuzz.graph.operator_table import Trait
 
-_LINEAR = {"Gemm", "Conv", "ConvTranspose"}
-_AFFINE = {"Add", "Sub", "Mul", "Div"}
-_NORMALISATIONS = {f"{kind}Normalization" for kind in ("Batch", "Group", "Instance", "Layer", "RMS")}
-_ACTIVATIONS = {
-    *("Celu", "Clip", "Elu", "Erf", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "LogSoftmax", "Mish"),
-    *("PRelu", "Relu", "Selu", "Sigmoid", "Softmax", "Softplus", "Softsign", "Swish", "Tanh"),
-    "ThresholdedRelu",
-}
-# Exporters put these between a layer and its bias or activation.
-_REARRANGEMENTS = {"Dropout", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"}
-_FOLLOWERS = _AFFINE | _NORMALISATIONS | _ACTIVATIONS | {"Pow"}
+_FOLLOWERS = Trait.ARITHMETIC | Trait.NORMALISATION | Trait.ACTIVATION
 
 
 def find_layers(nodes: Sequence[Node], constants: Mapping[str, Tensor], outputs: Sequence[str]) -> list[str]:
     readers: dict[str, set[int]] = defaultdict(set)
     for index, node in enumerate(nodes):
-        if node.op not in ("Shape", "Size"):
+        if not node.is_a(Trait.SHAPE_ONLY):
             for name in node.inputs:
                 readers[name].add(index)
     for name in outputs:
@@ -31,7 +22,7 @@ def find_layers(nodes: Sequence[Node], constants: Mapping[str, Tensor], outputs:
     return [
         _end_of_layer(index, nodes, constants, readers)
         for index, node in enumerate(nodes)
-        if node.op in _LINEAR or (node.op == "MatMul" and any(name in constants for name in node.inputs))
+        if node.is_a(Trait.LINEAR_LAYER) and (node.op != "MatMul" or any(name in constants for name in node.inputs))
     ]
 
 
@@ -53,8 +44,8 @@ def _end_of_layer(
             break
         pending.remove(index)
         inside.add(node.outputs[0])
-        activated |= node.op in _ACTIVATIONS
-        if not pending and node.op not in _REARRANGEMENTS:
+        activated |= node.is_a(Trait.ACTIVATION)
+        if not pending and not node.is_a(Trait.RESHAPE):
             end = node.outputs[0]
             if activated and not _awaits_halving(node, nodes, constants, readers[end]):
                 break
@@ -63,9 +54,10 @@ def _end_of_layer(
 
 
 def _belongs(node: Node, inside: set[str], constants: Mapping[str, Tensor]) -> bool:
-    if node.op in _REARRANGEMENTS:
+    # Exporters put reshapes between a layer and its bias or activation.
+    if node.is_a(Trait.RESHAPE):
         return node.inputs[0] in inside
-    return node.op in _FOLLOWERS and all(name in inside or name in constants for name in node.inputs if name)
+    return node.is_a(_FOLLOWERS) and all(name in inside or name in constants for name in node.inputs if name)
 
 
 def _awaits_halving(node: Node, nodes: Sequence[Node], constants: Mapping[str, Tensor], readers: set[int]) -> bool:

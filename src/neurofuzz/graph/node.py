@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import onnx
+from onnx import helper
 
 from neurofuzz.errors import InputError
 from neurofuzz.graph.operator_table import OPERATORS, Operator, Trait
@@ -56,6 +58,17 @@ class Node:
     def has_input(self, position: int) -> bool:
         return position < len(self.inputs) and self.inputs[position] != ""
 
+    def proto(self) -> onnx.NodeProto:
+        """As protobuf. Only `GraphBuilder` writes its subgraphs."""
+        proto = helper.make_node(self.op, self.inputs, self.outputs, self.name, domain=self.domain or None)
+        for key, value in sorted(self.attributes.items()):
+            if isinstance(value, np.ndarray):
+                proto.attribute.append(helper.make_attribute(key, onnx.numpy_helper.from_array(value)))
+            elif not isinstance(value, PlainGraph):
+                kind = onnx.AttributeProto.INTS if isinstance(value, list | tuple) and not value else None
+                proto.attribute.append(helper.make_attribute(key, value, attr_type=kind))
+        return proto
+
     def require(self, supported: object, feature: str) -> None:
         if not supported:
             raise UnsupportedGraph(f"{self.op} with {feature} is not supported")
@@ -66,11 +79,11 @@ class Node:
 
 @dataclass(frozen=True, eq=False)
 class PlainGraph:
-    """A graph or subgraph, with its nodes in topological order. Inputs and outputs map to `ir.TypeAndShape`s."""
+    """A graph or subgraph, with its nodes in topological order."""
 
     nodes: Sequence[Node]
-    inputs: Mapping[str, Any]
-    outputs: Sequence[tuple[str, Any]]  # a subgraph may give one value twice
+    inputs: Mapping[str, onnx.TypeProto]
+    outputs: Sequence[tuple[str, onnx.TypeProto]]  # a subgraph may give one value twice
     constants: Mapping[str, np.ndarray]
 
     @property
@@ -102,6 +115,16 @@ def dependents(nodes: Sequence[Node], names: Iterable[str]) -> set[str]:
         if found.intersection(node.inputs):
             found.update(filter(None, node.outputs))
     return found
+
+
+def element_type(dtype: Any) -> int:
+    """ONNX's number for a NumPy type, as the attribute `to` of a Cast."""
+    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
+def type_of(dtype: Any, shape: Sequence[int | str | None] | None = None) -> onnx.TypeProto:
+    """The type of a tensor. Without a shape, it may have any."""
+    return helper.make_tensor_type_proto(element_type(dtype), shape)
 
 
 def without_trailing_blanks(names: Iterable[str]) -> tuple[str, ...]:

@@ -21,7 +21,7 @@ _LEAST_MULTIPLICATIONS = 2**22
 
 
 def quickened(node: Node, kernel: Kernel, constants: Mapping[str, Tensor]) -> Kernel:
-    """`kernel` itself, unless the node is a dense layer."""
+    """For a dense layer, a kernel that gives large products to onnxruntime. For other nodes, `kernel` itself."""
     weight = constants.get(node.inputs[1]) if node.op in ("Gemm", "MatMul") else None
     settings = [node.attributes.get(key, usual) == usual for key, usual in (("alpha", 1), ("beta", 1), ("transA", 0))]
     if weight is None or weight.ndim != 2 or not all(settings):
@@ -39,6 +39,8 @@ def quickened(node: Node, kernel: Kernel, constants: Mapping[str, Tensor]) -> Ke
 
 
 class _Product(torch.autograd.Function):
+    """A matrix product on onnxruntime, with a gradient for its input only."""
+
     @staticmethod
     def forward(context: Any, x: Tensor, weight: Tensor, is_transposed: bool) -> Tensor:
         context.weight, context.is_transposed = weight, is_transposed

@@ -1,83 +1,109 @@
-"""Reads ONNX models: into onnx-ir for editing, and from there into plain nodes for analysis."""
+"""Reads ONNX models: into plain nodes for analysis, and into onnx-ir for editing.
+
+Every search reads its model, and onnx-ir takes a third of a second to import, so only `read_model` imports it.
+"""
 
 from dataclasses import replace
-from typing import Any
+from graphlib import CycleError, TopologicalSorter
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import onnx
-import onnx_ir as ir
-from onnx_ir.passes.common import InlinePass
+import onnx.inliner
 
 from neurofuzz.errors import brief
 from neurofuzz.graph.node import Node, PlainGraph, UnsupportedGraph, without_trailing_blanks
 
+if TYPE_CHECKING:
+    import onnx_ir as ir
 
-def read_model(proto: onnx.ModelProto, inline: bool = True) -> ir.Model:
-    """An editable model with its nodes sorted and, if `inline`, its functions inlined. Weights are not copied.
-
-    Raises UnsupportedGraph if the model is malformed.
-    """
-    if proto.graph.sparse_initializer:
-        proto = _with_dense_weights(proto)
-    try:
-        model = ir.serde.deserialize_model(proto)
-        if "ai.onnx" in model.opset_imports:
-            model.opset_imports[""] = max(opset_of(model), model.opset_imports.pop("ai.onnx"))
-        if inline and model.functions:
-            InlinePass()(model)
-        model.graph.sort()
-    except (ir.serde.SerdeError, ir.passes.PassError, ValueError) as error:
-        raise UnsupportedGraph(f"the graph can't be read ({brief(error.__cause__ or error)})") from error
-    return model
+_STANDARD_DOMAINS = ("", "ai.onnx")
 
 
-def opset_of(model: ir.Model) -> int:
-    """The version of the standard operators that it uses; 0 if it uses none."""
-    return model.opset_imports.get("", 0)
-
-
-def read_graph(model: onnx.ModelProto | ir.Model) -> PlainGraph:
-    """The model's graph as plain data. Raises UnsupportedGraph if it is malformed, or its weights are not loaded."""
-    model = model if isinstance(model, ir.Model) else read_model(model)
-    graph = _plain_graph(model.graph, opset_of(model))
+def read_graph(proto: onnx.ModelProto) -> PlainGraph:
+    """The model's graph, with its functions inlined. Raises UnsupportedGraph if it is malformed."""
+    proto = inlined(proto)
+    graph = _plain_graph(proto.graph, opset_of(proto))
     if graph.undefined:
         raise UnsupportedGraph(f"the graph reads {sorted(graph.undefined)}, which nothing defines")
     return graph
 
 
-def _plain_graph(graph: ir.Graph, opset: int) -> PlainGraph:
+def read_model(proto: onnx.ModelProto, inline: bool = True) -> "ir.Model":
+    """An editable model, with sorted nodes and, if `inline`, no functions. It shares its weights with `proto`.
+
+    Raises UnsupportedGraph if the model is malformed.
+    """
+    import onnx_ir as ir
+
+    proto = inlined(proto) if inline else proto
+    try:
+        model = ir.serde.deserialize_model(_with_dense_weights(proto) if proto.graph.sparse_initializer else proto)
+        model.graph.sort()
+    except (ir.serde.SerdeError, ValueError) as error:
+        raise UnsupportedGraph(f"the graph can't be read ({brief(error.__cause__ or error)})") from error
+    if model.opset_imports.pop("ai.onnx", None):
+        model.opset_imports[""] = opset_of(proto)
+    return model
+
+
+def inlined(proto: onnx.ModelProto) -> onnx.ModelProto:
+    return onnx.inliner.inline_local_functions(proto) if proto.functions else proto
+
+
+def opset_of(model: "onnx.ModelProto | ir.Model") -> int:
+    """The version of the standard operators that it uses; 0 if it uses none."""
+    if isinstance(model, onnx.ModelProto):
+        return max((each.version for each in model.opset_import if each.domain in _STANDARD_DOMAINS), default=0)
+    return model.opset_imports.get("", 0)
+
+
+def _plain_graph(graph: onnx.GraphProto, opset: int) -> PlainGraph:
+    constants = {weight.name: _plain(weight, opset) for weight in graph.initializer}
+    constants |= {weight.values.name: _dense(weight) for weight in graph.sparse_initializer}
     # Old files list their weights among the inputs.
-    inputs = [value for value in graph.inputs if not value.is_initializer()]
-    return PlainGraph(
-        nodes=[_plain_node(node, opset) for node in graph],
-        inputs={_name(value): ir.TypeAndShape(value.type, value.shape) for value in inputs},
-        outputs=[(_name(value), ir.TypeAndShape(value.type, value.shape)) for value in graph.outputs],
-        constants={name: _plain(value.const_value, opset) for name, value in graph.initializers.items()},
-    )
+    inputs = {value.name: value.type for value in graph.input if value.name not in constants}
+    nodes = _sorted([_plain_node(node, opset) for node in graph.node])
+    return PlainGraph(nodes, inputs, [(value.name, value.type) for value in graph.output], constants)
 
 
-def _plain_node(node: ir.Node, opset: int) -> Node:
-    attributes = {key: _plain(attribute.value, opset) for key, attribute in node.attributes.items()}
-    inputs, outputs = tuple(map(_name, node.inputs)), without_trailing_blanks(map(_name, node.outputs))
-    plain = Node(
-        node.op_type, without_trailing_blanks(inputs), outputs, attributes, opset, node.domain, node.name or ""
-    )
-    return replace(plain, inputs=(*inputs, *plain.captured)) if plain.subgraphs else plain
+def _plain_node(proto: onnx.NodeProto, opset: int) -> Node:
+    attributes = {each.name: _plain(onnx.helper.get_attribute_value(each), opset) for each in proto.attribute}
+    inputs, outputs = without_trailing_blanks(proto.input), without_trailing_blanks(proto.output)
+    domain = "" if proto.domain in _STANDARD_DOMAINS else proto.domain
+    node = Node(proto.op_type, inputs, outputs, attributes, opset, domain, proto.name)
+    return replace(node, inputs=(*proto.input, *node.captured)) if node.subgraphs else node
 
 
 def _plain(value: Any, opset: int) -> Any:
-    if isinstance(value, ir.Graph):
+    if isinstance(value, onnx.GraphProto):
         return _plain_graph(value, opset)
-    if isinstance(value, ir.ExternalTensor):
+    if isinstance(value, onnx.TensorProto):
         # Reading it here would look for the file relative to the working directory.
-        raise UnsupportedGraph(f"the external data of {value.name!r} has not been loaded")
-    if isinstance(value, list | tuple):
+        if value.data_location == onnx.TensorProto.EXTERNAL:
+            raise UnsupportedGraph(f"the external data of {value.name!r} has not been loaded")
+        return onnx.numpy_helper.to_array(value)
+    if isinstance(value, list):
         return tuple(_plain(item, opset) for item in value)
-    return value.numpy() if hasattr(value, "numpy") else value
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
-def _name(value: ir.Value | None) -> str:
-    return "" if value is None else value.name or ""
+def _sorted(nodes: list[Node]) -> list[Node]:
+    producer = {name: index for index, node in enumerate(nodes) for name in node.outputs if name}
+    parents = {index: [producer[name] for name in node.inputs if name in producer] for index, node in enumerate(nodes)}
+    if all(parent < index for index, before in parents.items() for parent in before):
+        return nodes
+    try:
+        return [nodes[index] for index in TopologicalSorter(parents).static_order()]
+    except CycleError:
+        raise UnsupportedGraph("the graph has a cycle") from None
+
+
+def _dense(sparse: onnx.SparseTensorProto) -> np.ndarray:
+    values, indices = _plain(sparse.values, 0), _plain(sparse.indices, 0)
+    dense = np.zeros(tuple(sparse.dims), values.dtype)
+    dense.flat[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), dense.shape)] = values
+    return dense
 
 
 def _with_dense_weights(original: onnx.ModelProto) -> onnx.ModelProto:
@@ -85,8 +111,5 @@ def _with_dense_weights(original: onnx.ModelProto) -> onnx.ModelProto:
     proto = onnx.ModelProto()
     proto.CopyFrom(original)
     for sparse in original.graph.sparse_initializer:
-        values, indices = onnx.numpy_helper.to_array(sparse.values), onnx.numpy_helper.to_array(sparse.indices)
-        dense = np.zeros(tuple(sparse.dims), values.dtype)
-        dense.flat[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), dense.shape)] = values
-        proto.graph.initializer.append(onnx.numpy_helper.from_array(dense, sparse.values.name))
+        proto.graph.initializer.append(onnx.numpy_helper.from_array(_dense(sparse), sparse.values.name))
     return proto

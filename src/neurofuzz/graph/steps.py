@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from neurofuzz.graph.node import Node
-from neurofuzz.graph.operators import OPERATORS, Kernel
+from neurofuzz.graph.operators import Kernel
 from neurofuzz.graph.tensors import Placement
 
 
 class Step(NamedTuple):
+    """A node with its kernel chosen, ready to run."""
+
     kernel: Kernel
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
@@ -22,7 +24,7 @@ class Step(NamedTuple):
 
 
 def bind(node: Node, constants: Mapping[str, Tensor], placement: Placement, bodies: Mapping[str, Any]) -> Step:
-    operator = OPERATORS[node.op]
+    operator = node.operator.interpret
     kernel = operator.kernel_for(node, bodies)
     if operator.check:
         operator.check(node, constants)

@@ -1,10 +1,11 @@
 """ONNX element types and tensors in PyTorch, and where new tensors belong."""
 
+import numpy as np
 import torch
-from onnx import TensorProto, numpy_helper
+from onnx import TensorProto
 from torch import Tensor, nn
 
-from neurofuzz.graph.node import UnsupportedGraph
+from neurofuzz.graph.node import UnsupportedGraph, element_type
 
 _DTYPES: dict[int, torch.dtype] = {
     TensorProto.BOOL: torch.bool,
@@ -20,24 +21,20 @@ _DTYPES: dict[int, torch.dtype] = {
 _FLOATS = (torch.float16, torch.float32, torch.float64)
 
 
-def torch_dtype(element_type: int) -> torch.dtype:
-    if element_type not in _DTYPES:
-        known = element_type in TensorProto.DataType.values()
-        name = TensorProto.DataType.Name(element_type) if known else element_type
+def torch_dtype(number: int) -> torch.dtype:
+    if number not in _DTYPES:
+        known = number in TensorProto.DataType.values()
+        name = TensorProto.DataType.Name(number) if known else number
         raise UnsupportedGraph(f"the element type {name} is not supported")
-    return _DTYPES[element_type]
+    return _DTYPES[number]
 
 
-def read_tensor(proto: TensorProto) -> Tensor:
-    dtype = torch_dtype(proto.data_type)
-    # Reading it here would look for the file relative to the working directory.
-    if proto.data_location == TensorProto.EXTERNAL:
-        raise UnsupportedGraph(f"the external data of {proto.name!r} has not been loaded")
-    return torch.tensor(numpy_helper.to_array(proto), dtype=dtype)
+def to_torch(array: np.ndarray) -> Tensor:
+    return torch.tensor(array, dtype=torch_dtype(element_type(array.dtype)))
 
 
 class Placement(nn.Module):
-    """Follows `.to()` and `.double()`, for operators that make a tensor of a type named in the file."""
+    """The device and float types of new tensors. It follows the interpreter through `.to()` and `.double()`."""
 
     def __init__(self) -> None:
         super().__init__()

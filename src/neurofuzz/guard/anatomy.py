@@ -1,15 +1,16 @@
 """What a detector needs to know of a model: its layers, the values that it ends in, and where they keep the batch."""
 
-import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import onnx
+import onnx_ir as ir
 
 from neurofuzz.errors import InputError
-from neurofuzz.guard import structure
+from neurofuzz.graph.node import Node, PlainGraph, ancestors, dependents
+from neurofuzz.graph.operator_table import Trait
+from neurofuzz.graph.reader import read_graph
 from neurofuzz.guard.probe import Probe
 from neurofuzz.models.runner import BatchingMode
 from neurofuzz.target.target import Target
@@ -20,6 +21,8 @@ _ELEMENTS_AT_ONCE, _MOST_AT_ONCE = 2**22, 128
 
 @dataclass(frozen=True)
 class Value:
+    """A value of the model that has a batch axis."""
+
     name: str
     shape: tuple[int, ...]  # as it would be in a batch of one
     axis: int  # the one that grows with the batch
@@ -32,42 +35,46 @@ class Value:
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """A dense or convolutional node."""
+    """A dense or convolutional node, with its input and its weights."""
 
-    index: int
-    node: onnx.NodeProto
+    node: Node
     side: int  # 0 if the data is its first input and the weights its second; 1 the other way round
     data: Value
     weights: np.ndarray
 
 
 class Anatomy:
-    def __init__(self, proto: onnx.ModelProto, target: Target) -> None:
-        self.proto, self.target, graph = proto, target, proto.graph
-        self.batch = _only_batch(graph, target)
-        self.outputs = [value.name for value in graph.output if value.name in target.limits.outputs]
-        weighted = structure.weighted_nodes(graph)
-        last = sorted(structure.upstream(graph, self.outputs, weighted) & weighted.keys())
-        heads = [structure.with_bias(graph, index) for index in last]
-        nodes = {index: graph.node[index] for index in sorted(structure.upstream(graph, heads) & weighted.keys())}
-        data = {index: node.input[weighted[index]] for index, node in nodes.items()}
-        weights = {index: node.input[1 - weighted[index]] for index, node in nodes.items()}
-        ends = [value.name for value in (*graph.input, *graph.output)]
-        self.values, arrays = self._look([*ends, *heads, *data.values()], list(weights.values()))
+    """A model's `layers`, the few that are `watched`, and its `heads`: the results of the last layers.
+
+    Raises InputError if the model has no layers that a guard can look into.
+    """
+
+    def __init__(self, model: ir.Model, target: Target) -> None:
+        proto = ir.serde.serialize_model(model)
+        self.model, self.target, self.plain, self.bytes = model, target, read_graph(proto), proto.ByteSize()
+        nodes, self.batch = self.plain.nodes, _only_batch(self.plain, target)
+        self.outputs = [name for name in self.plain.output_names if name in target.limits.outputs]
+        sides = _data_sides(self.plain)
+        nearest = ancestors(nodes, self.outputs, stop=lambda node: node in sides or node.is_a(Trait.SHAPE_ONLY))
+        heads = [_after_bias(self.plain, node) for node in nearest if node in sides]
+        data = {node: node.inputs[sides[node]] for node in ancestors(nodes, heads) if node in sides}
+        weights = {node: node.inputs[1 - sides[node]] for node in data}
+        self.ends = [*self.plain.inputs, *self.plain.output_names]
+        self.values, arrays = self._measure([*self.ends, *heads, *data.values()], list(weights.values()))
 
         # Before a softmax, a clamp or a rounding, any of which could hide a change.
         self.heads = [self.values[name] for name in heads if name in self.values]
         self.layers = [
-            Layer(index, node, weighted[index], self.values[data[index]], arrays[weights[index]])
-            for index, node in nodes.items()
-            if data[index] in self.values and arrays[weights[index]].dtype.kind == "f"
+            Layer(node, sides[node], self.values[name], arrays[weights[node]])
+            for node, name in data.items()
+            if name in self.values and arrays[weights[node]].dtype.kind == "f"
         ]
         if not self.heads or not self.layers:
             raise InputError(
                 "model: a guard looks into floating-point dense or convolutional layers, and this model's outputs "
                 "come from none. Guard the network itself, before any quantisation to whole numbers."
             )
-        if lost := [name for name in ends if name not in self.values]:
+        if lost := [name for name in self.ends if name not in self.values]:
             raise InputError(f"model: '{lost[0]}' has no batch axis. Export the model with one, or with a batch of 1.")
         spread = np.linspace(0, len(self.layers) - 1, MOST_WATCHED).round().astype(int)
         self.watched = [self.layers[index] for index in np.unique(spread)]
@@ -75,9 +82,9 @@ class Anatomy:
         widest = max(value.size for value in self.values.values())
         self.at_once = self.batch or int(np.clip(_ELEMENTS_AT_ONCE // widest, 1, _MOST_AT_ONCE))
 
-    def _look(self, names: Sequence[str], weights: Sequence[str]) -> tuple[dict[str, Value], dict[str, np.ndarray]]:
-        """Values without a batch axis are left out."""
-        probe = Probe(copy.deepcopy(self.proto), self.target, [*names, *weights])
+    def _measure(self, names: Sequence[str], weights: Sequence[str]) -> tuple[dict[str, Value], dict[str, np.ndarray]]:
+        """Run the model to find the batch axis of each of `names` that has one, and the arrays of `weights`."""
+        probe = Probe(self.model.clone(), self.target, [*names, *weights])
         row = self.target.space.flatten(self.target.runner.probes)[:1]
         runs = [probe.read(np.repeat(row, tests, 0))[0] for tests in ([self.batch] if self.batch else [2, 3])]
         values = {}
@@ -94,19 +101,33 @@ class Anatomy:
 
     def _chooses_a_class(self) -> bool:
         """Whether the one head holds logits: a limit takes the argmax of that many values, or a softmax follows."""
-        head, graph = self.heads[0], self.proto.graph
+        head = self.heads[0]
         if len(self.heads) > 1 or head.size < 2 or head.size != max(head.shape):
             return False
         trees = [limit.tree for limit in self.target.limits.stated if limit.tree]
         chosen_from = {node.args[0].size for tree in trees for node in tree.walk() if node.op == "argmax"}
-        softened = {name for node in graph.node if node.op_type in ("Softmax", "LogSoftmax") for name in node.input}
+        softened = {node.inputs[0] for node in self.plain.nodes if node.op in ("Softmax", "LogSoftmax")}
         return head.size in chosen_from or head.name in softened
 
 
-def _only_batch(graph: onnx.GraphProto, target: Target) -> int | None:
+def _data_sides(plain: PlainGraph) -> dict[Node, int]:
+    """The dense and convolutional nodes, each with the position of its data among its inputs."""
+    varying = dependents(plain.nodes, plain.inputs)
+    sides = {node: [name in varying for name in node.inputs[:2]] for node in plain.nodes}
+    return {node: each.index(True) for node, each in sides.items() if node.is_a(Trait.LINEAR_LAYER) and sum(each) == 1}
+
+
+def _after_bias(plain: PlainGraph, layer: Node) -> str:
+    """A layer's value after the bias, which exporters often add in a node of its own."""
+    readers = [node for node in plain.nodes if layer.outputs[0] in node.inputs]
+    is_bias = len(readers) == 1 and readers[0].op == "Add" and plain.constants.keys() & readers[0].inputs
+    return (readers[0] if is_bias else layer).outputs[0]
+
+
+def _only_batch(plain: PlainGraph, target: Target) -> int | None:
     """The batch size to call the model with, or None if any will do."""
-    for value in graph.input:
-        dims, axis = value.type.tensor_type.shape.dim, target.spec.inputs[value.name].batch_axis
+    for name, declared in plain.inputs.items():
+        dims, axis = declared.tensor_type.shape.dim, target.spec.inputs[name].batch_axis
         if axis < len(dims) and dims[axis].dim_value > 0:
             return int(dims[axis].dim_value)
     return None if target.runner.batching is BatchingMode.STEADY else 1

@@ -8,7 +8,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from neurofuzz.guard.anatomy import Anatomy, Layer
 from neurofuzz.guard.draft import Draft
-from neurofuzz.guard.structure import attribute
 
 _EXPLAINED = 0.99
 _FEWEST_SAMPLES, _MOST_SAMPLES = 2048, 20_000
@@ -17,6 +16,8 @@ _USUAL_ELEMENTS, _MOST_ELEMENTS = 2**22, 2**26
 
 @dataclass(frozen=True)
 class Core:
+    """The statistics of a layer's input over ordinary inputs."""
+
     layer: Layer
     mean: np.ndarray  # of each unit, in the shape of the layer's data; a convolution has a unit at each position
     spread: np.ndarray
@@ -33,23 +34,23 @@ def analyse(anatomy: Anatomy, x: np.ndarray, rng: np.random.Generator) -> list[C
 
 def is_transposed(layer: Layer) -> bool:
     """Whether the weights have the fan-in first."""
-    return layer.node.op_type != "Conv" and not attribute(layer.node, "transB", 0)[0]
+    return layer.node.op != "Conv" and not layer.node.attributes.get("transB")
 
 
 def _fan_in(layer: Layer) -> int:
     """How many values each output weighs; 0 for the forms of layer whose patterns are not analysed."""
     node, weights = layer.node, layer.weights
-    if layer.side or attribute(node, "transA", 0)[0] or attribute(node, "group", 1)[0] > 1:
+    if layer.side or node.attributes.get("transA") or node.attributes.get("group", 1) > 1:
         return 0
-    if node.op_type == "Conv":
+    if node.op == "Conv":
         return int(weights[0].size)
-    is_dense = (
-        node.op_type != "ConvTranspose" and weights.ndim == 2 and layer.data.axis < max(1, len(layer.data.shape) - 1)
-    )
+    is_dense = node.op != "ConvTranspose" and weights.ndim == 2 and layer.data.axis < max(1, len(layer.data.shape) - 1)
     return int(weights.shape[not is_transposed(layer)]) if is_dense else 0
 
 
 class _Tally:
+    """Running sums and samples of a layer's input, from which its `Core` follows."""
+
     def __init__(self, layer: Layer) -> None:
         self.layer, self.fan_in, self.count = layer, _fan_in(layer), 0
         self.total, self.squares = np.zeros((2, layer.data.size))
@@ -72,12 +73,12 @@ class _Tally:
     def _windows(self, rows: np.ndarray) -> np.ndarray:
         """(*places, *one output's weights): a view of all that the weights meet."""
         node, kernel = self.layer.node, self.layer.weights.shape[2:]
-        if node.op_type != "Conv":
+        if node.op != "Conv":
             return rows.reshape(-1, self.fan_in)
-        dilations = attribute(node, "dilations", [1] * len(kernel))
+        dilations = list(node.attributes.get("dilations", [1] * len(kernel)))
         reach = [(length - 1) * step + 1 for length, step in zip(kernel, dilations, strict=True)]
-        pads_itself = any(each.name == "auto_pad" and each.s.startswith(b"SAME") for each in node.attribute)
-        pads = attribute(node, "pads", [length // 2 * pads_itself for length in reach] * 2)
+        pads_itself = node.attributes.get("auto_pad", "").startswith("SAME")
+        pads = node.attributes.get("pads", [length // 2 * pads_itself for length in reach] * 2)
         edges = zip(pads[: len(kernel)], pads[len(kernel) :], strict=True)
         maps = np.pad(rows.reshape(-1, *self.layer.data.shape[1:]), [(0, 0), (0, 0), *edges])
         windows = sliding_window_view(maps, reach, tuple(range(2, maps.ndim)))

@@ -1,13 +1,14 @@
-"""The ends of the guarded graph."""
+"""Prepares a model for a guard, and writes the guarded model with its score and flag."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import onnx
-import onnx.version_converter
+import onnx_ir as ir
 
-from neurofuzz.errors import InputError, brief
-from neurofuzz.graph.reading import standard_opset
+from neurofuzz.errors import InputError
+from neurofuzz.graph import editing
+from neurofuzz.graph.node import type_of
 from neurofuzz.guard.draft import Draft
 from neurofuzz.guard.record import METADATA_KEY, Record
 from neurofuzz.guard.runtime import FLAG, SCORE
@@ -15,32 +16,20 @@ from neurofuzz.target.target import Target
 
 # The score of a NaN or an infinity: a number, so that any comparison with the threshold is true.
 UNDEFINED = float(np.finfo(np.float32).max)
-_LEAST_OPSET, _LEAST_IR_VERSION = 11, 6
+_LEAST_OPSET = 11
 
 
-def prepared(proto: onnx.ModelProto, target: Target) -> onnx.ModelProto:
-    """The same model, able to hold a guard's nodes, and taking only the shapes that the guard is fitted to."""
-    if taken := {SCORE, FLAG} & {*(name for node in proto.graph.node for name in node.output), *target.spec.signals}:
+def prepared(proto: onnx.ModelProto, target: Target) -> ir.Model:
+    """The same model, able to hold a guard's nodes."""
+    model = editing.upgraded(proto, _LEAST_OPSET)
+    if taken := {SCORE, FLAG} & {*editing.values_of(model), *target.spec.signals}:
         raise InputError(f"the name '{min(taken)}' is taken. If the model has a guard already, name the original.")
-    if standard_opset(proto) < _LEAST_OPSET:
-        try:
-            proto = onnx.version_converter.convert_version(proto, _LEAST_OPSET)
-        except Exception as error:
-            raise InputError(
-                f"model: it can't be brought to opset {_LEAST_OPSET} ({brief(error)}). Export it with a later one."
-            ) from error
-    proto.ir_version = max(proto.ir_version, _LEAST_IR_VERSION)
-    # Old files list their weights among the inputs.
-    weights = {tensor.name for tensor in proto.graph.initializer}
-    for value in [value for value in proto.graph.input if value.name in weights]:
-        proto.graph.input.remove(value)
-    return proto
+    return model
 
 
 def with_non_finite(draft: Draft, score: str) -> str:
     """The score, or UNDEFINED for a NaN or an infinity in an input, an output or the detector."""
-    anatomy, graph = draft.anatomy, draft.anatomy.proto.graph
-    ends = [*(anatomy.values[value.name] for value in (*graph.input, *graph.output)), *anatomy.heads]
+    ends = [*(draft.anatomy.values[name] for name in draft.anatomy.ends), *draft.anatomy.heads]
     rows = [draft.rows(value) for value in ends if value.dtype.kind == "f"]
     is_finite = _all_finite(draft, [*rows, *dict.fromkeys(draft.must_be_finite), draft.reshape(score, 1)])
     return draft.op("Where", is_finite, score, UNDEFINED)
@@ -53,17 +42,14 @@ def _all_finite(draft: Draft, names: Sequence[str]) -> str:
 
 
 def guarded_model(draft: Draft, score: str, record: Record) -> onnx.ModelProto:
-    flag = draft.op("Greater", score, record.threshold)
-    proto = draft.model()
-    for name, inner, kind in ((SCORE, score, onnx.TensorProto.FLOAT), (FLAG, flag, onnx.TensorProto.BOOL)):
-        proto.graph.node.append(onnx.helper.make_node("Identity", [inner], [name]))
-        proto.graph.output.append(onnx.helper.make_tensor_value_info(name, kind, [draft.anatomy.batch]))
-    for value in proto.graph.input:
-        # A picture of another size could be mistaken for several.
-        known = draft.anatomy.values[value.name]
-        batch_axis = draft.anatomy.target.spec.inputs[value.name].batch_axis
-        for axis, (dim, length) in enumerate(zip(value.type.tensor_type.shape.dim, known.shape, strict=False)):
-            if axis != batch_axis:
-                dim.dim_value = length
-    proto.metadata_props.add(key=METADATA_KEY, value=record.model_dump_json())
-    return proto
+    """The model with the outputs SCORE and FLAG, and `record` in its metadata."""
+    anatomy, flag = draft.anatomy, draft.op("Greater", score, record.threshold)
+    types = {SCORE: type_of(np.float32, [anatomy.batch]), FLAG: type_of(bool, [anatomy.batch])}
+    editing.add_outputs(model := draft.extended_model(), {SCORE: score, FLAG: flag}, types)
+    # A picture of another size could be mistaken for several.
+    shapes: dict[str, list[int | None]] = {name: [*anatomy.values[name].shape] for name in anatomy.plain.inputs}
+    for name, shape in shapes.items():
+        shape[anatomy.target.spec.inputs[name].batch_axis] = None
+    editing.fix_input_shapes(model, shapes)
+    model.metadata_props[METADATA_KEY] = record.model_dump_json()
+    return ir.serde.serialize_model(model)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from neurofuzz.graph.node import Node
 from neurofuzz.guard.draft import Draft
 from neurofuzz.guard.runtime import SCORE
 from neurofuzz.target.schema import LimitSpec, SignalSpec
@@ -56,8 +57,8 @@ def add_unflagged_outputs(draft: Draft, score: str, threshold: float) -> list[st
         value = anatomy.values[name]
         shape = np.array([-1 if axis == value.axis else 1 for axis in range(len(value.shape))], np.int64)
         kind = np.float64 if value.dtype == np.float64 else np.float32
-        draft.op("Mul", draft.cast(name, kind), draft.cast(draft.op("Reshape", gain, shape), kind))
-        draft.nodes[-1].output[0] = _inner_name(name)
+        factors = draft.cast(name, kind), draft.cast(draft.op("Reshape", gain, shape), kind)
+        draft.add_node(Node("Mul", factors, (_inner_name(name),), {}, draft.opset))
     return [_inner_name(name) for name in anatomy.outputs]
 
 

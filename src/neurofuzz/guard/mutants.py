@@ -1,13 +1,12 @@
 """Copies of a model with changes, inside its own graph, and how far their outputs lie from the model's."""
 
-import copy
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from neurofuzz.errors import InputError
-from neurofuzz.guard import structure
+from neurofuzz.graph.node import ancestors
 from neurofuzz.guard.anatomy import Anatomy, Layer
 from neurofuzz.guard.draft import Draft
 
@@ -17,7 +16,7 @@ _TRIAL, _STRONGEST, _TRIAL_ROWS = 0.02, 10.0, 48
 
 @dataclass(frozen=True)
 class Change:
-    """To one layer: other weights, or nodes between the layer and its data."""
+    """A change to one layer: other weights, or nodes between the layer and its input."""
 
     layer: Layer
     weights: np.ndarray | None = None
@@ -35,28 +34,25 @@ def with_noise(layer: Layer, noise: np.ndarray) -> Change:
 
 
 def add_mutant(draft: Draft, changes: Sequence[Change]) -> list[str]:
-    """Its heads, each as (batch, size). It shares the nodes before its first change, and all other weights."""
-    anatomy, changed = draft.anatomy, {change.layer.index: change for change in changes}
+    """Add a mutant, and return its heads as (batch, size). It shares whatever `changes` leave as it is."""
+    anatomy, changed = draft.anatomy, {change.layer.node: change for change in changes}
     renamed: dict[str, str] = {}
-    for index in sorted(structure.upstream(anatomy.proto.graph, [head.name for head in anatomy.heads])):
-        node = anatomy.proto.graph.node[index]
-        if index not in changed and renamed.keys().isdisjoint(structure.reads(node)):
+    for node in ancestors(anatomy.plain.nodes, [head.name for head in anatomy.heads]):
+        if node not in changed and renamed.keys().isdisjoint(node.inputs):
             continue
-        node = copy.deepcopy(node)
-        structure.rename_reads(node, renamed)
-        if (change := changed.get(index)) and change.weights is not None:
-            node.input[1 - change.layer.side] = draft.constant(change.weights)
+        inputs = [renamed.get(name, name) for name in node.inputs]
+        if (change := changed.get(node)) and change.weights is not None:
+            inputs[1 - change.layer.side] = draft.add_constant(change.weights)
         if change and change.units:
-            node.input[change.layer.side] = change.units(draft, node.input[change.layer.side])
-        renamed |= {name: draft.name(node.op_type) for name in node.output if name}
-        node.output[:] = [renamed.get(name, "") for name in node.output]
-        node.ClearField("name")
-        draft.nodes.append(node)
+            inputs[change.layer.side] = change.units(draft, inputs[change.layer.side])
+        renamed |= {name: draft.fresh_name(node.op) for name in node.outputs if name}
+        outputs = tuple(renamed.get(name, "") for name in node.outputs)
+        draft.add_node(replace(node, inputs=tuple(inputs), outputs=outputs, name=""))
     return [draft.rows(head, renamed.get(head.name)) for head in anatomy.heads]
 
 
 class Yardstick:
-    """Measures changes to the heads against how much they differ between ordinary inputs."""
+    """The distance of a mutant's outputs from the model's, in units of their spread over the ordinary rows `x`."""
 
     def __init__(self, anatomy: Anatomy, x: np.ndarray) -> None:
         draft = Draft(anatomy)

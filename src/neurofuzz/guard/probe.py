@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-import onnx
+import onnx_ir as ir
 
 from neurofuzz.errors import ModelError, brief
+from neurofuzz.graph import editing
+from neurofuzz.graph.builder import serialise
 from neurofuzz.graph.session import open_session
 from neurofuzz.models.base import Arrays, Model
 from neurofuzz.target.target import Target
@@ -13,17 +15,15 @@ from neurofuzz.target.wrappers.wiring import wired
 
 
 class Probe(Model):
-    """Takes `proto` over, and adds outputs to it."""
+    """Runs a model and records the values in `names`. It adds them to `model` as outputs."""
 
     kind = "ONNX model"
 
-    def __init__(self, proto: onnx.ModelProto, target: Target, names: Sequence[str]) -> None:
+    def __init__(self, model: ir.Model, target: Target, names: Sequence[str]) -> None:
         self._space, self._state = target.space, list(target.spec.model.state.values())
         self._copies = [f"guard/probed/{index}" for index in range(len(names))]
-        for name, copy in zip(names, self._copies, strict=True):
-            proto.graph.node.append(onnx.helper.make_node("Identity", [name], [copy]))
-            proto.graph.output.append(onnx.ValueInfoProto(name=copy))
-        self._session = open_session(proto.SerializeToString())
+        editing.add_outputs(model, dict(zip(self._copies, names, strict=True)))
+        self._session = open_session(serialise(model))
         stateless = target.spec.model.model_copy(update={"reset": None})
         self._wiring = wired(self, target.spec.model_copy(update={"model": stateless}))
         self._frames: list[list[np.ndarray]] = []

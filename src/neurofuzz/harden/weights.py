@@ -4,20 +4,14 @@ from collections.abc import Collection, Iterator, Sequence
 from fnmatch import fnmatchcase
 
 import onnx
-from onnx import numpy_helper
-from torch import Tensor, nn
+import onnx_ir as ir
+from torch import nn
 
 from neurofuzz.errors import InputError, suggest
+from neurofuzz.graph import editing
 from neurofuzz.graph.interpreter import Graph
-from neurofuzz.graph.reading import outer_names
-
-# The inputs of each operator that are learned. Units, clamps and running statistics are not.
-_LEARNED = {
-    **dict.fromkeys(["Gemm", "Conv", "ConvTranspose", "MatMul", "Einsum"], (0, 1, 2)),
-    **dict.fromkeys(["LSTM", "GRU", "RNN"], (1, 2, 3)),
-    **{f"{kind}Normalization": (1, 2) for kind in ("Batch", "Group", "Instance", "Layer", "RMS")},
-    "PRelu": (1,),
-}
+from neurofuzz.graph.node import ancestors, dependents
+from neurofuzz.graph.reader import read_graph
 
 
 def learned(
@@ -43,50 +37,18 @@ def learned(
 
 
 def _candidates(graph: Graph, outputs: Collection[str]) -> Iterator[str]:
-    needed = set(outputs)
+    """The inputs that training would change. Units, clamps and running statistics are not among them."""
     products = {node.outputs[0] for node in graph.nodes if node.op in ("MatMul", "Conv", "Einsum")}
-    for node in reversed(graph.nodes):
-        if needed.intersection(node.outputs):
-            needed.update(node.inputs)
-            is_bias = node.op == "Add" and products.intersection(node.inputs)
-            positions = (0, 1) if is_bias else _LEARNED.get(node.op, ())
-            yield from (node.inputs[position] for position in positions if node.has_input(position))
+    for node in reversed(ancestors(graph.nodes, outputs)):
+        is_bias = node.op == "Add" and products.intersection(node.inputs)
+        positions = (0, 1) if is_bias else node.operator.learned_inputs
+        yield from (node.inputs[position] for position in positions if node.has_input(position))
 
 
 def with_weights(proto: onnx.ModelProto, graph: Graph, trained: Collection[str]) -> onnx.ModelProto:
     """A copy of the file that `graph` was read from, with its present weights."""
-    result = onnx.ModelProto()
-    result.CopyFrom(proto)
-    body = result.graph
     # The interpreter folded whatever was computed from a weight, so each such value is now one of its own.
-    derived = set(trained)
-    for node in body.node:
-        if derived.intersection(node.input):
-            derived.update(node.output)
-    values = {name: value for name in sorted(derived) if (value := graph.constant(name)) is not None}
-    for node in body.node:
-        node.output[:] = [f"{name}_replaced" if name in values else name for name in node.output]
-    nodes, read = _needed(body)
-    weights = [each for each in body.initializer if each.name in read and each.name not in values]
-    weights += [_tensor(name, value) for name, value in values.items()]
-    dropped = {each.name for each in body.initializer} - {each.name for each in weights}
-    inputs = [each for each in body.input if each.name not in dropped]
-    for field, items in (("node", nodes), ("initializer", weights), ("input", inputs)):
-        body.ClearField(field)
-        getattr(body, field).extend(items)
-    # Before version 4, every weight had to be listed as an input.
-    result.ir_version = max(result.ir_version, 4)
-    return result
-
-
-def _needed(body: onnx.GraphProto) -> tuple[list[onnx.NodeProto], set[str]]:
-    nodes, read = [], {value.name for value in body.output}
-    for node in reversed(body.node):
-        if read.intersection(node.output):
-            nodes.append(node)
-            read.update(filter(None, node.input), outer_names(a.g for a in node.attribute if a.HasField("g")))
-    return nodes[::-1], read
-
-
-def _tensor(name: str, value: Tensor) -> onnx.TensorProto:
-    return numpy_helper.from_array(value.detach().cpu().numpy(), name)
+    live = {name: graph.constant(name) for name in sorted(dependents(read_graph(proto).nodes, trained))}
+    arrays = {name: value.numpy(force=True) for name, value in live.items() if value is not None}
+    editing.replace_with_constants(model := editing.upgraded(proto), arrays)
+    return ir.serde.serialize_model(model)

@@ -1,9 +1,9 @@
 """A model as one ONNX graph, with the names that its adapter gives its inputs and outputs."""
 
 import onnx
-import onnx.inliner
 
 from neurofuzz.errors import InputError, brief
+from neurofuzz.graph.reader import inlined
 from neurofuzz.models.base import Arrays, Model
 from neurofuzz.models.extras import quietly
 from neurofuzz.models.onnx.model import OnnxModel
@@ -12,8 +12,7 @@ from neurofuzz.models.onnx.model import OnnxModel
 def to_onnx(model: Model, example: Arrays, batch_axes: dict[str, int]) -> onnx.ModelProto:
     """`example` is one call's inputs. A PyTorch model is traced on it, so check the result on others."""
     if isinstance(model, OnnxModel):
-        proto = model.proto()
-        return onnx.inliner.inline_local_functions(proto) if proto.functions else proto
+        return inlined(model.proto())
     from neurofuzz.models.pytorch.module import ModuleModel
     from neurofuzz.models.pytorch.program import ProgramModel
     from neurofuzz.models.pytorch.tracing import trace

@@ -74,7 +74,8 @@ def _traced(suspect: Suspect) -> Fault:
     trace(suspect)
     specimen, engine = suspect.specimen, suspect.trial.panel.traits(suspect.runtime).engine
     signature = Signature.of(engine, suspect.verdict.outcome, specimen)
-    return Fault(suspect.runtime, signature, suspect.culprit.op, suspect.culprit.layer, specimen, suspect.verdict)
+    layer = specimen.layers.get(suspect.culprit.outputs[0], 0)
+    return Fault(suspect.runtime, signature, suspect.culprit.op, layer, specimen, suspect.verdict)
 
 
 def _same(first: Verdict, second: Verdict) -> bool:

@@ -12,26 +12,15 @@ import onnx
 import torch
 from torch import Tensor
 
-from neurofuzz.graph import reading, steps
+from neurofuzz.graph import steps
+from neurofuzz.graph.interpreter import executable_nodes
 from neurofuzz.graph.node import Node
-from neurofuzz.graph.tensors import Placement, read_tensor
+from neurofuzz.graph.operator_table import Trait
+from neurofuzz.graph.reader import read_graph
+from neurofuzz.graph.tensors import Placement, to_torch
 from neurofuzz.models.base import Arrays
 from neurofuzz.runtimes.judging import Expected
 
-_EXACT = {
-    *("Abs", "Neg", "Sign", "Relu", "Clip", "Max", "Min", "Ceil", "Floor", "Round", "ThresholdedRelu", "Cast"),
-    *("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "And", "Or", "Xor", "Not", "Where"),
-    *("MaxPool", "GlobalMaxPool", "ReduceMax", "ReduceMin", "ArgMax", "ArgMin", "TopK", "Hardmax"),
-    *("Identity", "Dropout", "Reshape", "Flatten", "Transpose", "Squeeze", "Unsqueeze", "Concat", "Split", "Slice"),
-    *("Tile", "Expand", "Pad", "Gather", "GatherElements", "GatherND", "Trilu", "DepthToSpace", "SpaceToDepth"),
-}
-# A fast algorithm for these may spread the error of the largest element over the others.
-_MIXING = ("Conv", "Pool", "Normalization", "Resize", "CumSum", "MatMul", "Gemm", "Einsum")
-_COMBINING = (*_MIXING, "Reduce", "Arg", "TopK", "max", "Scatter", "LRN", "RNN", "GRU", "LSTM")
-_STEPPED = {
-    *("Sign", "Ceil", "Floor", "Round", "Cast", "Mod", "Shrink", "ThresholdedRelu", "QuantizeLinear"),
-    *("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "ArgMax", "ArgMin", "Hardmax"),
-}
 _RELATIVE, _ABSOLUTE = 1e-5, 1e-6
 _MARGIN, _LEAST_TOLERANCE, _UNSTABLE = 8, 1e-5, 0.02
 _LARGEST = 1e9  # so that a cube still fits float32
@@ -54,14 +43,14 @@ class Reference:
 
 class _Program:
     def __init__(self, model: onnx.ModelProto, inputs: Arrays) -> None:
-        self.constants = {weight.name: _widened(read_tensor(weight)) for weight in model.graph.initializer}
-        self.inputs = inputs
-        self.given = self.constants | {name: _widened(torch.tensor(array)) for name, array in inputs.items()}
-        self.nodes = reading.read_nodes(model.graph, reading.standard_opset(model))
+        graph = read_graph(model)
+        self.constants = {name: _widened(array) for name, array in graph.constants.items()}
+        self.inputs, self.nodes = inputs, executable_nodes(graph)
+        self.given = self.constants | {name: _widened(array) for name, array in inputs.items()}
         placement = Placement().double()
         self.steps = [steps.bind(node, self.constants, placement, {}) for node in self.nodes]
         self._gaps: dict[str, Tensor] = {}  # from the first run, which is undisturbed
-        self.rounds = any(node.op not in _EXACT for node in self.nodes)
+        self.rounds = any(not node.is_a(Trait.EXACT) for node in self.nodes)
 
     def run(self, rng: np.random.Generator | None = None, sign: int = 0) -> Arrays:
         def disturbed(value: Tensor, floor: Any) -> Tensor:
@@ -73,7 +62,7 @@ class _Program:
 
         values = dict(self.given)
         for node, step in zip(self.nodes, self.steps, strict=True):
-            if rng is None or node.op in _EXACT:
+            if rng is None or node.is_a(Trait.EXACT):
                 steps.run([step], values)
                 if node.op == "Equal" or node.attributes.get("to") == onnx.TensorProto.BOOL:
                     self._note_crossing(node, values)
@@ -82,7 +71,7 @@ class _Program:
             local = {n: values[n] if n in self.constants else disturbed(values[n], 0) for n in step.inputs if n}
             steps.run([step], local)
             for name in node.outputs:
-                scale = float(local[name].abs().max()) if any(word in node.op for word in _MIXING) else 0
+                scale = float(local[name].abs().max()) if node.is_a(Trait.SPREADS_ERROR) else 0
                 floor: float | np.ndarray = _ABSOLUTE * max(1, scale)
                 if node.op == "Softplus":  # As x + log(1 + exp(-x)), it is off by a rounding of x.
                     floor = floor * np.maximum(1, abs(values[node.inputs[0]].numpy()) / 4)
@@ -106,7 +95,7 @@ class _Program:
             is_lost = bool(spoilt.intersection(node.inputs)) or _may_overflow(node.op, known.get(node.inputs[0]))
             # A few disturbances can't try every way in which several near ties may fall together.
             after_tie = bool(tied.intersection(node.inputs))
-            is_lost |= after_tie and any(word in node.op for word in _COMBINING)
+            is_lost |= after_tie and node.is_a(Trait.COMBINES)
             for name in node.outputs:
                 size = abs(exact[name].astype(np.float64))
                 is_tame = size + moved[name] < _LARGEST
@@ -114,7 +103,7 @@ class _Program:
                 tolerance = np.where(is_tame & is_stable, _MARGIN * moved[name] + _LEAST_TOLERANCE * size, np.inf)
                 if node.op == "Sqrt":  # the one operator whose NaN is specified
                     tolerance = np.where(np.isnan(size) & (moved[name] == 0), 0, tolerance)
-                tied.update([name] if not is_stable.all() and (after_tie or node.op in _STEPPED) else [])
+                tied.update([name] if not is_stable.all() and (after_tie or node.is_a(Trait.DISCONTINUOUS)) else [])
                 spoilt.update([name] if is_lost or not is_tame.all() else [])
                 expected[name] = Expected(exact[name], np.full(size.shape, np.inf) if is_lost else tolerance)
         return expected
@@ -125,8 +114,8 @@ def _may_overflow(op: str, operand: np.ndarray | None) -> bool:
     return op == "ReduceProd" and operand is not None and np.log(abs(operand).clip(1)).sum() > np.log(1e30)
 
 
-def _widened(tensor: Tensor) -> Tensor:
-    return tensor.double() if tensor.is_floating_point() else tensor
+def _widened(array: np.ndarray) -> Tensor:
+    return to_torch(array.astype(np.float64) if array.dtype.kind == "f" else array)
 
 
 def host() -> tuple[Reference, Any]:

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from neurofuzz.graph.node import Node
 from neurofuzz.runtimes.judging import Outcome
-from neurofuzz.runtimes.test_case import Node, TestCase
+from neurofuzz.runtimes.test_case import TestCase
 from neurofuzz.runtimes.tracing import ANY_OPERATOR, settings_of
 
 # Optional in name only, or two ways of saying the same.
@@ -21,7 +22,7 @@ class Signature:
     def of(cls, engine: str, outcome: Outcome, traced: TestCase) -> "Signature":
         ending = outcome.value if outcome.ends_it else ""
         if len(traced.nodes) == 1:
-            return cls(engine, ending, (traced.nodes[0].op,), _settings(traced.nodes[0], traced.opset))
+            return cls(engine, ending, (traced.nodes[0].op,), _settings(traced.nodes[0]))
         operators = {node.op for node in traced.nodes}
         return cls(engine, ending, tuple(sorted(operators - {ANY_OPERATOR} or operators)), ())
 
@@ -32,8 +33,8 @@ class Signature:
         return is_alike and (ours <= theirs or theirs <= ours)
 
 
-def _settings(node: Node, opset: int) -> tuple[str, ...]:
+def _settings(node: Node) -> tuple[str, ...]:
     words = {name: value for name, value in node.attributes.items() if isinstance(value, str)}
-    names = sorted(name for name in settings_of(node, opset) if name not in _INCIDENTAL)
+    names = sorted(name for name in settings_of(node) if name not in _INCIDENTAL)
     same = {"SAME_UPPER": "SAME", "SAME_LOWER": "SAME"}
     return tuple(f"{name}={same.get(words[name], words[name])}" if name in words else name for name in names)

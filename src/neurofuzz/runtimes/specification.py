@@ -4,15 +4,17 @@ Generated and shrunk models both pass here, so that no runtime is blamed for a c
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
+from neurofuzz.graph.node import Node
+from neurofuzz.graph.operator_table import rule_for
 from neurofuzz.models.base import Arrays
-from neurofuzz.runtimes.test_case import Invalid, Node, Shape, TestCase
+from neurofuzz.runtimes.test_case import Invalid, Shape, TestCase
 
 _NEAR_A_TIE = 1e-3
 
@@ -50,8 +52,8 @@ def check(specimen: TestCase) -> None:
 
 
 def check_node(node: Node, shapes: Mapping[str, Shape], constants: Arrays) -> None:
-    if node.op in _RULES:
-        _RULES[node.op](_Use(node, shapes, constants))
+    if node.operator.validate:
+        node.operator.validate(_Use(node, shapes, constants))
 
 
 def _require(holds: object, otherwise: str) -> None:
@@ -75,6 +77,7 @@ def _axes(use: _Use, kernel: Sequence[int]) -> Sequence[tuple[int, ...]]:
     return axes
 
 
+@rule_for("validate", "Conv", "ConvTranspose")
 def _convolution(use: _Use) -> None:
     weight, group = use.shape(1), use.get("group", 1)
     _require(tuple(use.get("kernel_shape", weight[2:])) == weight[2:], "kernel_shape is not the weight's")
@@ -89,6 +92,7 @@ def _convolution(use: _Use) -> None:
         _require(not (mode.startswith("SAME") and extra), "output_padding with auto_pad is ambiguous")
 
 
+@rule_for("validate", "MaxPool", "AveragePool", "LpPool")
 def _pool(use: _Use) -> None:
     kernel = use.get("kernel_shape")
     _require(use.get("auto_pad", "NOTSET") == "NOTSET" or not use.get("ceil_mode"), "ceil_mode with auto_pad")
@@ -103,6 +107,7 @@ def _pool(use: _Use) -> None:
         _require(not (overhangs and use.get("count_include_pad")), "the divisor of a partial window is not stated")
 
 
+@rule_for("validate", "Pad")
 def _pad(use: _Use) -> None:
     pads, axes, mode = use.constant(1), use.constant(3), use.get("mode", "constant")
     assert pads is not None
@@ -114,6 +119,7 @@ def _pad(use: _Use) -> None:
     _require(mode in ("constant", "edge") or (pairs < sizes).all(), "the padding is wider than the data")
 
 
+@rule_for("validate", "Resize")
 def _resize(use: _Use) -> None:
     scales, mode = use.constant(2), use.get("mode", "nearest")
     coordinates = use.get("coordinate_transformation_mode", "half_pixel")
@@ -132,10 +138,12 @@ def _resize(use: _Use) -> None:
             _require((abs(shifted - shifted.round()) > _NEAR_A_TIE).all(), "rounding decides the nearest sample")
 
 
+@rule_for("validate", "BatchNormalization")
 def _per_channel(use: _Use) -> None:
     _require(all(shape == use.shape(0)[1:2] for shape in use.others), "there is not one value for each channel")
 
 
+@rule_for("validate", "InstanceNormalization", "GroupNormalization")
 def _instance_norm(use: _Use) -> None:
     _per_channel(use)
     _require_several(math.prod(use.result[1:]) // use.get("num_groups", use.result[1]))
@@ -145,10 +153,12 @@ def _require_several(count: int) -> None:
     _require(count > 1, "a lone element is normalised to its own rounding error over epsilon")
 
 
+@rule_for("validate", "PRelu")
 def _keeps_shape(use: _Use) -> None:
     _require(_broadcasts_to(use.others, use.shape(0)), "an operand does not broadcast to the first")
 
 
+@rule_for("validate", "LayerNormalization")
 def _layer_norm(use: _Use) -> None:
     _require(all(shape == use.shape(0)[use.get("axis", -1) :] for shape in use.others), "the scale does not fit")
     _require_several(math.prod(use.others[0]))
@@ -161,10 +171,12 @@ def _broadcasts_to(shapes: Sequence[Shape], whole: Shape) -> bool:
     return all(fits)
 
 
+@rule_for("validate", "Gemm")
 def _gemm(use: _Use) -> None:
     _require(_broadcasts_to(use.others[1:], use.result), "C does not broadcast to the product")
 
 
+@rule_for("validate", "GatherElements", "ScatterElements")
 def _elements(use: _Use) -> None:
     indices = use.shape(1)
     axis = use.get("axis", 0) % len(indices)
@@ -175,6 +187,7 @@ def _elements(use: _Use) -> None:
         _require(np.diff(places, axis=axis).all(), "the order of repeated updates is not stated")
 
 
+@rule_for("validate", "QuantizeLinear", "DequantizeLinear")
 def _quantisation(use: _Use) -> None:
     _require((np.asarray(use.constant(1)) > 0).all(), "a scale is not positive")
     if use.shape(1):
@@ -183,22 +196,7 @@ def _quantisation(use: _Use) -> None:
         _require(fits, "there is not one scale for each slice")
 
 
+@rule_for("validate", "Split")
 def _split(use: _Use) -> None:
     axis = use.get("axis", 0)
     _require(sum(use.shapes[name][axis] for name in use.node.outputs) == use.shape(0)[axis], "the parts don't add up")
-
-
-_RULES: dict[str, Callable[[_Use], None]] = {
-    **dict.fromkeys(("Conv", "ConvTranspose"), _convolution),
-    **dict.fromkeys(("MaxPool", "AveragePool", "LpPool"), _pool),
-    **dict.fromkeys(("InstanceNormalization", "GroupNormalization"), _instance_norm),
-    **dict.fromkeys(("GatherElements", "ScatterElements"), _elements),
-    **dict.fromkeys(("QuantizeLinear", "DequantizeLinear"), _quantisation),
-    "BatchNormalization": _per_channel,
-    "Gemm": _gemm,
-    "LayerNormalization": _layer_norm,
-    "PRelu": _keeps_shape,
-    "Pad": _pad,
-    "Resize": _resize,
-    "Split": _split,
-}

@@ -1,14 +1,15 @@
 """A small ONNX model together with an input for it."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+import onnx_ir as ir
 
+from neurofuzz.graph.builder import build_model
+from neurofuzz.graph.node import Node, type_of
 from neurofuzz.models.base import Arrays
 
 Shape = tuple[int, ...]
@@ -19,35 +20,20 @@ class Invalid(Exception):
 
 
 @dataclass(frozen=True)
-class Node:
-    op: str
-    inputs: tuple[str, ...]  # "" for an optional one that is left out
-    outputs: tuple[str, ...]
-    attributes: Mapping[str, Any]
-    layer: int = 0  # the generator's step that added it
-
-    def proto(self) -> onnx.NodeProto:
-        return helper.make_node(self.op, self.inputs, self.outputs, **self.attributes)
-
-
-@dataclass(frozen=True)
 class TestCase:
+    """A generated model, and the arrays to run it on."""
+
     nodes: tuple[Node, ...]
     inputs: Arrays
     constants: Arrays
     outputs: tuple[str, ...]
     opset: int
+    layers: Mapping[str, int] = field(default_factory=dict)  # for each computed value, the generator's step
 
     @cached_property
     def _inferred(self) -> onnx.ModelProto:
-        graph = helper.make_graph(
-            [node.proto() for node in self.nodes],
-            "model",
-            [helper.make_value_info(name, type_of(array)) for name, array in self.inputs.items()],
-            [onnx.ValueInfoProto(name=name) for name in self.outputs],
-            [numpy_helper.from_array(array, name) for name, array in self.constants.items()],
-        )
-        model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", self.opset)])
+        types = {name: type_of(array.dtype, array.shape) for name, array in self.inputs.items()}
+        model = ir.serde.serialize_model(build_model(self.nodes, types, self.outputs, self.constants, self.opset))
         try:
             model = onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
             onnx.checker.check_model(model)
@@ -89,10 +75,6 @@ class TestCase:
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
-
-
-def type_of(array: np.ndarray) -> onnx.TypeProto:
-    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
 
 
 def shape_of(declared: onnx.TypeProto) -> Shape:

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 import onnx
 
-from neurofuzz.runtimes.generator.draft import schema_of
+from neurofuzz.graph.builder import schema_of
+from neurofuzz.graph.node import Node, without_trailing_blanks
 from neurofuzz.runtimes.judging import Verdict
 from neurofuzz.runtimes.panel import Trial
-from neurofuzz.runtimes.test_case import Invalid, Node, TestCase
+from neurofuzz.runtimes.test_case import Invalid, TestCase
 
 _OPTIONAL = onnx.defs.OpSchema.FormalParameterOption.Optional
 ANY_OPERATOR = "Abs"  # stands in for a node whose presence matters, but not its kind
@@ -54,17 +55,13 @@ def trace(suspect: Suspect) -> None:
             _blank_nodes(suspect)
     for place in range(len(suspect.specimen.nodes)):
         # One setting may be free to go only once another has gone.
-        while [name for name in _settings_at(suspect, place) if _drops_setting(suspect, place, name)]:
+        while [name for name in settings_of(suspect.specimen.nodes[place]) if _drops_setting(suspect, place, name)]:
             pass
-
-
-def _settings_at(suspect: Suspect, place: int) -> list[str]:
-    return settings_of(suspect.specimen.nodes[place], suspect.specimen.opset)
 
 
 def _drops_setting(suspect: Suspect, place: int, name: str) -> bool:
     nodes = list(suspect.specimen.nodes)
-    nodes[place] = _without(nodes[place], name, suspect.specimen.opset)
+    nodes[place] = _without(nodes[place], name)
     # An ignored dilation gives wrong values or a wrong shape, as the padding has it.
     return suspect.attempt_nodes(nodes, in_any_way=len(nodes) == 1 and bool(suspect.verdict.output))
 
@@ -116,20 +113,19 @@ def _blank_nodes(suspect: Suspect) -> None:
         source = inner[0] if inner else f"{result}_given"
         is_read = any(result in each.inputs for each in nodes)
         if len(node.outputs) == 1 and not (inner and is_read and specimen.shapes[source] != specimen.shapes[result]):
-            nodes[place] = Node(ANY_OPERATOR, (source,), node.outputs, {}, node.layer)
+            nodes[place] = Node(ANY_OPERATOR, (source,), node.outputs, {}, node.opset)
             suspect.attempt(specimen.with_nodes(nodes, {source: values[result]} | values))
 
 
-def settings_of(node: Node, opset: int) -> list[str]:
+def settings_of(node: Node) -> list[str]:
     """The optional attributes and inputs that it has, by name."""
-    schema = schema_of(node.op, opset)
+    schema = schema_of(node.op, node.opset)
     inputs = [f.name for f, name in zip(schema.inputs, node.inputs, strict=False) if name and f.option == _OPTIONAL]
     return [name for name in node.attributes if not schema.attributes[name].required] + inputs
 
 
-def _without(node: Node, setting: str, opset: int) -> Node:
-    formal = [each.name for each in schema_of(node.op, opset).inputs]
+def _without(node: Node, setting: str) -> Node:
+    formal = [each.name for each in schema_of(node.op, node.opset).inputs]
     inputs = ["" if formal[min(place, len(formal) - 1)] == setting else name for place, name in enumerate(node.inputs)]
-    while not inputs[-1]:
-        inputs.pop()
-    return replace(node, inputs=tuple(inputs), attributes={k: v for k, v in node.attributes.items() if k != setting})
+    attributes = {key: value for key, value in node.attributes.items() if key != setting}
+    return replace(node, inputs=without_trailing_blanks(inputs), attributes=attributes)

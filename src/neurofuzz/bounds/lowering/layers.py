@@ -69,8 +69,10 @@ def batch_norm(x: Tensor, statistics: list[np.ndarray], epsilon: float) -> Tenso
     return add(multiply(x, scale, _ROUNDINGS), shift)
 
 
-def normalise(x: Tensor, axes: Axes, epsilon: float, gain: Value | None, bias: Value | None) -> Tensor:
+def normalise(x: Value, axes: Axes, epsilon: float, gain: Value | None, bias: Value | None) -> Tensor:
     """A kernel may scale before it centres, so the result errs by the size of the scaled input."""
+    if not isinstance(x, Tensor):
+        raise Unbounded("there is no sound rule for the normalisation of a constant")
     centred = subtract(x, reductions.mean(x, axes, keep=True))
     variance = add(reductions.mean(power(centred, number(2)), axes, keep=True), _rounded(number(epsilon), epsilon, x))
     scale = power(variance, number(-0.5))

@@ -55,8 +55,9 @@ def graphs(target: Target, is_quick: bool) -> Iterator[Graph]:
 
 def _onnx_graphs(model: Model, exposed: Sequence[str], is_quick: bool) -> Iterator[Graph]:
     """The graph as it is written, and as onnxruntime's optimiser rewrites it."""
-    from neurofuzz.bounds.lowering import onnx_runtime
     from neurofuzz.bounds.lowering.onnx_graph import OnnxGraph
+    from neurofuzz.graph.reader import read_model
+    from neurofuzz.graph.session import optimised
     from neurofuzz.models.onnx.model import OnnxModel
 
     if type(model) is not OnnxModel:
@@ -66,10 +67,16 @@ def _onnx_graphs(model: Model, exposed: Sequence[str], is_quick: bool) -> Iterat
     proto = model.proto()
     yield OnnxGraph(proto, _QUICK_ELEMENTS if is_quick else np.inf, TOO_LARGE)
     # The optimiser pads channels to whole blocks, so the size of its graph says little.
-    yield OnnxGraph(onnx_runtime.optimised(proto))
+    yield OnnxGraph(optimised(proto))
     # An inner value that the target reads may prevent a rewrite that the user's own session makes.
-    if exposed and (own := onnx_runtime.without_outputs(proto, exposed)).graph.output:
-        yield _Completed(OnnxGraph(onnx_runtime.optimised(own)), OnnxGraph(proto))
+    if exposed:
+        import onnx_ir as ir
+
+        from neurofuzz.graph import editing
+
+        editing.remove_outputs(own := read_model(proto, inline=False), exposed)
+        if own.graph.outputs:
+            yield _Completed(OnnxGraph(optimised(ir.serde.serialize_model(own))), OnnxGraph(proto))
 
 
 class _Completed:

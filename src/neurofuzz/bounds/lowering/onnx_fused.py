@@ -5,15 +5,24 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
-from onnx import helper
 
-from neurofuzz.bounds.lowering import arithmetic, layers, onnx_runtime, reductions
+from neurofuzz.bounds.lowering import arithmetic, layers, reductions
 from neurofuzz.bounds.lowering.arithmetic import number
-from neurofuzz.bounds.lowering.onnx_rules import RULES, Attributes, Rule
+from neurofuzz.bounds.lowering.onnx_rules import Attributes, Rule
 from neurofuzz.bounds.lowering.tensor import Tensor, Value, constant, rearranged
 from neurofuzz.bounds.precision import Unbounded
+from neurofuzz.graph.node import Node
+from neurofuzz.graph.operator_table import OPERATORS, extend
+from neurofuzz.graph.session import run_node
 
-_CONTRIB, _BLOCKED = "com.microsoft", "com.microsoft.nchwc"
+_BLOCKED = "com.microsoft.nchwc"
+
+
+def _rule(op: str) -> Rule:
+    rule: Rule | None = OPERATORS[op].bound
+    if rule is None:
+        raise Unbounded(f"there is no sound rule for {op}")
+    return rule
 
 
 def _activated(given: Attributes, x: Tensor) -> Tensor:
@@ -22,16 +31,14 @@ def _activated(given: Attributes, x: Tensor) -> Tensor:
     parameters = given.get("activation_params", [])
     if name == "Clip":
         return arithmetic.clip(x, *map(number, parameters))
-    if name not in RULES:
-        raise Unbounded(f"there is no sound rule for {name}")
     named = {key.removeprefix("activation_"): value for key, value in given.items() if key.startswith("activation_")}
     if name in ("LeakyRelu", "HardSigmoid"):
         named |= dict(zip(("alpha", "beta"), parameters, strict=False))
-    return RULES[name](named | {"opset": given["opset"]}, x)
+    return _rule(name)(named | {"opset": given["opset"]}, x)
 
 
 def _conv(given: Attributes, x: Tensor, weights: Value, bias: Value | None = None, more: Value | None = None) -> Tensor:
-    result = RULES["Conv"](given, x, weights, bias)
+    result = _rule("Conv")(given, x, weights, bias)
     return _activated(given, result if more is None else arithmetic.add(result, more))
 
 
@@ -58,8 +65,8 @@ def _rms_norm(given: Attributes, x: Tensor, gain: Value) -> Tensor:
 def _skip_norm(
     given: Attributes, x: Value, skip: Value, gain: Value, shift: Value | None = None, bias: Value | None = None
 ) -> Tensor:
-    total = RULES["Sum"](given, *(each for each in (x, skip, bias) if each is not None))
-    return RULES["LayerNormalization"]({"epsilon": given.get("epsilon", 1e-12)}, total, gain, shift)
+    total = _rule("Sum")(given, *(each for each in (x, skip, bias) if each is not None))
+    return _rule("LayerNormalization")({"epsilon": given.get("epsilon", 1e-12)}, total, gain, shift)
 
 
 # In the NCHWc layout, a tensor says that it is (N, C, H, W) but is stored as (N, C / block, H, W, block).
@@ -67,9 +74,9 @@ def _skip_norm(
 
 @cache
 def _block() -> int:
-    """It depends on the processor."""
-    node = helper.make_node("ReorderInput", ["x"], ["y"], domain=_BLOCKED)
-    return int(onnx_runtime.run_node(node, [np.zeros((1, 4, 1, 1), np.float32)], {_BLOCKED: 1})[0].shape[1])
+    """The number of channels in a block, which depends on the processor."""
+    node = Node("ReorderInput", ("x",), ("y",), {}, 13, _BLOCKED)
+    return int(run_node(node, [np.zeros((1, 4, 1, 1), np.float32)])[0].shape[1])
 
 
 def _blocked(x: Tensor) -> Tensor:
@@ -121,7 +128,7 @@ def _blocked_conv(
         read = _in_use(kernel.any((0, 2, 3))) if inputs >= block else inputs
         kernel, shift, groups = kernel[:used, :read], None if shift is None else shift[:used], min(groups, used)
         x = _first_channels(x, read * groups)
-    result = RULES["Conv"](given | {"group": groups}, x, kernel, shift)
+    result = _rule("Conv")(given | {"group": groups}, x, kernel, shift)
     # Those channels hold zero, unless an operand is not finite.
     zero = arithmetic.multiply(arithmetic.exactly(result.moved(lambda index: index[:, :1, :1, :1])), number(0))
     zero = replace(zero, precision=x.precision)
@@ -146,19 +153,20 @@ def _in_blocks(rule: Callable[[Attributes, Tensor], Tensor]) -> Rule:
 
 _POOLS = ("MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool")
 
-FUSED: dict[tuple[str, str], Rule] = {
-    ("", "SimplifiedLayerNormalization"): _rms_norm,
-    (_CONTRIB, "FusedConv"): _conv,
-    (_CONTRIB, "FusedGemm"): lambda given, *inputs: _activated(given, RULES["Gemm"](given, *inputs)),
-    (_CONTRIB, "FusedMatMul"): _matmul,
-    (_CONTRIB, "Gelu"): _gelu(False),
-    (_CONTRIB, "BiasGelu"): _gelu(False),
-    (_CONTRIB, "FastGelu"): _gelu(True),
-    (_CONTRIB, "QuickGelu"): lambda given, x: RULES["Swish"]({"alpha": given.get("alpha", 1.702)}, x),
-    (_CONTRIB, "SkipLayerNormalization"): _skip_norm,
-    (_BLOCKED, "ReorderInput"): _reorder_input,
-    (_BLOCKED, "ReorderOutput"): _reorder_output,
-    (_BLOCKED, "Conv"): _blocked_conv,
-    (_BLOCKED, "Upsample"): _in_blocks(_upsample),
-    **{(_BLOCKED, name): _in_blocks(RULES[name]) for name in _POOLS},
+_RULES: dict[str, Rule] = {
+    "SimplifiedLayerNormalization": _rms_norm,
+    "com.microsoft.FusedConv": _conv,
+    "com.microsoft.FusedGemm": lambda given, *inputs: _activated(given, _rule("Gemm")(given, *inputs)),
+    "com.microsoft.FusedMatMul": _matmul,
+    "com.microsoft.Gelu": _gelu(False),
+    "com.microsoft.BiasGelu": _gelu(False),
+    "com.microsoft.FastGelu": _gelu(True),
+    "com.microsoft.QuickGelu": lambda given, x: _rule("Swish")({"alpha": given.get("alpha", 1.702)}, x),
+    "com.microsoft.SkipLayerNormalization": _skip_norm,
+    f"{_BLOCKED}.ReorderInput": _reorder_input,
+    f"{_BLOCKED}.ReorderOutput": _reorder_output,
+    f"{_BLOCKED}.Conv": _blocked_conv,
+    f"{_BLOCKED}.Upsample": _in_blocks(_upsample),
+    **{f"{_BLOCKED}.{name}": _in_blocks(_rule(name)) for name in _POOLS},
 }
+extend("bound", _RULES)

@@ -1,4 +1,4 @@
-"""The rule for each ONNX operator that computes. A rule takes the node's attributes, then its inputs."""
+"""The bounds' column of the operator table. A rule takes the node's attributes, then its inputs."""
 
 import functools
 import platform
@@ -13,6 +13,7 @@ from neurofuzz.bounds.lowering.arithmetic import number
 from neurofuzz.bounds.lowering.tensor import Tensor, Value, constant, stacked
 from neurofuzz.bounds.nodes import curves, sums
 from neurofuzz.bounds.precision import Unbounded
+from neurofuzz.graph.operator_table import extend
 
 Attributes = dict[str, Any]  # with the model's "opset" among them
 Rule = Callable[..., Tensor]
@@ -127,8 +128,8 @@ def _batch_norm(given: Attributes, x: Tensor, *statistics: Value) -> Tensor:
     return layers.batch_norm(x, fixed, given.get("epsilon", _single(1e-5)))
 
 
-def _layer_norm(given: Attributes, x: Tensor, gain: Value, bias: Value | None = None) -> Tensor:
-    if x.precision.dtype != np.float32:
+def _layer_norm(given: Attributes, x: Value, gain: Value, bias: Value | None = None) -> Tensor:
+    if isinstance(x, Tensor) and x.precision.dtype != np.float32:
         raise Unbounded("there is no sound rule for a LayerNormalization that mixes precisions")
     return layers.normalise(x, range(given.get("axis", -1) % x.ndim, x.ndim), given.get("epsilon", 1e-5), gain, bias)
 
@@ -166,7 +167,7 @@ _CURVES = {
     "Reciprocal": curves.power(-1),
 }
 
-RULES: dict[str, Rule] = {
+_RULES: dict[str, Rule] = {
     **{name: _plain(arithmetic.curve, shape) for name, shape in _CURVES.items()},
     "Softplus": _softplus,
     "Identity": lambda _, x: x,
@@ -240,3 +241,4 @@ RULES: dict[str, Rule] = {
     "LayerNormalization": _layer_norm,
     "InstanceNormalization": _instance_norm,
 }
+extend("bound", _RULES)

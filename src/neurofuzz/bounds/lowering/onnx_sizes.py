@@ -3,16 +3,16 @@
 from collections.abc import Collection, Sequence
 
 import numpy as np
-import onnx
 
 from neurofuzz.bounds.lowering.tensor import Tensor, Value
 from neurofuzz.bounds.precision import READS_BATCH_SIZE, Unbounded
+from neurofuzz.graph.node import Node
 
 _SHAPE_OPERANDS = {("Reshape", 1), ("Expand", 1), ("Tile", 1), ("ConstantOfShape", 0), ("Resize", 3), ("Shape", 0)}
 
 
 class BatchSize:
-    """A constant follows from the batch size if it changes between two calls, or is computed from one that does."""
+    """Finds the constants that depend on the batch size: those that change between calls, and their results."""
 
     def __init__(self) -> None:
         self._first: dict[str, np.ndarray] = {}
@@ -23,14 +23,14 @@ class BatchSize:
     def decides(self, name: str) -> bool:
         return name in self._changed or name in self._computed
 
-    def follow(self, node: onnx.NodeProto, results: Sequence[Value], copied: Collection[int] | None) -> None:
+    def follow(self, node: Node, results: Sequence[Value], copied: Collection[int] | None) -> None:
         """`copied` holds the operands that the node copies elements from, if that is all that it does."""
         read = {
             place: name
-            for place, name in enumerate(node.input)
-            if self.decides(name) and (node.op_type, place) not in _SHAPE_OPERANDS
+            for place, name in enumerate(node.inputs)
+            if self.decides(name) and (node.op, place) not in _SHAPE_OPERANDS
         }
-        for name, result in zip(node.output, results, strict=False):
+        for name, result in zip(node.outputs, results, strict=False):
             if isinstance(result, Tensor):
                 # Indices that grow with the batch, as in `y[:, 0] = x`, are checked by comparing the rows.
                 growing = self._changed | self._grown

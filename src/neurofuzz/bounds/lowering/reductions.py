@@ -20,6 +20,8 @@ class _Runs:
     """A tensor with some axes moved last, so that each result has its operands side by side."""
 
     def __init__(self, x: Tensor, axes: Axes, keep: bool) -> None:
+        if not x.ndim and axes:
+            raise Unbounded("there is no sound rule for an axis of a scalar")
         self.axes = sorted({axis % x.ndim for axis in (range(x.ndim) if axes is None else axes)})
         self.last = list(range(-len(self.axes), 0))
         self.moved = x.moved(np.moveaxis, self.axes, self.last)

@@ -40,28 +40,33 @@ class _Whole(nn.Module):
 def capture(adapter: Any, inputs: Tensors, batch_axes: Mapping[str, int]) -> tuple[ExportedProgram, str]:
     """The graph for inputs of these shapes; and why the model may do otherwise, at any length of `batch_axes`."""
     is_program = adapter.kind == "PyTorch program"
-    try:
-        with quietly(), _state_of(adapter.module).restoring(lambda: None):
+    with quietly(), _state_of(adapter.module).restoring(lambda: None):
+        with _running_the_model():
             # A loaded program's constants are views, which can't be exported again until they are copied.
             whole = _Whole(copy.deepcopy(adapter) if is_program else adapter)
-            # A saved program is its own graph.
-            calls = [] if is_program else _real_calls(whole, inputs)
-            with _state_of(adapter.module).restoring(lambda: None), torch.no_grad():
-                program = torch.export.export(whole, (inputs,), strict=False)
-            doubt = _difference(calls, program, inputs) if calls else ""
-            if batch_axes and calls:
-                doubt = doubt or _difference_by_size(whole, calls, inputs, batch_axes)
-            with torch.no_grad():
-                program = program.run_decompositions({})
-    except Unbounded:
-        raise
-    except Exception as error:
-        raise Unbounded(f"torch.export can't capture the model ({brief(error)[:160]})") from error
+        # A saved program is its own graph.
+        calls = [] if is_program else _real_calls(whole, inputs)
+        with _state_of(adapter.module).restoring(lambda: None), torch.no_grad(), _running_the_model():
+            program = torch.export.export(whole, (inputs,), strict=False)
+        doubt = _difference(calls, program, inputs) if calls else ""
+        if batch_axes and calls:
+            doubt = doubt or _difference_by_size(whole, calls, inputs, batch_axes)
+        with torch.no_grad(), _running_the_model():
+            program = program.run_decompositions({})
     if len(program.graph_signature.user_outputs) < len(program.graph_signature.output_specs):
         raise Unbounded(STATEFUL)
     if is_program and batch_axes and _computes_with_sizes(adapter.module.graph):
         raise Unbounded(READS_BATCH_SIZE)
     return program, doubt
+
+
+@contextmanager
+def _running_the_model() -> Iterator[None]:
+    """The user's code and torch.export may raise anything. That costs the proof, and is no bug of ours."""
+    try:
+        yield
+    except Exception as error:
+        raise Unbounded(f"torch.export can't capture the model ({brief(error)[:160]})") from error
 
 
 def _state_of(module: nn.Module, *more: object) -> Snapshot:
@@ -81,7 +86,7 @@ def _real_calls(whole: _Whole, inputs: Tensors) -> list[tuple[bool, Call]]:
     if changes or remembers or calls[-1][1].writes_state or _generators(state) != generators:
         raise Unbounded(STATEFUL)
     # A module that fails with gradients on gives no output there.
-    with suppress(Exception), state.restoring(lambda: None):
+    with suppress(Unbounded), state.restoring(lambda: None):
         calls.append((True, _call(whole, inputs, True)))
     return calls
 
@@ -95,7 +100,7 @@ def _generators(state: Snapshot) -> bytes:
 
 def _call(module: nn.Module, inputs: Tensors, with_gradients: bool) -> Call:
     given = {name: x.clone().requires_grad_(with_gradients and x.is_floating_point()) for name, x in inputs.items()}
-    with torch.set_grad_enabled(with_gradients):
+    with torch.set_grad_enabled(with_gradients), _running_the_model():
         return Call(module, given)
 
 
@@ -104,7 +109,8 @@ def _difference(calls: list[tuple[bool, Call]], program: ExportedProgram, inputs
         return doubt
     if assigned := calls[1][1].assigned:
         return f"sets '{assigned}' in every call"
-    module = program.module()
+    with _running_the_model():
+        module = program.module()
     exported = {mode: _call(module, inputs, mode).results for mode in {mode for mode, _ in calls}}
     for with_gradients, call in calls:
         if call.results != exported[with_gradients]:

@@ -104,19 +104,19 @@ def _lower(node: fx.Node, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         args = (_as_torch(np.zeros(args[0].shape, args[0].precision.dtype)), *args[1:])
     if not any(isinstance(each, Tensor) for each in _pytree.tree_leaves((args, kwargs))):
         return function(*args, **kwargs)
+    if name not in RULES and name not in MOVES:
+        raise Unbounded(f"there is no sound rule for {name}")
     declared = _pytree.tree_leaves(node.meta["val"])[0]
     if declared.device.type != "cpu" or not (declared.is_floating_point() or declared.dtype in _WHOLE):
         raise Unbounded("the model does not compute with real numbers on the CPU")
     dtype = _dtype(declared.dtype)
     if name in MOVES:
         return _moved(function, MOVES[name], args, kwargs, dtype)
-    if name not in RULES:
-        raise Unbounded(f"there is no sound rule for {name}")
     named = {each.name: each.default_value for each in function._schema.arguments if each.has_default_value()}
     named |= dict(zip((each.name for each in function._schema.arguments), args, strict=False)) | kwargs
     given = _pytree.tree_map_only(torch.Tensor, _as_numpy, named, is_leaf=lambda each: isinstance(each, Tensor))
     result = RULES[name](given | {"dtype": dtype})
-    if result.shape != tuple(declared.shape) or result.precision != precision_of(dtype):
+    if not isinstance(result, Tensor) or (result.shape, result.precision) != (declared.shape, precision_of(dtype)):
         raise Unbounded(f"there is no sound rule for this kind of {name}")
     if name in _PRODUCTS or name.startswith("conv"):
         operands = {each.node for each in leaves if isinstance(each, Tensor)}

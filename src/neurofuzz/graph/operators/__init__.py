@@ -18,6 +18,6 @@ from neurofuzz.graph.operators import (  # noqa: F401
     sequences,
     shapes,
 )
-from neurofuzz.graph.operators.registry import OPERATORS, Kernel
+from neurofuzz.graph.operators.registry import Kernel
 
-__all__ = ["OPERATORS", "Kernel"]
+__all__ = ["Kernel"]

@@ -9,8 +9,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from neurofuzz.graph.node import Node
+from neurofuzz.graph.operator_table import OPERATORS
 from neurofuzz.graph.operators.indexing import reverse_within
-from neurofuzz.graph.operators.registry import OPERATORS, Kernel, operator
+from neurofuzz.graph.operators.registry import Kernel, operator
 
 State = tuple[Tensor, ...]
 
@@ -66,7 +67,7 @@ def _build_activations(node: Node, names: Sequence[str], alpha: Sequence[float],
     for name in names:
         node.require_one_of("activations", name, *_ACTIVATION_PARAMETERS)
         given = {key: remaining[key].pop(0) for key in _ACTIVATION_PARAMETERS[name] if remaining[key]}
-        functions.append(OPERATORS[name].build(node, **given))
+        functions.append(OPERATORS[name].interpret.build(node, **given))
     return functions
 
 

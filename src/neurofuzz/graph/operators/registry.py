@@ -1,6 +1,6 @@
-"""The table of operators.
+"""The interpreter's column of the operator table.
 
-An operator is a builder: it takes the node, and the node's attributes as keywords, and returns a kernel. An
+An entry is a factory: it takes the node, and the node's attributes as keywords, and returns a kernel. An
 attribute that its signature does not name is refused, so none is ignored by accident. A kernel takes the
 node's inputs, with None for one left out, and returns a tensor, or a tuple for several outputs. Where newer
 opsets turned an attribute into an input, the attribute is the default of the kernel's argument.
@@ -12,9 +12,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
+import numpy as np
 from torch import Tensor
 
 from neurofuzz.graph.node import Node
+from neurofuzz.graph.operator_table import extend
+from neurofuzz.graph.tensors import to_torch
 
 Kernel = Callable[..., Any]
 Builder = Callable[..., Kernel]
@@ -25,7 +28,9 @@ _B = TypeVar("_B", bound=Builder)
 
 
 @dataclass(frozen=True)
-class Operator:
+class KernelFactory:
+    """Makes the PyTorch function that computes one ONNX node."""
+
     build: Builder
     lists: Ints = ()  # Positions of inputs that the kernel takes as flat Python lists.
     placed: bool = False  # Whether the kernel takes the graph's Placement first.
@@ -41,15 +46,13 @@ class Operator:
         for parameter in self._parameters:
             given = parameter.name in node.attributes or parameter.default is not parameter.empty
             node.require(given, f"no attribute {parameter.name}")
-        return self.build(node, **{**node.attributes, **bodies})
-
-
-OPERATORS: dict[str, Operator] = {}
+        tensors = {key: to_torch(value) for key, value in node.attributes.items() if isinstance(value, np.ndarray)}
+        return self.build(node, **{**node.attributes, **tensors, **bodies})
 
 
 def operator(*names: str, lists: Ints = (), placed: bool = False, check: Check | None = None) -> Callable[[_B], _B]:
     def register(build: _B) -> _B:
-        OPERATORS.update(dict.fromkeys(names, Operator(build, lists, placed, check)))
+        extend("interpret", dict.fromkeys(names, KernelFactory(build, lists, placed, check)))
         return build
 
     return register
@@ -57,4 +60,4 @@ def operator(*names: str, lists: Ints = (), placed: bool = False, check: Check |
 
 def plain(name: str, kernel: Kernel, lists: Ints = ()) -> None:
     """Register an operator that has no attributes."""
-    OPERATORS[name] = Operator(lambda node: kernel, lists)
+    operator(name, lists=lists)(lambda node: kernel)

@@ -26,6 +26,8 @@ def pad_axes(x: Tensor, pads: Pads, value: float = 0) -> Tensor:
 
 @dataclass(frozen=True)
 class Window:
+    """The kernel size, strides, dilations and padding of a convolution or a pool."""
+
     kernel: Ints
     strides: Ints
     dilations: Ints

@@ -11,7 +11,7 @@ _MOST_FEATURES, _SAMPLED_ROWS = 1024, 256
 def features(draft: Draft, layer: Layer, x: np.ndarray) -> str:
     """(batch, features): what enters the layer. Of a map, each channel's mean; of a wide layer, the liveliest units."""
     name, width = draft.rows(layer.data), layer.data.size
-    if layer.node.op_type.startswith("Conv"):
+    if layer.node.op.startswith("Conv"):
         width = layer.data.shape[1]
         name = draft.reduce("ReduceMean", draft.reshape(name, width, layer.data.size // width), axis=2)
     draft.must_be_finite.append(name)

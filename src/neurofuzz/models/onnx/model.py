@@ -2,16 +2,17 @@
 
 import copy
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import onnx
-import onnx.inliner
 from onnx.external_data_helper import ExternalDataInfo, _get_all_tensors, uses_external_data
 
 from neurofuzz.errors import InputError
+from neurofuzz.graph.node import UnsupportedGraph, type_of
+from neurofuzz.graph.reader import inlined, read_graph, read_model
 from neurofuzz.graph.session import open_session
 from neurofuzz.models.base import (
     MOST_MODEL_BYTES,
@@ -37,6 +38,8 @@ _EXPORTED_WHILE_TRAINING = re.compile(r"norm.*running_var\w*, True")
 
 
 class OnnxModel(Model):
+    """An ONNX file, read once: `files` holds the hash of the very bytes that are run."""
+
     kind = "ONNX model"
     follows_device = is_pure = is_thread_safe = True
 
@@ -47,7 +50,7 @@ class OnnxModel(Model):
             proto = onnx.load_from_string(self._content)
             is_changed = _inline_external_data(proto, path, self.files) or bool(exposed)
             if exposed:
-                _expose(proto, exposed)
+                proto = _exposing(proto, exposed)
             self._content = proto.SerializeToString() if is_changed else self._content
             self._open(proto, self._content)
         _refuse_training_mode(proto)
@@ -80,19 +83,21 @@ class OnnxModel(Model):
         return onnx.load_from_string(self._content)
 
     def _trace_non_finite(self, inputs: Arrays) -> str | None:
-        proto = onnx.inliner.inline_local_functions(self.proto())
+        from neurofuzz.graph import builder, editing
+
+        proto = inlined(self.proto())
         operations = [
-            Operation(node.name or node.output[0], node.op_type, tuple(node.input), tuple(filter(None, node.output)))
-            for node in proto.graph.node
+            Operation(node.name or node.outputs[0], node.op, node.inputs, tuple(filter(None, node.outputs)))
+            for node in read_graph(proto).nodes
         ]
-        inner = [name for operation in operations for name in operation.writes if name not in self.outputs]
-        proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in inner)
-        names = [*self.outputs, *inner]
-        found = zip(names, open_session(proto.SerializeToString()).run(names, inputs), strict=True)
+        names = [*self.outputs, *(name for each in operations for name in each.writes if name not in self.outputs)]
+        editing.add_outputs(model := read_model(proto), {name: name for name in names})
+        found = zip(names, open_session(builder.serialise(model)).run(names, inputs), strict=True)
         values = {name: value for name, value in found if isinstance(value, np.ndarray)}
         return blame(operations, inputs, values, self.outputs)
 
     def _with_free_batch(self) -> onnx.ModelProto:
+        """Edits the protobuf itself, since onnx-ir would copy every weight, and slow the loading."""
         proto = self.proto()
         graph = proto.graph
         del graph.value_info[:]
@@ -126,8 +131,7 @@ def _inline_external_data(proto: onnx.ModelProto, path: Path, files: LoadedFiles
 
 def _refuse_training_mode(proto: onnx.ModelProto) -> None:
     nodes = [*_all_nodes(proto.graph), *(node for function in proto.functions for node in function.node)]
-    constants = {tensor.name: tensor for tensor in proto.graph.initializer}
-    constants |= {node.output[0]: node.attribute[0].t for node in nodes if node.op_type == "Constant"}
+    constants = _constants(proto.graph, nodes)
     for node in nodes:
         if node.op_type == "BatchNormalization":
             # With statistics that the graph computes, it is a normalisation that has no running ones.
@@ -149,27 +153,31 @@ def _all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
             yield from _all_nodes(attribute.g)
 
 
-def _expose(proto: onnx.ModelProto, names: Sequence[str]) -> None:
-    """A name is that of a value, or else of the node that writes it."""
-    graph = proto.graph
-    values = {node.name: node.output[0] for node in graph.node if node.name and node.output}
-    values |= {name: name for node in graph.node for name in node.output if name}
+def _constants(graph: onnx.GraphProto, nodes: Iterable[onnx.NodeProto]) -> dict[str, onnx.TensorProto]:
+    weights = {tensor.name: tensor for tensor in graph.initializer}
+    return weights | {node.output[0]: node.attribute[0].t for node in nodes if node.op_type == "Constant"}
+
+
+def _exposing(proto: onnx.ModelProto, names: Sequence[str]) -> onnx.ModelProto:
+    """The model with these among its outputs. A name is that of a value, or else of the node that writes it."""
+    import onnx_ir as ir
+
+    from neurofuzz.graph import editing
+
+    values = {node.name: node.output[0] for node in proto.graph.node if node.name and node.output}
+    values |= {name: name for node in proto.graph.node for name in node.output if name}
     require_known(names, values, "value or node")
     inferred = onnx.shape_inference.infer_shapes(proto).graph
-    types = {value.name: value.type for value in (*inferred.value_info, *inferred.output)}
+    known = {value.name: value.type for value in (*inferred.value_info, *inferred.output)}
     # Inference stops at operators that only onnxruntime knows. It refuses the model if this guess is wrong.
-    unknown = onnx.helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, None)
-    for name in names:
-        if values[name] != name:
-            graph.node.append(onnx.helper.make_node("Identity", [values[name]], [name]))
-        if all(output.name != name for output in graph.output):
-            graph.output.append(onnx.helper.make_value_info(name, types.get(values[name], unknown)))
+    types = {name: known.get(values[name], type_of(np.float32)) for name in names}
+    editing.add_outputs(model := read_model(proto, inline=False), {name: values[name] for name in names}, types)
+    return ir.serde.serialize_model(model)
 
 
 def _free_reshapes(graph: onnx.GraphProto, batch: int | None) -> None:
     """Exporters write the batch size into reshapes. 0 there means: keep this axis as it is."""
-    constants = {tensor.name: tensor for tensor in graph.initializer}
-    constants |= {node.output[0]: node.attribute[0].t for node in graph.node if node.op_type == "Constant"}
+    constants = _constants(graph, graph.node)
     for position, node in enumerate(graph.node):
         if node.op_type == "Reshape" and len(node.input) == 2 and node.input[1] in constants:
             tensor = constants[node.input[1]]
@@ -197,9 +205,10 @@ def _port(value: onnx.ValueInfoProto) -> Port:
 
 
 class _GraphNetwork:
+    """The model on our PyTorch interpreter, for gradients and inner values."""
+
     def __init__(self, proto: onnx.ModelProto, device: str) -> None:
         from neurofuzz.graph.interpreter import Graph
-        from neurofuzz.graph.node import UnsupportedGraph
 
         try:
             self.graph = Graph(proto, is_quickened=True).to(device)

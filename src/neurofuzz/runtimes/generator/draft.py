@@ -1,8 +1,8 @@
-"""A model under construction, and the table of layers that can be added to it."""
+"""The builder of random models, and the generator's column of the operator table."""
 
 import math
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, Protocol, TypeVar
 
@@ -10,22 +10,29 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
+from neurofuzz.graph.builder import GraphBuilder, schema_of
+from neurofuzz.graph.node import Node, type_of
+from neurofuzz.graph.operator_table import OPERATORS, extend, operators_in
 from neurofuzz.models.base import Arrays
 from neurofuzz.runtimes import specification
 from neurofuzz.runtimes.generator import values
-from neurofuzz.runtimes.test_case import Invalid, Node, Shape, shape_of, type_of
+from neurofuzz.runtimes.test_case import Invalid, Shape, shape_of
 
 T = TypeVar("T")
 MOST_RANK, _MOST_ELEMENTS = 5, 8000
 
 
 class Chooser(Protocol):
+    """Makes the generator's choices."""
+
     def __call__(self, name: str, options: Sequence[T], /) -> T:
         """One of the options for a hyper-parameter."""
 
 
 @dataclass(frozen=True)
 class Value:
+    """A value of the model being built, with its shape."""
+
     name: str
     shape: Shape
 
@@ -34,27 +41,34 @@ class Value:
         return len(self.shape)
 
 
-@dataclass(eq=False)
-class Draft:
-    opset: int
-    rng: np.random.Generator
-    pick: Chooser
-    layer: int = 0
-    nodes: list[Node] = field(default_factory=list)
-    inputs: Arrays = field(default_factory=dict)
-    constants: Arrays = field(default_factory=dict)
-    results: list[Value] = field(default_factory=list)  # the first input, and what each layer gave
-    _types: dict[str, onnx.TypeProto] = field(default_factory=dict)
+class Draft(GraphBuilder):
+    """Builds a random model. It infers each value's shape, and raises Invalid for a node that breaks the standard."""
+
+    def __init__(self, opset: int, rng: np.random.Generator, pick: Chooser) -> None:
+        super().__init__(opset, shares=False)
+        self.rng, self.pick = rng, pick
+        self.inputs: Arrays = {}
+        self.results: list[Value] = []  # the first input, and what each layer gave
+        self._types: dict[str, onnx.TypeProto] = {}
+
+    def fresh_name(self, stem: str) -> str:
+        return {"input": "x", "constant": "c"}.get(stem, "v") + str(next(self._numbers))
 
     def input(self, shape: Shape, style: str = "normal") -> Value:
-        return self._hold(self.inputs, "x", values.numbers(self.rng, shape, style))
+        self.inputs[name := self.fresh_name("input")] = values.numbers(self.rng, shape, style)
+        self._types[name] = type_of(np.float32, shape)
+        return Value(name, shape)
 
     def weight(self, shape: Shape, style: str = "normal") -> Value:
         return self.constant(values.numbers(self.rng, shape, style))
 
     def constant(self, given: Any) -> Value:
-        array = np.asarray(given)
-        return self._hold(self.constants, "c", array.astype(np.float32) if array.dtype == np.float64 else array)
+        return Value(self.name_of(given), np.shape(given))
+
+    def add_constant(self, array: np.ndarray) -> str:
+        name = super().add_constant(array.astype(np.float32) if array.dtype == np.float64 else array)
+        self._types[name] = type_of(self.constants[name].dtype, array.shape)
+        return name
 
     def axis(self, rank: int, name: str = "axis") -> int:
         """Any axis, counted from either end."""
@@ -70,39 +84,24 @@ class Draft:
         return self.add_several(op, 1, *operands, **named)[0]
 
     def add_several(self, op: str, count: int, *operands: Value, **named: Any) -> list[Value]:
-        """Each keyword becomes an attribute or an input, as the opset has it. None leaves it out."""
-        schema, inputs = schema_of(op, self.opset), [operand.name for operand in operands]
-        named = {name: given for name, given in named.items() if given is not None}
-        for formal in schema.inputs[len(inputs) :]:
-            given = named.pop(formal.name, None)
-            inputs.append("" if given is None else (given if isinstance(given, Value) else self.constant(given)).name)
-        while not inputs[-1]:
-            inputs.pop()
-        outputs = tuple(f"v{len(self._types) + place}" for place in range(count))
-        node = Node(op, tuple(inputs), outputs, named, self.layer)
-        self._types |= self._inferred(schema, node)
-        shapes = {name: shape_of(self._types[name]) for name in (*inputs, *outputs) if name}
-        if any(
-            math.prod(shape) > _MOST_ELEMENTS or len(shape) > MOST_RANK for shape in map(shapes.__getitem__, outputs)
-        ):
+        return [Value(name, shape_of(self._types[name])) for name in self.multi_op(op, count, *operands, **named)]
+
+    def add_node(self, node: Node) -> None:
+        self._types |= self._inferred(node)
+        shapes = {name: shape_of(self._types[name]) for name in (*node.inputs, *node.outputs) if name}
+        if any(math.prod(shapes[name]) > _MOST_ELEMENTS or len(shapes[name]) > MOST_RANK for name in node.outputs):
             raise Invalid("the result is too large")
         specification.check_node(node, shapes, self.constants)
-        self.nodes.append(node)
-        return [Value(name, shapes[name]) for name in outputs]
+        super().add_node(node)
 
-    def _inferred(self, schema: onnx.defs.OpSchema, node: Node) -> dict[str, onnx.TypeProto]:
+    def _inferred(self, node: Node) -> dict[str, onnx.TypeProto]:
         types = {name: self._types[name] for name in node.inputs if name}
         small = [name for name in types if name in self.constants and self.constants[name].ndim < 2]
         data = {name: numpy_helper.from_array(self.constants[name], name) for name in small}
         try:
-            return onnx.shape_inference.infer_node_outputs(schema, node.proto(), types, data)
+            return onnx.shape_inference.infer_node_outputs(schema_of(node.op, self.opset), node.proto(), types, data)
         except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
             raise Invalid(str(error)) from error
-
-    def _hold(self, arrays: Arrays, letter: str, array: np.ndarray) -> Value:
-        name = f"{letter}{len(self._types)}"
-        arrays[name], self._types[name] = array, type_of(array)
-        return Value(name, array.shape)
 
 
 Build = Callable[[Draft, str, Value], Value]
@@ -111,31 +110,26 @@ B = TypeVar("B", bound=Build)
 
 @dataclass(frozen=True)
 class Layer:
-    """One operator, with whatever it needs around it to take and give float32."""
+    """Adds one operator, with whatever it needs around it to take and give float32."""
 
     build: Build
-    ranks: Collection[int]
-
-
-LAYERS: dict[str, Layer] = {}
+    ranks: Collection[int]  # of the values that it can take
 
 
 def layer(*ops: str, least: int = 0, most: int = MOST_RANK) -> Callable[[B], B]:
     """`least` and `most` bound the rank of the value that it is given."""
 
     def register(build: B) -> B:
-        LAYERS.update(dict.fromkeys(ops, Layer(build, range(least, most + 1))))
+        extend("generate", dict.fromkeys(ops, Layer(build, range(least, most + 1))))
         return build
 
     return register
 
 
 @cache
-def schema_of(op: str, opset: int) -> onnx.defs.OpSchema:
-    return onnx.defs.get_schema(op, opset)
-
-
-@cache
 def fitting(opset: int, rank: int) -> tuple[str, ...]:
-    present = (op for op in sorted(LAYERS) if onnx.defs.has(op, opset) and not schema_of(op, opset).deprecated)
-    return tuple(op for op in present if rank in LAYERS[op].ranks)
+    """The operators of this opset that can be generated on a value of this rank."""
+    present = (
+        op for op in operators_in("generate") if onnx.defs.has(op, opset) and not schema_of(op, opset).deprecated
+    )
+    return tuple(op for op in present if rank in OPERATORS[op].generate.ranks)

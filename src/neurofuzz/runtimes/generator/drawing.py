@@ -6,8 +6,9 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
+from neurofuzz.graph.operator_table import OPERATORS
 from neurofuzz.runtimes.generator import values
-from neurofuzz.runtimes.generator.draft import LAYERS, MOST_RANK, Draft, fitting
+from neurofuzz.runtimes.generator.draft import MOST_RANK, Draft, fitting
 from neurofuzz.runtimes.test_case import Invalid, TestCase
 
 T = TypeVar("T")
@@ -52,7 +53,7 @@ class _Drawing:
     def __init__(self, policy: Policy, rng: np.random.Generator) -> None:
         self.policy, self.rng = policy, rng
         self.step = Step(0, "", 0, "input")
-        self.steps = [self.step]
+        self.steps, self.layers = [self.step], dict[str, int]()
         self.draft = Draft(self.pick("opset", OPSETS), rng, self.pick)
         shape = values.shape(rng, self.pick("rank", range(1, MOST_RANK + 1)), self.pick("sizes", values.SHAPE_STYLES))
         self.draft.results.append(self.draft.input(shape, self.pick("values", values.VALUE_STYLES)))
@@ -70,7 +71,7 @@ class _Drawing:
                 break
         # An inner value that is also an output must survive fusion, and work done in place.
         exposed = [draft.results[self.rng.integers(len(draft.results))].name] * (self.rng.random() < _EXPOSING)
-        whole = TestCase((), draft.inputs, draft.constants, tuple(exposed), draft.opset)
+        whole = TestCase((), draft.inputs, draft.constants, tuple(exposed), draft.opset, self.layers)
         return Drawn(whole.with_nodes(draft.nodes, {}), self.steps)
 
     def _add_layer(self) -> bool:
@@ -78,15 +79,16 @@ class _Drawing:
         source = int(self.rng.integers(depth)) if self.rng.random() < _BRANCHING else depth - 1
         x, kept = draft.results[source], len(draft.nodes)
         self.step, ops = Step(depth, self.steps[source].op, x.rank), fitting(draft.opset, x.rank)
-        self.step.op, draft.layer = ops[self._index(self.policy.of_layers(self.step, ops))], depth
+        self.step.op = ops[self._index(self.policy.of_layers(self.step, ops))]
         for _ in range(_TRIES):
             self.step.picks = {"rank": str(x.rank)}
             try:
-                draft.results.append(LAYERS[self.step.op].build(draft, self.step.op, x))
+                draft.results.append(OPERATORS[self.step.op].generate.build(draft, self.step.op, x))
             except Invalid:
                 del draft.nodes[kept:]
             else:
                 self.steps.append(self.step)
+                self.layers |= {name: depth for node in draft.nodes[kept:] for name in node.outputs}
                 return True
         return False
 
