@@ -26,21 +26,21 @@ import onnx
 from onnx import TensorProto, helper
 from onnxruntime import InferenceSession
 
-from neurofuzz.bounds.identity import hashes
-from neurofuzz.bounds.lowering.onnx_graph import OnnxGraph
+from neurofuzz.bounds.lowering.onnx_graph import OnnxLowering
 from neurofuzz.bounds.lowering.tensor import Tensor
-from neurofuzz.bounds.nodes.base import Interval, Source, ancestry
-from neurofuzz.bounds.nodes.moves import Join
+from neurofuzz.bounds.nodes.base import InputNode, Interval, ancestry
+from neurofuzz.bounds.nodes.indexing import Concat
 from neurofuzz.bounds.precision import Unbounded, precision_of
 from neurofuzz.bounds.propagation import BoundPropagation
+from neurofuzz.bounds.value_numbering import hashes
 from neurofuzz.graph.builder import schema_of
 from neurofuzz.graph.operator_table import OPERATORS
 from neurofuzz.graph.session import open_session
 from neurofuzz.graph.session import optimised as optimise
 from neurofuzz.runtimes.generator import values
-from neurofuzz.runtimes.generator.draft import Draft, Value, fitting
+from neurofuzz.runtimes.generator.builder import ModelBuilder, Value, operators_for
 from neurofuzz.runtimes.generator.elementwise import broadcasting
-from neurofuzz.runtimes.test_case import Invalid, TestCase
+from neurofuzz.runtimes.test_case import InvalidModel, TestCase
 
 TYPES = {"float32": 10, "float16": 4, "float64": 4, "int32": 0.6, "int64": 0.6, "int8": 0.4, "uint8": 0.4}
 OPSETS = range(7, 26)
@@ -64,66 +64,66 @@ Check = Callable[[int, Counter], Iterator[str]]
 _MOST_LAYERS, _MOST_ELEMENTS, _LINES, _WORK = 6, 160, 12, 2e6
 
 
-def spelt_out_norm(draft: Draft, x: Value) -> Value:
+def spelt_out_norm(graph: ModelBuilder, x: Value) -> Value:
     if not x.rank:
-        raise Invalid("a scalar has no axis, and onnxruntime crashes on it")
-    x = draft.add("Add", x, draft.input(x.shape)) if draft.pick("skip", (False, True)) else x
-    axes = draft.pick("axes", ([-1], [-1], [0], list(range(x.rank))))
-    is_centred = draft.pick("centred", (True, True, False))
-    centred = draft.add("Sub", x, draft.add("ReduceMean", x, axes=axes)) if is_centred else x
-    power = draft.add("Pow", centred, draft.constant(draft.pick("power", (2.0, 2.0, 4.0, 3.0))))
-    variance = draft.add("ReduceMean", power, axes=draft.pick("other axes", (axes, axes, [-1])))
-    deviation = draft.add("Sqrt", draft.add("Add", variance, draft.constant(draft.pick("epsilon", (1e-5, 0.5)))))
-    scaled = draft.add("Mul", draft.add("Div", centred, deviation), draft.weight(x.shape[-1:]))
-    return draft.add("Add", scaled, draft.weight(x.shape[-1:])) if is_centred else scaled
+        raise InvalidModel("a scalar has no axis, and onnxruntime crashes on it")
+    x = graph.add("Add", x, graph.input(x.shape)) if graph.pick("skip", (False, True)) else x
+    axes = graph.pick("axes", ([-1], [-1], [0], list(range(x.rank))))
+    is_centred = graph.pick("centred", (True, True, False))
+    centred = graph.add("Sub", x, graph.add("ReduceMean", x, axes=axes)) if is_centred else x
+    power = graph.add("Pow", centred, graph.constant(graph.pick("power", (2.0, 2.0, 4.0, 3.0))))
+    variance = graph.add("ReduceMean", power, axes=graph.pick("other axes", (axes, axes, [-1])))
+    deviation = graph.add("Sqrt", graph.add("Add", variance, graph.constant(graph.pick("epsilon", (1e-5, 0.5)))))
+    scaled = graph.add("Mul", graph.add("Div", centred, deviation), graph.weight(x.shape[-1:]))
+    return graph.add("Add", scaled, graph.weight(x.shape[-1:])) if is_centred else scaled
 
 
-def spelt_out_gelu(draft: Draft, x: Value) -> Value:
-    if draft.pick("form", ("erf", "tanh")) == "erf":
-        gate = draft.add("Erf", draft.add("Div", x, draft.constant(draft.pick("root", (2**0.5, 1.41421, 1.5)))))
+def spelt_out_gelu(graph: ModelBuilder, x: Value) -> Value:
+    if graph.pick("form", ("erf", "tanh")) == "erf":
+        gate = graph.add("Erf", graph.add("Div", x, graph.constant(graph.pick("root", (2**0.5, 1.41421, 1.5)))))
     else:
-        cube = draft.add("Mul", draft.add("Pow", x, draft.constant(3.0)), draft.constant(0.044715))
-        gate = draft.add("Tanh", draft.add("Mul", draft.add("Add", x, cube), draft.constant(0.7978845608)))
-    return draft.add("Mul", draft.add("Mul", x, draft.constant(0.5)), draft.add("Add", gate, draft.constant(1.0)))
+        cube = graph.add("Mul", graph.add("Pow", x, graph.constant(3.0)), graph.constant(0.044715))
+        gate = graph.add("Tanh", graph.add("Mul", graph.add("Add", x, cube), graph.constant(0.7978845608)))
+    return graph.add("Mul", graph.add("Mul", x, graph.constant(0.5)), graph.add("Add", gate, graph.constant(1.0)))
 
 
-def spelt_out_swish(draft: Draft, x: Value) -> Value:
-    scaled = draft.add("Mul", x, draft.weight(())) if draft.pick("scaled", (False, True)) else x
-    return draft.add("Mul", x, draft.add(draft.pick("gate", ("Sigmoid", "HardSigmoid")), scaled))
+def spelt_out_swish(graph: ModelBuilder, x: Value) -> Value:
+    scaled = graph.add("Mul", x, graph.weight(())) if graph.pick("scaled", (False, True)) else x
+    return graph.add("Mul", x, graph.add(graph.pick("gate", ("Sigmoid", "HardSigmoid")), scaled))
 
 
-def times_reciprocal(draft: Draft, x: Value) -> Value:
-    one = draft.weight(broadcasting(draft, x.shape), "ones")
-    return draft.add("Mul", draft.add("Div", one, x), draft.input(x.shape))
+def times_reciprocal(graph: ModelBuilder, x: Value) -> Value:
+    one = graph.weight(broadcasting(graph, x.shape), "ones")
+    return graph.add("Mul", graph.add("Div", one, x), graph.input(x.shape))
 
 
-def through_another_type(draft: Draft, x: Value) -> Value:
-    for _ in range(draft.pick("casts", (1, 2))):
-        kind = draft.pick("to", ("FLOAT16", "DOUBLE", "INT8", "UINT8", "INT32", "INT64", "BOOL"))
-        x = draft.add("Cast", x, to=TensorProto.DataType.Value(kind))
-    return draft.add("Cast", x, to=TensorProto.FLOAT)
+def through_another_type(graph: ModelBuilder, x: Value) -> Value:
+    for _ in range(graph.pick("casts", (1, 2))):
+        kind = graph.pick("to", ("FLOAT16", "DOUBLE", "INT8", "UINT8", "INT32", "INT64", "BOOL"))
+        x = graph.add("Cast", x, to=TensorProto.DataType.Value(kind))
+    return graph.add("Cast", x, to=TensorProto.FLOAT)
 
 
-def with_extremes(draft: Draft, x: Value) -> Value:
-    extremes = draft.rng.choice([np.inf, -np.inf, 3e38, -6e4, 1e-40, 1e-7, 0.0], broadcasting(draft, x.shape))
-    return draft.add(draft.pick("op", ("Add", "Mul", "Div", "Max", "Min")), x, draft.constant(extremes))
+def with_extremes(graph: ModelBuilder, x: Value) -> Value:
+    extremes = graph.rng.choice([np.inf, -np.inf, 3e38, -6e4, 1e-40, 1e-7, 0.0], broadcasting(graph, x.shape))
+    return graph.add(graph.pick("op", ("Add", "Mul", "Div", "Max", "Min")), x, graph.constant(extremes))
 
 
-def wide_convolution(draft: Draft, x: Value) -> Value:
+def wide_convolution(graph: ModelBuilder, x: Value) -> Value:
     """With channels enough for the optimiser's blocked layout, and perhaps a skip connection."""
-    channels, size = x.shape[1], draft.pick("kernel", (1, 3))
-    group = draft.pick("group", (1, 1, channels, max(channels // 16, 1)))
-    outputs = channels if group > 1 else draft.pick("filters", (channels, channels, 5, 16, 32))
-    bias = draft.weight((outputs,)) if draft.pick("bias", (False, True)) else None
-    kernel = draft.weight((outputs, channels // group, size, size))
-    y = draft.add("Conv", x, kernel, B=bias, group=group, pads=[size // 2] * 4)
-    join = draft.pick("join", (None, None, "Add", "Add", "Mul", "Concat")) if y.shape == x.shape else None
-    return draft.add(join, y, x, axis=1 if join == "Concat" else None) if join else y
+    channels, size = x.shape[1], graph.pick("kernel", (1, 3))
+    group = graph.pick("group", (1, 1, channels, max(channels // 16, 1)))
+    outputs = channels if group > 1 else graph.pick("filters", (channels, channels, 5, 16, 32))
+    bias = graph.weight((outputs,)) if graph.pick("bias", (False, True)) else None
+    kernel = graph.weight((outputs, channels // group, size, size))
+    y = graph.add("Conv", x, kernel, B=bias, group=group, pads=[size // 2] * 4)
+    join = graph.pick("join", (None, None, "Add", "Add", "Mul", "Concat")) if y.shape == x.shape else None
+    return graph.add(join, y, x, axis=1 if join == "Concat" else None) if join else y
 
 
-def doubled(draft: Draft, x: Value) -> Value:
+def doubled(graph: ModelBuilder, x: Value) -> Value:
     modes = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-    return draft.add("Resize", x, scales=[1.0, 1.0, 2.0, draft.pick("by", (1.0, 2.0, 3.0))], **modes)
+    return graph.add("Resize", x, scales=[1.0, 1.0, 2.0, graph.pick("by", (1.0, 2.0, 3.0))], **modes)
 
 
 PATTERNS = (spelt_out_norm, spelt_out_gelu, spelt_out_swish, times_reciprocal, through_another_type, with_extremes)
@@ -133,48 +133,48 @@ PATTERNS = (spelt_out_norm, spelt_out_gelu, spelt_out_swish, times_reciprocal, t
 def operators(opset: int, rank: int, dtype: str) -> list[str]:
     """Those that have a rule and take this type."""
     name = f"tensor({ {'float32': 'float', 'float64': 'double'}.get(dtype, dtype) })"
-    ruled = (op for op in fitting(opset, rank) if OPERATORS[op].bound or OPERATORS[op].copied_inputs)
+    ruled = (op for op in operators_for(opset, rank) if OPERATORS[op].bound or OPERATORS[op].copied_inputs)
     return [op for op in ruled if any(name in each.allowed_type_strs for each in schema_of(op, opset).type_constraints)]
 
 
 def draw(rng: np.random.Generator, dtype: str, opset: int) -> TestCase:
-    draft = Draft(opset, rng, lambda _, options: options[rng.integers(len(options))])
-    shape = list(values.shape(rng, rng.choice([1, 2, 2, 3, 4, 4, 4, 5]), draft.pick("sizes", values.SHAPE_STYLES)))
+    graph = ModelBuilder(opset, rng, lambda _, options: options[rng.integers(len(options))])
+    shape = list(values.shape(rng, rng.choice([1, 2, 2, 3, 4, 4, 4, 5]), graph.pick("sizes", values.SHAPE_STYLES)))
     while np.prod(shape) > _MOST_ELEMENTS:
         axis = rng.choice([axis for axis in range(len(shape)) if axis != 1 or len(shape) < 3])
         shape[axis] = -(-shape[axis] // 2)
     if is_convolutional := rng.random() < 0.1 and "float" in dtype:
         shape = [int(rng.choice(sizes)) for sizes in ((1, 2), (1, 3, 4, 16, 16, 32), (1, 2, 3), (2, 3))]
-    draft.results.append(draft.input(tuple(shape)))
+    graph.results.append(graph.input(tuple(shape)))
     op = ""
     for _ in range(rng.integers(1, _MOST_LAYERS + 1)):
-        x = draft.results[rng.integers(len(draft.results)) if rng.random() < 0.15 else -1]
-        kept, options = len(draft.nodes), operators(opset, x.rank, dtype)
+        x = graph.results[rng.integers(len(graph.results)) if rng.random() < 0.15 else -1]
+        kept, options = len(graph.nodes), operators(opset, x.rank, dtype)
         likely = [each for each in FOLLOWERS.get(op, " ".join(FOLLOWERS)).split() if each in options]
-        op = draft.pick("op", likely if likely and rng.random() < (0.7 if op in FOLLOWERS else 0.3) else options)
+        op = graph.pick("op", likely if likely and rng.random() < (0.7 if op in FOLLOWERS else 0.3) else options)
         try:
             if is_convolutional and x.rank == 4 and rng.random() < 0.5:
-                op, result = "Conv", draft.pick("", (*[wide_convolution] * 5, doubled))(draft, x)
+                op, result = "Conv", graph.pick("", (*[wide_convolution] * 5, doubled))(graph, x)
             elif "float" in dtype and rng.random() < 0.12:
-                result = draft.pick("", PATTERNS)(draft, x)
+                result = graph.pick("", PATTERNS)(graph, x)
             else:
-                result = OPERATORS[op].generate.build(draft, op, x)
-            draft.results.append(result)
+                result = OPERATORS[op].generate.build(graph, op, x)
+            graph.results.append(result)
         # The generator is written for opset 11 and later, so older ones may lack an operator or an attribute.
-        except (Invalid, onnx.defs.SchemaError, AssertionError, TypeError, ValueError):
-            del draft.nodes[kept:]
-    return retyped(TestCase((), draft.inputs, draft.constants, (), opset).with_nodes(draft.nodes, {}), np.dtype(dtype))
+        except (InvalidModel, onnx.defs.SchemaError, AssertionError, TypeError, ValueError):
+            del graph.nodes[kept:]
+    return retyped(TestCase((), graph.inputs, graph.constants, (), opset).with_nodes(graph.nodes, {}), np.dtype(dtype))
 
 
-def retyped(specimen: TestCase, dtype: np.dtype) -> TestCase:
-    scales = {name for node in specimen.nodes if node.op == "Resize" for name in node.inputs[1:]}
+def retyped(case: TestCase, dtype: np.dtype) -> TestCase:
+    scales = {name for node in case.nodes if node.op == "Resize" for name in node.inputs[1:]}
 
     def cast(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         return {n: a.astype(dtype) if a.dtype == np.float32 and n not in scales else a for n, a in arrays.items()}
 
     to = {"to": helper.np_dtype_to_tensor_dtype(dtype)}
-    nodes = [replace(n, attributes=to) if n.attributes.get("to") == TensorProto.FLOAT else n for n in specimen.nodes]
-    return replace(specimen, nodes=tuple(nodes), inputs=cast(specimen.inputs), constants=cast(specimen.constants))
+    nodes = [replace(n, attributes=to) if n.attributes.get("to") == TensorProto.FLOAT else n for n in case.nodes]
+    return replace(case, nodes=tuple(nodes), inputs=cast(case.inputs), constants=cast(case.constants))
 
 
 def draw_boxes(rng: np.random.Generator, size: int, dtype: np.dtype) -> Interval:
@@ -206,7 +206,7 @@ class Bounded:
         self.worst_corners = boxes.low[:0]
         if not self.tensors:
             return
-        node = Join(*(each.flat for each in self.tensors.values()))
+        node = Concat(*(each.flat for each in self.tensors.values()))
         self.places = dict(zip(self.tensors, np.split(np.arange(node.size), node.starts[1:]), strict=True))
         sweep = BoundPropagation(ancestry(node), boxes, _WORK)
         self.low, self.high = sweep.intervals[node].low.copy(), sweep.intervals[node].high.copy()
@@ -237,7 +237,7 @@ def draw_points(rng: np.random.Generator, boxes: Interval, bounded: Bounded) -> 
 
 
 def inner_values(model: onnx.ModelProto, inputs: Mapping[str, Tensor]) -> dict[str, object]:
-    found = OnnxGraph(model).values(inputs)
+    found = OnnxLowering(model).values(inputs)
     return {name: found[name] for node in model.graph.node for name in node.output if name}
 
 
@@ -251,14 +251,14 @@ def loadable(rng: np.random.Generator) -> tuple[TestCase, onnx.ModelProto, Infer
     """A graph that onnxruntime runs, and a default session for it."""
     dtype = rng.choice(list(TYPES), p=np.array(list(TYPES.values())) / sum(TYPES.values()))
     while True:
-        specimen = draw(rng, str(dtype), int(rng.choice(OPSETS)))
+        case = draw(rng, str(dtype), int(rng.choice(OPSETS)))
         try:
-            model = onnx.load_from_string(specimen.serialised)
+            model = onnx.load_from_string(case.serialised)
             session = open_session(model.SerializeToString())
             # Dividing an integer by zero ends the process.
-            if specimen.inputs and ("float" in dtype or all(node.op not in ("Div", "Pow") for node in specimen.nodes)):
-                session.run(None, specimen.inputs)
-                return specimen, model, session
+            if case.inputs and ("float" in dtype or all(node.op not in ("Div", "Pow") for node in case.nodes)):
+                session.run(None, case.inputs)
+                return case, model, session
         except Exception:
             continue
 
@@ -266,13 +266,13 @@ def loadable(rng: np.random.Generator) -> tuple[TestCase, onnx.ModelProto, Infer
 def misses(seed: int, counts: Counter) -> Iterator[str]:
     """Of the graph with this seed. Adds what was checked to `counts`."""
     rng = np.random.default_rng(seed)
-    specimen, model, default = loadable(rng)
-    dtype = next(iter(specimen.inputs.values())).dtype
-    starts = np.cumsum([0, *(array.size for array in specimen.inputs.values())])
-    source, boxes = Source(int(starts[-1])), draw_boxes(rng, starts[-1], dtype)
+    case, model, default = loadable(rng)
+    dtype = next(iter(case.inputs.values())).dtype
+    starts = np.cumsum([0, *(array.size for array in case.inputs.values())])
+    source, boxes = InputNode(int(starts[-1])), draw_boxes(rng, starts[-1], dtype)
     inputs = {
         name: Tensor(source, np.arange(start, start + array.size).reshape(array.shape), precision_of(dtype))
-        for (name, array), start in zip(specimen.inputs.items(), starts, strict=False)
+        for (name, array), start in zip(case.inputs.items(), starts, strict=False)
     }
     counts.update(["graphs", str(dtype)])
     models = model, optimise(model)
@@ -285,7 +285,7 @@ def misses(seed: int, counts: Counter) -> Iterator[str]:
         results = [session.run(list(graphs), feed) for feed in feeds] if graphs else []
         for (name, graph), found in zip(graphs.items(), zip(*results, strict=True), strict=True):
             if miss := graph.miss(name, np.stack(found), counts):
-                yield f"seed {seed}, {dtype}, opset {specimen.opset}, {what}: {miss}"
+                yield f"seed {seed}, {dtype}, opset {case.opset}, {what}: {miss}"
                 return
 
     for what, each, graph in zip(("as written", "optimised"), models, (written, optimised), strict=True):
@@ -297,7 +297,7 @@ def misses(seed: int, counts: Counter) -> Iterator[str]:
             continue
         yield from check(what, session, dict.fromkeys(graph.tensors, graph))
     # As in a proof, the written graph stands for the optimised one where the two compute the same.
-    names = [name for name in specimen.outputs if name in written.tensors and name in optimised.tensors]
+    names = [name for name in case.outputs if name in written.tensors and name in optimised.tensors]
     first, second = (hashes([each.tensors[n].flat for n in names], source.size) for each in (written, optimised))
     is_same = [np.array_equal(*pair) for pair in zip(first, second, strict=True)]
     counts["graphs that the optimiser changed"] += not all(is_same)

@@ -18,8 +18,8 @@ from torch.nn import functional as f
 
 from benchmarks.bounds_soundness import Bounded, draw_boxes, draw_points, main
 from neurofuzz.bounds.lowering.tensor import Tensor
-from neurofuzz.bounds.lowering.torch_graph import TorchGraph
-from neurofuzz.bounds.nodes.base import Source
+from neurofuzz.bounds.lowering.torch_graph import TorchLowering
+from neurofuzz.bounds.nodes.base import InputNode
 from neurofuzz.bounds.precision import precision_of
 from neurofuzz.models.extras import quietly
 from neurofuzz.models.pytorch.module import ModuleModel
@@ -119,7 +119,7 @@ def misses(seed: int, counts: Counter) -> Iterator[str]:
     shape = (1, int(rng.choice([1, 2, 4])), *rng.integers(1, 4, rng.integers(3)).tolist(), int(rng.integers(1, 50)))
     with quietly():
         module = Generated(rng, torch.from_numpy(np.ones(shape, dtype)))
-    x, graph = Tensor.of(Source(int(np.prod(shape))), shape, precision_of(dtype)), TorchGraph(ModuleModel(module))
+    x, graph = Tensor.of(InputNode(int(np.prod(shape))), shape, precision_of(dtype)), TorchLowering(ModuleModel(module))
     counts.update(["graphs", str(dtype)])
     boxes = draw_boxes(rng, x.index.size, dtype)
     bounded = Bounded(graph({"x": x}), boxes, rng)

@@ -15,13 +15,13 @@ import numpy as np
 
 import neurofuzz as nf
 from neurofuzz import guard
-from neurofuzz.guard import ordinary, sources
+from neurofuzz.guard import data_split, sources
 
 
 def unseen(target: nf.Target, digits: Path) -> dict[str, np.ndarray]:
     """One natural variation of each digit, with a random patient where the target has a range of them."""
     batch = sources.gather(target.space, [digits]).batch
-    rows = ordinary.sample(batch[batch.seed < 0], target.space, True, np.random.default_rng(1)).x
+    rows = data_split.sample(batch[batch.seed < 0], target.space, True, np.random.default_rng(1)).x
     return target.space.split(rows)
 
 

@@ -9,9 +9,9 @@ import torch
 
 import neurofuzz as nf
 from neurofuzz import guard
-from neurofuzz.guard import core
-from neurofuzz.guard.detectors.base import Detector, Fitted
-from neurofuzz.guard.mutants import Yardstick, with_noise
+from neurofuzz.guard import core_analysis
+from neurofuzz.guard.detectors.base import Detector, FittedScore
+from neurofuzz.guard.mutants import MutantDistance, with_noise
 from neurofuzz.models.onnx.model import OnnxModel
 
 RATE = 0.05
@@ -22,13 +22,15 @@ class FirstReading(Detector):
 
     name = "first reading"
 
-    def add_score(self, draft, fit, tune, rng):
-        mutations = [self._mutation(each) for each in core.analyse(draft.anatomy, fit, rng)]
-        return Fitted(Yardstick(draft.anatomy, fit).gentle_mutants(draft, mutations, 10, tune, rng), "10 mutants")
+    def add_score(self, graph, fit, tune, rng):
+        mutations = [self._mutation(each) for each in core_analysis.analyse(graph.structure, fit, rng)]
+        return FittedScore(
+            MutantDistance(graph.structure, fit).gentle_mutants(graph, mutations, 10, tune, rng), "10 mutants"
+        )
 
     @staticmethod
     def _mutation(analysed):
-        layer, axis = analysed.layer, 0 if core.is_transposed(analysed.layer) else 1
+        layer, axis = analysed.layer, 0 if core_analysis.is_transposed(analysed.layer) else 1
         channels = layer.weights.shape[axis]
         activity = (analysed.mean**2 + analysed.spread**2).reshape(channels, -1).mean(1)
         contribution = activity * np.square(np.moveaxis(layer.weights, axis, 0)).reshape(channels, -1).sum(1)

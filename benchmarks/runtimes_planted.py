@@ -10,7 +10,7 @@ import onnx
 import torch
 from onnx import helper
 
-from neurofuzz.graph.interpreter import Graph
+from neurofuzz.graph.interpreter import Interpreter
 
 VERSION = "1"
 
@@ -113,7 +113,7 @@ def load(serialised):
         model.graph.node.append(helper.make_node("Constant", [], [f"{name}_one"], value_float=1.0))
         model.graph.node.append(helper.make_node("CastLike", [f"{name}_one", node.output[0]], [f"{name}_error"]))
         model.graph.node.append(helper.make_node("Add", [node.output[0], f"{name}_error"], [name]))
-    graph = Graph(model)
+    graph = Interpreter(model)
 
     def run(inputs):
         outputs = graph({name: torch.tensor(array) for name, array in inputs.items()})

@@ -5,9 +5,9 @@ import onnx
 from onnx import helper, numpy_helper
 
 import neurofuzz as nf
-from neurofuzz.bounds.lowering.onnx_graph import OnnxGraph
+from neurofuzz.bounds.lowering.onnx_graph import OnnxLowering
 from neurofuzz.bounds.lowering.tensor import Tensor
-from neurofuzz.bounds.nodes.base import Interval, Source, ancestry
+from neurofuzz.bounds.nodes.base import InputNode, Interval, ancestry
 from neurofuzz.bounds.precision import precision_of
 from neurofuzz.bounds.propagation import BoundPropagation
 from neurofuzz.graph.session import open_session
@@ -58,7 +58,7 @@ def onnx_target(folder, build, limits, size=4, unit="uA", signed=True, x=None, *
 
 
 def variable(shape, dtype=np.float32):
-    return Tensor.of(Source(int(np.prod(shape))), shape, precision_of(np.dtype(dtype)))
+    return Tensor.of(InputNode(int(np.prod(shape))), shape, precision_of(np.dtype(dtype)))
 
 
 def lowered(g, result):
@@ -66,7 +66,7 @@ def lowered(g, result):
     model = g.model(result)
     session = open_session(model.SerializeToString())
     with np.errstate(all="ignore"):
-        output = OnnxGraph(model)({"x": variable(g.shape, g.dtype)})["output"]
+        output = OnnxLowering(model)({"x": variable(g.shape, g.dtype)})["output"]
     return output, lambda row: session.run(None, {"x": row.astype(g.dtype).reshape(g.shape)})[0]
 
 

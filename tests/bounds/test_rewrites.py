@@ -7,7 +7,7 @@ from onnx import TensorProto
 
 import neurofuzz as nf
 from neurofuzz.bounds import Proofs
-from neurofuzz.bounds.nodes import curves
+from neurofuzz.bounds.nodes import smooth
 from neurofuzz.graph.operator_table import OPERATORS
 from tests.bounds.graphs import Builder, assert_contained, lowered, onnx_target, random_boxes
 
@@ -150,7 +150,7 @@ def test_constants_in_double_precision_are_single_ones(op):
 
 @pytest.mark.parametrize(("machine", "is_signed"), [("x86_64", False), ("AMD64", False), ("arm64", True)])
 def test_a_sigmoid_may_be_negative_on_arm(machine, is_signed):
-    assert (curves.onnx_sigmoid(machine).least <= -6e-8) == is_signed
+    assert (smooth.onnx_sigmoid(machine).least <= -6e-8) == is_signed
 
 
 def test_a_model_without_a_batch_axis_is_bounded_whole(tmp_path):

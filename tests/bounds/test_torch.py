@@ -77,7 +77,7 @@ class Everything(nn.Module):
 @pytest.fixture(scope="module")
 def everything():
     model = ModuleModel(Everything())
-    return model, torch_graph.TorchGraph(model)({"x": variable(SHAPE)})
+    return model, torch_graph.TorchLowering(model)({"x": variable(SHAPE)})
 
 
 def test_nothing_escapes_and_a_point_is_bounded_tightly(everything):
@@ -98,7 +98,7 @@ def test_nothing_escapes_and_a_point_is_bounded_tightly(everything):
 @pytest.mark.parametrize("shape", [(1, 1, 45), (1, 1, 1, 45)])
 def test_nearest_upsampling_may_round_either_way(shape):
     model, rng = ModuleModel(nn.Upsample((*shape[2:-1], 129))), np.random.default_rng(0)
-    output = torch_graph.TorchGraph(model)({"input": variable(shape)})["output"]
+    output = torch_graph.TorchLowering(model)({"input": variable(shape)})["output"]
     point = np.arange(45.0)[None]
     assert_contained(
         output, lambda row: model.run({"input": np.float32(row).reshape(shape)})["output"], Interval(point, point), rng

@@ -6,7 +6,7 @@ import onnxruntime
 import pytest
 import torch
 
-from neurofuzz.graph.interpreter import Graph
+from neurofuzz.graph.interpreter import Interpreter
 
 IMAGE = {"x": (2, 4, 7, 6)}
 CONV = {**IMAGE, "w": (4, 2, 2, 3), "b": (4,)}
@@ -91,6 +91,6 @@ def test_program_agrees_with_onnxruntime(opset, shapes, program):
     feeds = {name: rng.standard_normal(shape, np.float32) for name, shape in shapes.items()}
 
     (expected,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, feeds)
-    actual = Graph(model)({name: torch.from_numpy(array) for name, array in feeds.items()})["y"]
+    actual = Interpreter(model)({name: torch.from_numpy(array) for name, array in feeds.items()})["y"]
 
     np.testing.assert_allclose(actual.numpy(), expected, rtol=1e-4, atol=2e-5, strict=True)

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from neurofuzz.graph.interpreter import Graph
+from neurofuzz.graph.interpreter import Interpreter
 
 
 def mlp():
@@ -106,7 +106,7 @@ def test_values_match_the_runtime_and_gradients_match_the_module(name, exporter,
     build, shape, layer_count = MODELS[name]
     module = build().eval()
     model = export(module, torch.randn(2, *shape), exporter, opset)
-    graph = Graph(model)
+    graph = Interpreter(model)
     x = torch.randn(7, *shape, requires_grad=True)
 
     y = graph({"x": x})["y"]
@@ -124,6 +124,6 @@ def test_values_match_the_runtime_and_gradients_match_the_module(name, exporter,
 @pytest.mark.parametrize("opset", [9, 20])
 def test_layers_end_after_activations_even_where_those_are_spelled_out(opset):
     module, x = mlp().eval(), torch.randn(4, 6)
-    graph = Graph(export(module, x, "legacy", opset))
+    graph = Interpreter(export(module, x, "legacy", opset))
     values = graph({"x": x}, keep=graph.layers())
     torch.testing.assert_close([values[name] for name in graph.layers()], [module[:end](x) for end in (2, 4, 6)])

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 
-from neurofuzz.graph.interpreter import Graph
+from neurofuzz.graph.interpreter import Interpreter
 from neurofuzz.graph.node import UnsupportedGraph
 
 X = torch.tensor([[1.0, -2.0]])
@@ -19,36 +19,36 @@ def parse(program, weights=WEIGHTS, inputs="float[N, 2] x", functions=""):
 
 
 def test_weights_listed_as_inputs_are_frozen_parameters():
-    graph = Graph(parse("y = MatMul(x, w)", inputs="float[N, 2] x, float[2, 2] w"))
+    graph = Interpreter(parse("y = MatMul(x, w)", inputs="float[N, 2] x, float[2, 2] w"))
     assert graph.input_names == ["x"]
     assert [(p is graph.constant("w"), p.requires_grad) for p in graph.parameters()] == [(True, False)]
     assert graph.constant("x") is None
 
 
 def test_weights_can_be_trained():
-    graph = Graph(parse("y = Gemm(x, w, b)")).requires_grad_()
+    graph = Interpreter(parse("y = Gemm(x, w, b)")).requires_grad_()
     graph({"x": X})["y"].sum().backward()
     torch.optim.SGD(graph.parameters(), lr=1).step()
     assert graph({"x": X})["y"].tolist() == [[-10, -3]]
 
 
 def test_constant_subgraphs_are_folded_and_dead_nodes_dropped():
-    graph = Graph(parse("t = Transpose(w) unused = Relu(x) y = MatMul(x, t)"))
+    graph = Interpreter(parse("t = Transpose(w) unused = Relu(x) y = MatMul(x, t)"))
     assert [node.op for node in graph.nodes] == ["MatMul"]
     assert graph.constant("t").tolist() == [[1, 3], [2, 4]]
 
 
 def test_nodes_are_put_in_order():
-    assert [node.op for node in Graph(parse("y = Neg(r) r = Relu(x)")).nodes] == ["Relu", "Neg"]
+    assert [node.op for node in Interpreter(parse("y = Neg(r) r = Relu(x)")).nodes] == ["Relu", "Neg"]
 
 
 def test_local_functions_are_inlined():
     function = '<domain: "custom", opset_import: ["": 18]> Twice (a) => (c) { c = Add(a, a) }'
-    assert Graph(parse("y = custom.Twice(x)", functions=function))({"x": X})["y"].tolist() == [[2, -4]]
+    assert Interpreter(parse("y = custom.Twice(x)", functions=function))({"x": X})["y"].tolist() == [[2, -4]]
 
 
 def test_inner_values_are_returned_only_on_request():
-    graph = Graph(parse("r = Relu(x) y = Neg(r)"))
+    graph = Interpreter(parse("r = Relu(x) y = Neg(r)"))
     assert list(graph({"x": X})) == ["y"]
     assert graph({"x": X}, keep=["r"])["r"].tolist() == [[1, 0]]
     with pytest.raises(ValueError, match="nowhere"):
@@ -66,7 +66,7 @@ def test_intermediates_are_freed_during_the_call():
             results.append(weakref.ref(result := function(*args)))
             return result
 
-    graph = Graph(parse("a = Neg(x) c = Neg(a) d = Neg(c) y = Neg(d)"))
+    graph = Interpreter(parse("a = Neg(x) c = Neg(a) d = Neg(c) y = Neg(d)"))
     with Watch():
         graph({"x": X})
     assert alive == [0, 1, 1, 1]
@@ -79,7 +79,7 @@ def test_gradient_can_be_passed_through_quantisation_from_outside():
             return args[0] + (result - args[0]).detach() if function is torch.round else result
 
     program = "q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z)"
-    graph = Graph(parse(program, "<float s = {0.75}, int8 z = {3}>"))
+    graph = Interpreter(parse(program, "<float s = {0.75}, int8 z = {3}>"))
     x = X.clone().requires_grad_()
     assert torch.autograd.grad(graph({"x": x})["y"].sum(), x)[0].tolist() == [[0, 0]]
     with StraightThrough():
@@ -89,7 +89,7 @@ def test_gradient_can_be_passed_through_quantisation_from_outside():
 
 
 def test_a_copy_in_double_precision_leaves_the_original_alone():
-    graph = Graph(
+    graph = Interpreter(
         parse("""
             total = ReduceSum<keepdims = 0>(x)
             nonzero = Cast<to = 9>(total)
@@ -109,7 +109,9 @@ def test_a_copy_in_double_precision_leaves_the_original_alone():
 
 
 def test_new_tensors_follow_the_device():
-    graph = Graph(parse("z = ConstantOfShape(n) m = MatMul(x, w) y = Add(m, z)", inputs="float[N, 2] x, int64[1] n"))
+    graph = Interpreter(
+        parse("z = ConstantOfShape(n) m = MatMul(x, w) y = Add(m, z)", inputs="float[N, 2] x, int64[1] n")
+    )
     assert graph.to("meta")({"x": X.to("meta"), "n": torch.tensor([2])})["y"].is_meta
 
 
@@ -125,7 +127,7 @@ def test_new_tensors_follow_the_device():
     ],
 )
 def test_layers(program, layers):
-    assert Graph(parse(program)).layers() == layers
+    assert Interpreter(parse(program)).layers() == layers
 
 
 @pytest.mark.parametrize(
@@ -146,4 +148,4 @@ def test_layers(program, layers):
 )
 def test_refusal_names_what_is_lacking(program, named):
     with pytest.raises(UnsupportedGraph, match=named):
-        Graph(parse(program))
+        Interpreter(parse(program))

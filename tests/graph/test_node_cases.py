@@ -10,7 +10,7 @@ import pytest
 import torch
 from onnx.backend.test.case.node import collect_testcases
 
-from neurofuzz.graph.interpreter import Graph
+from neurofuzz.graph.interpreter import Interpreter
 from neurofuzz.graph.node import UnsupportedGraph
 from neurofuzz.graph.operator_table import operators_in
 
@@ -55,7 +55,7 @@ def agrees(name):
     """True if the case agrees, False if it is refused at construction."""
     case = CASES[name]
     try:
-        graph = Graph(case.model)
+        graph = Interpreter(case.model)
     except UnsupportedGraph:
         return False
     for inputs, outputs in case.data_sets:

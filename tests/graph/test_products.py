@@ -3,7 +3,7 @@ import onnx
 import pytest
 import torch
 
-from neurofuzz.graph.interpreter import Graph
+from neurofuzz.graph.interpreter import Interpreter
 
 
 @pytest.mark.parametrize(
@@ -25,7 +25,7 @@ def test_a_quickened_layer_has_pytorchs_values_and_gradients(program, is_borrowe
     for name, shape in {"w": (200, 200), "b": (200,)}.items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(rng.standard_normal(shape, np.float32), name))
     x, pull = torch.from_numpy(rng.standard_normal((2, 200, 200), np.float32))
-    quick, plain = Graph(model, is_quickened=True), Graph(model)
+    quick, plain = Interpreter(model, fast_matmul=True), Interpreter(model)
     results = [graph({"x": x.requires_grad_()})["y"] for graph in (quick, plain)]
     steps = [results[0].grad_fn, *(step for step, _ in results[0].grad_fn.next_functions)]
     assert any("Product" in type(step).__name__ for step in steps) == is_borrowed

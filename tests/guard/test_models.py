@@ -10,7 +10,7 @@ from torch import nn
 
 import neurofuzz as nf
 from neurofuzz import guard
-from neurofuzz.guard import checking, draft, sources
+from neurofuzz.guard import builder, checking, sources
 from tests.guard import models
 from tests.guard.models import noise, spots
 
@@ -176,7 +176,7 @@ def test_a_model_that_cannot_be_guarded_is_refused(tmp_path, model, message):
 
 def test_a_file_that_would_be_too_large_is_refused(tmp_path, monkeypatch):
     loaded = models.target(tmp_path)
-    monkeypatch.setattr(draft, "MOST_BYTES", 3 * (tmp_path / "encoder.onnx").stat().st_size)
+    monkeypatch.setattr(builder, "MOST_BYTES", 3 * (tmp_path / "encoder.onnx").stat().st_size)
     with pytest.raises(nf.InputError, match="fewer --mutants"):
         guard.build(loaded, tmp_path / "out")
 

@@ -4,7 +4,7 @@ from torch import nn
 
 import neurofuzz as nf
 from neurofuzz import guard
-from neurofuzz.guard import ordinary, sources, threshold
+from neurofuzz.guard import data_split, sources, threshold
 from tests.guard import models
 from tests.guard.models import spots
 
@@ -38,7 +38,7 @@ def test_no_seed_is_on_both_sides_of_the_split(tmp_path):
     }
     keys = {"inputs": inputs, "signals": models.AMPLITUDE, "limits": {"peak": "amplitude <= 1 uA"}}
     space = nf.load(keys, model=lambda x, number: number).space
-    parts = ordinary.split(sources.gather(space, []), space, 0.05, True, np.random.default_rng(0))
+    parts = data_split.split(sources.gather(space, []), space, 0.05, True, np.random.default_rng(0))
     fit, tune, held_out = (x[:, -1].tolist() for x in (parts.fit, parts.tune, parts.held_out.x))
     assert sorted([*set(fit), *set(tune), *held_out]) == list(range(30))
     assert len(held_out) == 19

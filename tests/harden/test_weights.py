@@ -6,7 +6,7 @@ import onnxruntime
 import torch
 from onnx import helper, numpy_helper
 
-from neurofuzz.graph.interpreter import Graph
+from neurofuzz.graph.interpreter import Interpreter
 from neurofuzz.harden.weights import learned, with_weights
 
 
@@ -38,7 +38,7 @@ def tangled_model():
 
 def test_only_learned_weights_change_and_the_file_agrees_with_the_interpreter():
     model = tangled_model()
-    graph = Graph(model)
+    graph = Interpreter(model)
     weights = learned(graph, model, ["stimulus"], ())
     assert set(weights) == {"w", "b", "tied", "second_bias"}
     for number, weight in enumerate(weights.values()):

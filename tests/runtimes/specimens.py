@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from neurofuzz.graph.node import Node
-from neurofuzz.runtimes.panel import Lineup
+from neurofuzz.runtimes.pool import PoolSpec
 from neurofuzz.runtimes.test_case import TestCase
 
 PLANTED = Path(__file__).with_name("planted.py")
@@ -14,7 +14,7 @@ X = np.random.default_rng(0).standard_normal((2, 3, 4, 5)).astype(np.float32)
 
 
 def lineup(*names, seconds=60):
-    return Lineup(tuple((name, str(PLANTED) if name == "planted" else "") for name in names), seconds, 500)
+    return PoolSpec(tuple((name, str(PLANTED) if name == "planted" else "") for name in names), seconds, 500)
 
 
 def chain(*steps, x=X, opset=19):

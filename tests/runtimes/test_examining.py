@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from neurofuzz.graph.operator_table import operators_in
-from neurofuzz.runtimes import panel
-from neurofuzz.runtimes.examining import examine, exhibit
+from neurofuzz.runtimes import pool
+from neurofuzz.runtimes.differential import exhibit, run_case
 from neurofuzz.runtimes.generator import draw
-from neurofuzz.runtimes.judging import Outcome, judge
+from neurofuzz.runtimes.oracle import RunOutcome, judge
 from neurofuzz.runtimes.policies import Uniform
 from tests.runtimes.specimens import PLANTED_FAULTS, chain, lineup
 
@@ -18,58 +18,58 @@ BEFORE, AFTER = [("Mul", 1.5), "Tanh", ("Transpose", {"perm": [0, 1, 3, 2]})], [
 
 @pytest.fixture(scope="module", autouse=True)
 def workers():
-    with pytest.MonkeyPatch.context() as patch, panel.dismissing():
+    with pytest.MonkeyPatch.context() as patch, pool.closing_pools():
         patch.setenv("PLANTED", PLANTED_FAULTS)
-        yield panel.panel_of(LINEUP)
+        yield pool.pool_for(LINEUP)
 
 
 @pytest.mark.parametrize(
     ("steps", "outcome", "nodes"),
     [
-        (["Erf"], Outcome.CRASH, ["Erf"]),
-        (["Cos"], Outcome.MEMORY, ["Cos"]),
-        (["Sin"], Outcome.ERROR, ["Sin"]),
-        (["Softsign"], Outcome.NAN, ["Softsign"]),
-        ([("LeakyRelu", {"alpha": 0.25})], Outcome.VALUES, ["LeakyRelu"]),
-        ([("Less", 0.0), ("Where", "v2", 7.0)], Outcome.VALUES, ["Less", "Where"]),
+        (["Erf"], RunOutcome.CRASH, ["Erf"]),
+        (["Cos"], RunOutcome.MEMORY, ["Cos"]),
+        (["Sin"], RunOutcome.ERROR, ["Sin"]),
+        (["Softsign"], RunOutcome.NAN, ["Softsign"]),
+        ([("LeakyRelu", {"alpha": 0.25})], RunOutcome.VALUES, ["LeakyRelu"]),
+        ([("Less", 0.0), ("Where", "v2", 7.0)], RunOutcome.VALUES, ["Less", "Where"]),
     ],
 )
 def test_a_planted_fault_is_found_traced_and_shrunk(steps, outcome, nodes):
-    specimen = chain(*BEFORE, *steps, *AFTER[:1])
-    (fault,) = examine(LINEUP, specimen).faults
+    case = chain(*BEFORE, *steps, *AFTER[:1])
+    (fault,) = run_case(LINEUP, case).faults
     assert (fault.verdict.outcome, fault.operator, fault.layer) == (outcome, nodes[-1], len(BEFORE) + len(steps))
-    assert [node.op for node in fault.specimen.nodes] == nodes
+    assert [node.op for node in fault.case.nodes] == nodes
 
 
 def test_a_wrong_shape_is_found():
-    (fault,) = examine(LINEUP, chain(*BEFORE, "Neg")).faults
-    assert (fault.verdict.outcome, len(fault.specimen.nodes)) == (Outcome.SHAPE, 1)
+    (fault,) = run_case(LINEUP, chain(*BEFORE, "Neg")).faults
+    assert (fault.verdict.outcome, len(fault.case.nodes)) == (RunOutcome.SHAPE, 1)
     assert "[1, 2, 3, 5, 4] in place of [2, 3, 5, 4]" in fault.verdict.detail
 
 
 def test_a_hang_is_found_and_traced(workers, monkeypatch):
-    assert not examine(LINEUP, chain("Relu")).faults
+    assert not run_case(LINEUP, chain("Relu")).faults
     monkeypatch.setattr(workers, "lineup", dataclasses.replace(LINEUP, seconds=1.5))
-    (fault,) = examine(LINEUP, chain("Atan", "Relu")).faults
-    assert (fault.verdict.outcome, [node.op for node in fault.specimen.nodes]) == (Outcome.HANG, ["Atan"])
+    (fault,) = run_case(LINEUP, chain("Atan", "Relu")).faults
+    assert (fault.verdict.outcome, [node.op for node in fault.case.nodes]) == (RunOutcome.HANG, ["Atan"])
 
 
 def test_the_first_of_two_faults_is_the_one_traced():
-    (fault,) = examine(LINEUP, chain(("LeakyRelu", {"alpha": 0.5}), "Tanh", "Softsign", *AFTER)).faults
+    (fault,) = run_case(LINEUP, chain(("LeakyRelu", {"alpha": 0.5}), "Tanh", "Softsign", *AFTER)).faults
     assert (fault.operator, fault.signature.settings) == ("LeakyRelu", ("alpha",))
 
 
 def test_an_exhibit_is_tiny_and_has_a_second_opinion():
-    (fault,) = examine(LINEUP, chain(*BEFORE, ("LeakyRelu", {"alpha": 0.25}), *AFTER)).faults
+    (fault,) = run_case(LINEUP, chain(*BEFORE, ("LeakyRelu", {"alpha": 0.25}), *AFTER)).faults
     shown = exhibit(LINEUP, pickle.loads(pickle.dumps(fault)))
-    (x,) = shown.specimen.inputs.values()
+    (x,) = shown.case.inputs.values()
     assert x.size <= 4 and x.min() < 0
-    assert (shown.verdict.outcome, shown.agreeing, shown.alike) == (Outcome.VALUES, ["onnx-reference"], [])
+    assert (shown.verdict.outcome, shown.agreeing, shown.alike) == (RunOutcome.VALUES, ["onnx-reference"], [])
 
 
 def test_an_open_refusal_is_no_fault():
-    examination = examine(LINEUP, chain("Tan"))
-    assert (examination.outcomes, examination.faults) == ({"planted": Outcome.UNSUPPORTED}, [])
+    examination = run_case(LINEUP, chain("Tan"))
+    assert (examination.outcomes, examination.faults) == ({"planted": RunOutcome.UNSUPPORTED}, [])
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,7 @@ def test_an_open_refusal_is_no_fault():
     ],
 )
 def test_rounding_is_told_from_faults(workers, steps, x, harmless, wrong):
-    expected = panel.Trial(workers, chain(*steps, x=x)).expected
+    expected = pool.DifferentialTest(workers, chain(*steps, x=x)).expected
     assert not judge(expected, [np.array(harmless, np.float32)]).outcome.is_fault
     assert wrong is None or judge(expected, [np.array(wrong, np.float32)]).outcome.is_fault
 
@@ -109,15 +109,15 @@ def test_rounding_is_told_from_faults(workers, steps, x, harmless, wrong):
     ],
 )
 def test_what_the_specification_leaves_open_is_not_run(step, why):
-    examination = examine(LINEUP, chain(step))
+    examination = run_case(LINEUP, chain(step))
     assert examination.invalid and why in examination.invalid and not examination.outcomes
 
 
 def test_generated_models_are_valid_and_the_interpreter_agrees_with_itself(workers):
-    specimens = [draw(Uniform(), np.random.default_rng(seed)).specimen for seed in range(200)]
+    specimens = [draw(Uniform(), np.random.default_rng(seed)).case for seed in range(200)]
     # Raises if the checker or the reference refuses one.
-    outcomes = [panel.Trial(workers, each).verdict("pytorch").outcome for each in specimens]
-    assert set(outcomes) <= {Outcome.AGREES, Outcome.UNJUDGED} and outcomes.count(Outcome.AGREES) > 165
+    outcomes = [pool.DifferentialTest(workers, each).verdict("pytorch").outcome for each in specimens]
+    assert set(outcomes) <= {RunOutcome.AGREES, RunOutcome.UNJUDGED} and outcomes.count(RunOutcome.AGREES) > 165
     assert len({node.op for each in specimens for node in each.nodes}) > 0.95 * len(operators_in("generate")) > 100
     merging = [s for s in specimens if any(len(set(node.inputs) & set(s.computed)) > 1 for node in s.nodes)]
     assert len(merging) > 10 and sum(len(each.outputs) > 1 for each in specimens) > 10
@@ -126,5 +126,5 @@ def test_generated_models_are_valid_and_the_interpreter_agrees_with_itself(worke
 @pytest.mark.parametrize("name", ["onnxruntime", "onnxruntime-plain", "opencv", "openvino"])
 def test_each_runtime_computes_a_plain_network_in_float32(workers, name):
     weight = np.random.default_rng(1).standard_normal((4, 3, 3, 3))
-    specimen = chain(("Conv", {"kernel_shape": [3, 3]}, weight), "Relu", "Flatten", opset=13)
-    assert panel.Trial(workers, specimen).verdict(name).outcome is Outcome.AGREES
+    case = chain(("Conv", {"kernel_shape": [3, 3]}, weight), "Relu", "Flatten", opset=13)
+    assert pool.DifferentialTest(workers, case).verdict(name).outcome is RunOutcome.AGREES

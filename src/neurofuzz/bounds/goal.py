@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from neurofuzz.bounds.lowering import arithmetic
-from neurofuzz.bounds.lowering.limit_tree import TreeBounds
+from neurofuzz.bounds.lowering.limit_tree import LimitLowering
 from neurofuzz.bounds.lowering.tensor import Tensor, lifted
-from neurofuzz.bounds.nodes.base import Node, ancestry
-from neurofuzz.bounds.nodes.moves import Join
+from neurofuzz.bounds.nodes.base import BoundNode, ancestry
+from neurofuzz.bounds.nodes.indexing import Concat
 from neurofuzz.bounds.precision import JUDGE
-from neurofuzz.bounds.propagation import BoundPropagation, Lines
+from neurofuzz.bounds.propagation import BoundPropagation, LinearBounds
 from neurofuzz.limits import tree
 from neurofuzz.limits.evaluation import Evaluation
 
@@ -18,7 +18,7 @@ _LEAST_EXCESS = 1e-300
 
 
 @dataclass(frozen=True)
-class Gate:
+class LogicGate:
     """Each row of `parts` gives one truth. Parts number the gaps first, then the gates' rows in order."""
 
     needs_all: bool
@@ -28,7 +28,7 @@ class Gate:
 class Goal:
     """Its excess is how far a limit may be broken, on the scale of its score. At or under zero, it holds."""
 
-    def __init__(self, gaps: Node, is_strict: np.ndarray, scale: np.ndarray, gates: list[Gate]) -> None:
+    def __init__(self, gaps: BoundNode, is_strict: np.ndarray, scale: np.ndarray, gates: list[LogicGate]) -> None:
         self.gaps, self.is_strict, self.scale, self.gates = gaps, is_strict, scale, gates
         self.nodes = ancestry(gaps)
         self.sites = len(gates[-1].parts)
@@ -47,7 +47,7 @@ class Goal:
             values = np.hstack([values, parts.max(2) if gate.needs_all else parts.min(2)])
         return np.nan_to_num(values[:, -self.sites :], nan=np.inf, posinf=np.inf, neginf=-np.inf)
 
-    def highest(self, sweep: BoundPropagation) -> tuple[np.ndarray, np.ndarray, Lines | None]:
+    def highest(self, sweep: BoundPropagation) -> tuple[np.ndarray, np.ndarray, LinearBounds | None]:
         """Upper bounds on the gaps; and, if the budget allows, those that got a line, with their lines."""
         highest = sweep.intervals[self.gaps].high.copy()
         box, gap = np.nonzero(self.gap_excess(highest) > 0)
@@ -59,7 +59,7 @@ class Goal:
 
 
 @dataclass(frozen=True)
-class _Clause:
+class _OpenGate:
     """A gate that is still being put together, so that a chain of `or` makes one. Its parts are on the last axis."""
 
     needs_all: bool
@@ -69,12 +69,12 @@ class _Clause:
 class GoalBuilder:
     """The goal is met where the limit holds for each of these `versions` of the model."""
 
-    def __init__(self, versions: list[TreeBounds]) -> None:
+    def __init__(self, versions: list[LimitLowering]) -> None:
         self._versions, self.bounds = versions, versions[0]
-        self._gaps: list[tuple[Node, bool, np.ndarray]] = []
-        self._gates: list[Gate] = []
+        self._gaps: list[tuple[BoundNode, bool, np.ndarray]] = []
+        self._gates: list[LogicGate] = []
         self._gap_count = self._row_count = 0
-        self._clauses: dict[tuple[tree.Expression, bool], _Clause] = {}
+        self._clauses: dict[tuple[tree.Expression, bool], _OpenGate] = {}
 
     def of_truth(self, truth: tree.Expression, sites: int) -> Goal:
         truths = []
@@ -90,41 +90,41 @@ class GoalBuilder:
     def _goal(self, top: np.ndarray) -> Goal:
         # Rows were numbered downwards from -1, as the count of gaps was not yet known.
         gates = [
-            Gate(gate.needs_all, np.where(gate.parts < 0, self._gap_count - 1 - gate.parts, gate.parts))
-            for gate in (*self._gates, Gate(True, top))
+            LogicGate(gate.needs_all, np.where(gate.parts < 0, self._gap_count - 1 - gate.parts, gate.parts))
+            for gate in (*self._gates, LogicGate(True, top))
         ]
         is_strict = np.concatenate([np.full(node.size, strict) for node, strict, _ in self._gaps])
         scale = np.concatenate([each for _, _, each in self._gaps])
-        return Goal(Join(*(node for node, _, _ in self._gaps)), is_strict, scale, gates)
+        return Goal(Concat(*(node for node, _, _ in self._gaps)), is_strict, scale, gates)
 
-    def _gap(self, gap: Tensor, is_strict: bool, scale: np.ndarray | float) -> _Clause:
+    def _gap(self, gap: Tensor, is_strict: bool, scale: np.ndarray | float) -> _OpenGate:
         self._gaps.append((gap.flat, is_strict, np.broadcast_to(scale, gap.shape).ravel()))
         self._gap_count += gap.index.size
-        return _Clause(True, np.arange(self._gap_count - gap.index.size, self._gap_count).reshape(*gap.shape, 1))
+        return _OpenGate(True, np.arange(self._gap_count - gap.index.size, self._gap_count).reshape(*gap.shape, 1))
 
-    def _closed(self, clause: _Clause) -> np.ndarray:
+    def _closed(self, clause: _OpenGate) -> np.ndarray:
         """The number of each element's truth."""
         if clause.parts.shape[-1] == 1:
             return clause.parts[..., 0]
         rows = clause.parts.reshape(-1, clause.parts.shape[-1])
-        self._gates.append(Gate(clause.needs_all, rows))
+        self._gates.append(LogicGate(clause.needs_all, rows))
         self._row_count += len(rows)
         return -1 - np.arange(self._row_count - len(rows), self._row_count).reshape(clause.parts.shape[:-1])
 
-    def _parts(self, clause: _Clause, needs_all: bool) -> np.ndarray:
+    def _parts(self, clause: _OpenGate, needs_all: bool) -> np.ndarray:
         return clause.parts if clause.needs_all == needs_all else self._closed(clause)[..., None]
 
-    def _joined(self, clauses: list[_Clause], needs_all: bool, shape: tuple[int, ...]) -> _Clause:
+    def _joined(self, clauses: list[_OpenGate], needs_all: bool, shape: tuple[int, ...]) -> _OpenGate:
         parts = [self._parts(each, needs_all) for each in clauses]
-        return _Clause(needs_all, np.concatenate([np.broadcast_to(p, (*shape, p.shape[-1])) for p in parts], -1))
+        return _OpenGate(needs_all, np.concatenate([np.broadcast_to(p, (*shape, p.shape[-1])) for p in parts], -1))
 
-    def _clause(self, node: tree.Expression, is_true: bool) -> _Clause:
+    def _clause(self, node: tree.Expression, is_true: bool) -> _OpenGate:
         """What shows that this node is true, or that it is false."""
         if (node, is_true) not in self._clauses:
             self._clauses[node, is_true] = self._build(node, is_true)
         return self._clauses[node, is_true]
 
-    def _build(self, node: tree.Expression, is_true: bool) -> _Clause:
+    def _build(self, node: tree.Expression, is_true: bool) -> _OpenGate:
         op = node.op
         if op == "not":
             return self._clause(node.args[0], not is_true)
@@ -134,7 +134,7 @@ class GoalBuilder:
             needs_all = (op == "all") == is_true
             parts = self._parts(self._clause(node.args[0], is_true), needs_all)
             parts = parts if node.detail is None else np.moveaxis(parts, node.detail, -2)
-            return _Clause(needs_all, parts.reshape(*node.shape, -1))
+            return _OpenGate(needs_all, parts.reshape(*node.shape, -1))
         if op not in tree.COMPARISONS:
             truth = lifted(self.bounds.value(node), JUDGE)
             half = arithmetic.subtract(truth, arithmetic.number(0.5))

@@ -3,8 +3,8 @@
 import numpy as np
 
 from neurofuzz.bounds import regions
-from neurofuzz.bounds.circuit import Circuit
 from neurofuzz.bounds.goal import Goal
+from neurofuzz.bounds.lowered_target import LoweredTarget
 from neurofuzz.bounds.nodes.base import ancestry
 from neurofuzz.bounds.propagation import FORWARD_COST, BoundPropagation
 from neurofuzz.limits.limit import FINITE, PHYSICAL
@@ -24,7 +24,7 @@ class Proofs(Stateful):
     saved = ("excess", "method")
 
     def __init__(self, target: Target, is_quick: bool = True) -> None:
-        self.limits, self.circuit = target.limits, Circuit(target, is_quick)
+        self.limits, self.circuit = target.limits, LoweredTarget(target, is_quick)
         self.excess = np.full(self.limits.sites, np.inf)  # see `Goal`
         self.method = np.full(len(self.limits.all), INTERVALS)
         self.is_in_doubt = np.array([self.circuit.is_in_doubt(limit) for limit in self.limits.all])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neurofuzz.bounds.nodes.base import Interval, Linear, Node, Nonlinear, Planes, Source
+from neurofuzz.bounds.nodes.base import BoundNode, InputNode, Interval, Linear, Nonlinear, Relaxation
 from neurofuzz.bounds.precision import JUDGE, OWN_ERROR
 
 _ELEMENTS_IN_CACHE, _FEWEST_ROWS = 2**15, 16
@@ -16,7 +16,7 @@ FORWARD_COST = 6
 
 
 @dataclass(frozen=True)
-class Lines:
+class LinearBounds:
     """For each row: in its box, the weighted node is at most slopes @ x + level."""
 
     box: np.ndarray
@@ -27,23 +27,27 @@ class Lines:
 class BoundPropagation:
     """`nodes` are an `ancestry`. `known` holds intervals from boxes around these.
 
-    `budget` caps the work spent on linear bounds, in the units of `Node.cost`; with none, there are only intervals.
+    `budget` caps the work spent on linear bounds, in the units of `BoundNode.cost`; with none, there are only intervals.
     """
 
     def __init__(
-        self, nodes: Sequence[Node], box: Interval, budget: float = 0, known: Mapping[Node, Interval] | None = None
+        self,
+        nodes: Sequence[BoundNode],
+        box: Interval,
+        budget: float = 0,
+        known: Mapping[BoundNode, Interval] | None = None,
     ) -> None:
         self.nodes, self.box, self.budget, self.boxes = nodes, box, budget, len(box.low)
-        self.intervals: dict[Node, Interval] = {}
+        self.intervals: dict[BoundNode, Interval] = {}
         # Of the elements that were tightened: their boxes, their places, and how much each input moves them.
-        self.pulls: dict[Node, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
-        self._planes: dict[Node, Planes] = {}
+        self.pulls: dict[BoundNode, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
+        self._planes: dict[BoundNode, Relaxation] = {}
         self._place = {node: place for place, node in enumerate(nodes)}
         self._cost = np.cumsum([node.cost for node in nodes])
         self._widest = np.maximum.accumulate([node.size for node in nodes])
-        self._varies: set[Node] = set()
+        self._varies: set[BoundNode] = set()
         # Those that lines can't improve on. With few inputs they get them anyway, for the sake of their `pulls`.
-        self._tight: set[Node] = set()
+        self._tight: set[BoundNode] = set()
         self._has_many_inputs = box.low.shape[1] > _FEW_INPUTS
         self._largest = np.full(self.boxes, _HUGE)  # no finite value so far is larger
         self.work = FORWARD_COST * float(self._cost[-1]) * self.boxes
@@ -53,12 +57,12 @@ class BoundPropagation:
             for node in nodes:
                 self._visit(node, (known or {}).get(node))
 
-    def can_afford(self, node: Node, rows: int) -> bool:
+    def can_afford(self, node: BoundNode, rows: int) -> bool:
         """No one node may take more than a third, so that the last ones get their turn."""
         cost = rows * self._cost[self._place[node]]
         return bool(cost <= min(self.budget / 3, self.budget - self.work))
 
-    def lines(self, node: Node, box: np.ndarray, element: np.ndarray, sign: np.ndarray) -> Lines:
+    def lines(self, node: BoundNode, box: np.ndarray, element: np.ndarray, sign: np.ndarray) -> LinearBounds:
         """Upper bounds on single elements, or on their negatives."""
         slopes, level = np.empty((len(box), self.box.low.shape[1])), np.empty(len(box))
         rows = max(_ELEMENTS_IN_CACHE // self._widest[self._place[node]], _FEWEST_ROWS)
@@ -67,18 +71,18 @@ class BoundPropagation:
             weights = np.zeros((len(box[part]), node.size))
             weights[np.arange(len(weights)), element[part]] = sign[part]
             slopes[part], level[part] = self.carry_back(node, box[part], weights)
-        return Lines(box, slopes, level)
+        return LinearBounds(box, slopes, level)
 
-    def highest(self, lines: Lines) -> np.ndarray:
+    def highest(self, lines: LinearBounds) -> np.ndarray:
         middle, radius = self._middle.take(lines.box, 0), self._radius.take(lines.box, 0)
         with np.errstate(all="ignore"):
             highest = lines.level + _dot(lines.slopes, middle) + _dot(abs(lines.slopes), radius)
         return np.where(np.isfinite(highest), highest, np.inf)
 
     def carry_back(
-        self, node: Node, box: np.ndarray, weights: np.ndarray, losses: dict[Node, np.ndarray] | None = None
+        self, node: BoundNode, box: np.ndarray, weights: np.ndarray, losses: dict[BoundNode, np.ndarray] | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The slopes and levels of `Lines`. `losses` gets what each operand's elements cost the bound."""
+        """The slopes and levels of `LinearBounds`. `losses` gets what each operand's elements cost the bound."""
         place = self._place[node]
         self.work += len(box) * self._cost[place]
         # A weight may underflow on the way, and then be missed on a huge value.
@@ -88,7 +92,7 @@ class BoundPropagation:
             for each in self.nodes[place::-1]:
                 if (weights_here := waiting.pop(each, None)) is None:
                     continue
-                if isinstance(each, Source):
+                if isinstance(each, InputNode):
                     slopes = weights_here
                     continue
                 passed = self._through(each, box, weights_here, level, losses)
@@ -97,7 +101,12 @@ class BoundPropagation:
         return slopes, level
 
     def _through(
-        self, node: Node, box: np.ndarray, weights: np.ndarray, level: np.ndarray, losses: dict[Node, np.ndarray] | None
+        self,
+        node: BoundNode,
+        box: np.ndarray,
+        weights: np.ndarray,
+        level: np.ndarray,
+        losses: dict[BoundNode, np.ndarray] | None,
     ) -> Sequence[np.ndarray]:
         """Adds to `level`, and returns the weights on the operands."""
         if isinstance(node, Linear) and node in self._varies:
@@ -125,7 +134,12 @@ class BoundPropagation:
         return passed
 
     def _note_losses(
-        self, node: Node, planes: Planes, box: np.ndarray, weights: np.ndarray, losses: dict[Node, np.ndarray]
+        self,
+        node: BoundNode,
+        planes: Relaxation,
+        box: np.ndarray,
+        weights: np.ndarray,
+        losses: dict[BoundNode, np.ndarray],
     ) -> None:
         gap = planes.high - planes.low
         for operand, under, over in zip(node.operands, planes.under, planes.over, strict=False):
@@ -136,31 +150,31 @@ class BoundPropagation:
                 loss = _repeated(abs(weights) * gap.take(box, 0), operand.size // node.size)
                 losses[operand] = losses.get(operand, 0) + loss
 
-    def _planes_of(self, node: Node) -> Planes:
+    def _planes_of(self, node: BoundNode) -> Relaxation:
         if node not in self._planes:
             own = self.intervals[node]
             if isinstance(node, Nonlinear) and node in self._varies:
                 planes = node.planes(own, *(self.intervals[operand] for operand in node.operands))
             else:
-                planes = Planes(own.low, own.high)
+                planes = Relaxation(own.low, own.high)
             if not planes.over:
-                planes = Planes(planes.low - OWN_ERROR * own.magnitude, planes.high + OWN_ERROR * own.magnitude)
+                planes = Relaxation(planes.low - OWN_ERROR * own.magnitude, planes.high + OWN_ERROR * own.magnitude)
             self._planes[node] = planes
         return self._planes[node]
 
-    def _visit(self, node: Node, known: Interval | None) -> None:
-        if isinstance(node, Source) or self._varies.intersection(node.operands):
+    def _visit(self, node: BoundNode, known: Interval | None) -> None:
+        if isinstance(node, InputNode) or self._varies.intersection(node.operands):
             self._varies.add(node)
         if self.budget and isinstance(node, Nonlinear):
-            wanted = node.wants(*(self.intervals[operand] for operand in node.operands))
+            wanted = node.worth_tightening(*(self.intervals[operand] for operand in node.operands))
             for operand, elements in zip(node.operands, wanted, strict=False):
                 self._tighten(operand, elements)
         varying = self._varies.intersection(node.operands)
         if self._has_many_inputs and (
-            isinstance(node, Source) or (node.follows_one and len(varying) == 1 and varying <= self._tight)
+            isinstance(node, InputNode) or (node.follows_one and len(varying) == 1 and varying <= self._tight)
         ):
             self._tight.add(node)
-        found = self.box if isinstance(node, Source) else node.interval(*(self.intervals[o] for o in node.operands))
+        found = self.box if isinstance(node, InputNode) else node.interval(*(self.intervals[o] for o in node.operands))
         low, high = (np.broadcast_to(end, (self.boxes, node.size)) for end in (found.low, found.high))
         if not (high - low >= 0).all():
             is_undefined = ~(low <= high)
@@ -173,7 +187,7 @@ class BoundPropagation:
         if not (size := self.intervals[node].magnitude).max(initial=0) < _HUGE:
             np.maximum(self._largest, size.max(1, where=np.isfinite(size), initial=0), out=self._largest)
 
-    def _tighten(self, node: Node, wanted: np.ndarray) -> None:
+    def _tighten(self, node: BoundNode, wanted: np.ndarray) -> None:
         before = self.intervals[node]
         box, element = np.nonzero(wanted & np.isfinite(before.magnitude))
         count, inputs = len(box), self.box.low.shape[1]

@@ -8,22 +8,22 @@ import onnx
 from torch import Tensor, nn
 
 from neurofuzz.graph import steps
+from neurofuzz.graph.fast_matmul import with_fast_matmul
 from neurofuzz.graph.layers import find_layers
 from neurofuzz.graph.node import Node, PlainGraph, UnsupportedGraph, ancestors
-from neurofuzz.graph.products import quickened
 from neurofuzz.graph.reader import read_graph
 from neurofuzz.graph.tensors import Placement, to_torch, torch_dtype
 
 
-class Graph(nn.Module):
+class Interpreter(nn.Module):
     """Runs an ONNX model with plain, out-of-place torch calls, so its gradients are the true ones.
 
     Whatever depends on no input is computed once, here, and is a constant in place of a node. Floating-point
-    constants are parameters with `requires_grad` off; the rest are buffers. With `is_quickened`, dense layers
+    constants are parameters with `requires_grad` off; the rest are buffers. With `fast_matmul`, dense layers
     run on a faster kernel than PyTorch's. Raises UnsupportedGraph if it lacks an operator.
     """
 
-    def __init__(self, model: onnx.ModelProto | PlainGraph, is_quickened: bool = False) -> None:
+    def __init__(self, model: onnx.ModelProto | PlainGraph, fast_matmul: bool = False) -> None:
         super().__init__()
         graph = model if isinstance(model, PlainGraph) else read_graph(model)
         _check_supported(graph)
@@ -40,7 +40,9 @@ class Graph(nn.Module):
             step = steps.bind(node, constants, self._placement, self._compile_bodies(node))
             if not _fold(node, step, constants):
                 self.nodes.append(node)
-                bound.append(step._replace(kernel=quickened(node, step.kernel, constants)) if is_quickened else step)
+                bound.append(
+                    step._replace(kernel=with_fast_matmul(node, step.kernel, constants)) if fast_matmul else step
+                )
         self._steps = steps.with_last_uses(bound, self.output_names)
         self._slots = self._register(constants)
         self._known -= constants.keys() - self._slots.keys()
@@ -69,8 +71,8 @@ class Graph(nn.Module):
         steps.run(self._steps, values, frozenset(keep))
         return {name: values[name] for name in (*self.output_names, *keep)}
 
-    def _compile_bodies(self, node: Node) -> dict[str, "Body"]:
-        bodies = {key: Body(body, node.captured) for key, body in node.subgraphs.items()}
+    def _compile_bodies(self, node: Node) -> dict[str, "SubgraphInterpreter"]:
+        bodies = {key: SubgraphInterpreter(body, node.captured) for key, body in node.subgraphs.items()}
         self._bodies.extend(bodies.values())
         return bodies
 
@@ -89,13 +91,15 @@ class Graph(nn.Module):
         return slots
 
 
-class Body(nn.Module):
+class SubgraphInterpreter(nn.Module):
     """The subgraph of an `If` or `Loop`, called with its own inputs and then the outer values."""
 
     def __init__(self, body: PlainGraph, captured: Sequence[str]) -> None:
         super().__init__()
         outer = [name if name in body.undefined else "" for name in captured]
-        self.graph = Graph(replace(body, inputs={**body.inputs, **{name: onnx.TypeProto() for name in outer if name}}))
+        self.graph = Interpreter(
+            replace(body, inputs={**body.inputs, **{name: onnx.TypeProto() for name in outer if name}})
+        )
         self.arity, self._names = len(body.inputs), [*body.inputs, *outer]
 
     def forward(self, *arguments: Tensor) -> tuple[Tensor, ...]:
@@ -135,7 +139,7 @@ def _all_nodes(graph: PlainGraph) -> Iterator[Node]:
             yield from _all_nodes(body)
 
 
-def _fold(node: Node, step: steps.Step, constants: dict[str, Tensor]) -> bool:
+def _fold(node: Node, step: steps.CompiledNode, constants: dict[str, Tensor]) -> bool:
     """Compute the node now, if it depends on no input and gives tensors."""
     if not all(name in constants for name in node.inputs if name):
         return False

@@ -11,7 +11,7 @@ from neurofuzz.graph.operators import Kernel
 from neurofuzz.graph.tensors import Placement
 
 
-class Step(NamedTuple):
+class CompiledNode(NamedTuple):
     """A node with its kernel chosen, ready to run."""
 
     kernel: Kernel
@@ -23,7 +23,7 @@ class Step(NamedTuple):
     last_uses: tuple[str, ...] = ()
 
 
-def bind(node: Node, constants: Mapping[str, Tensor], placement: Placement, bodies: Mapping[str, Any]) -> Step:
+def bind(node: Node, constants: Mapping[str, Tensor], placement: Placement, bodies: Mapping[str, Any]) -> CompiledNode:
     operator = node.operator.interpret
     kernel = operator.kernel_for(node, bodies)
     if operator.check:
@@ -33,10 +33,10 @@ def bind(node: Node, constants: Mapping[str, Tensor], placement: Placement, bodi
     listed = [position for position in operator.lists if node.has_input(position)]
     fixed = {p: _as_list(constants[node.inputs[p]]) for p in listed if node.inputs[p] in constants}
     inputs = tuple("" if position in fixed else name for position, name in enumerate(node.inputs))
-    return Step(kernel, inputs, node.outputs, tuple(fixed.items()), tuple(p for p in listed if p not in fixed))
+    return CompiledNode(kernel, inputs, node.outputs, tuple(fixed.items()), tuple(p for p in listed if p not in fixed))
 
 
-def with_last_uses(steps: Sequence[Step], outputs: Sequence[str]) -> list[Step]:
+def with_last_uses(steps: Sequence[CompiledNode], outputs: Sequence[str]) -> list[CompiledNode]:
     """Note after which step each value can be freed."""
     needed_later = {"", *outputs}
     marked = []
@@ -47,7 +47,7 @@ def with_last_uses(steps: Sequence[Step], outputs: Sequence[str]) -> list[Step]:
     return marked[::-1]
 
 
-def run(steps: Sequence[Step], values: dict[str, Any], keep: Set[str] = frozenset()) -> None:
+def run(steps: Sequence[CompiledNode], values: dict[str, Any], keep: Set[str] = frozenset()) -> None:
     """Add each step's outputs to `values`, and drop those that are finished with."""
     for kernel, inputs, outputs, fixed_lists, computed_lists, last_uses in steps:
         arguments: list[Any] = [values[name] if name else None for name in inputs]

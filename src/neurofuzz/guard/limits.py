@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from neurofuzz.graph.node import Node
-from neurofuzz.guard.draft import Draft
+from neurofuzz.guard.builder import GuardBuilder
 from neurofuzz.guard.runtime import SCORE
 from neurofuzz.target.schema import LimitSpec, SignalSpec
 from neurofuzz.target.target import Target
@@ -44,22 +44,22 @@ def excusing_flagged_frames(target: Target) -> Target:
     return _with_alternatives(target, alternatives, signals)
 
 
-def add_unflagged_outputs(draft: Draft, score: str, threshold: float) -> list[str]:
+def add_unflagged_outputs(graph: GuardBuilder, score: str, threshold: float) -> list[str]:
     """Adds to the graph a copy of each output that is zero in a flagged frame, and returns their names.
 
     They are inner values, which only the guarded target asks for.
     """
-    anatomy = draft.anatomy
+    structure = graph.structure
     # This is zero past the threshold. A search takes its slope through the rounding, and so learns to evade the flag.
-    off = draft.op("Floor", draft.op("Div", threshold, draft.op("Max", score, float(np.finfo(np.float32).tiny))))
-    gain = draft.op("Where", draft.op("Greater", score, threshold), off, 1.0)
-    for name in anatomy.outputs:
-        value = anatomy.values[name]
+    off = graph.op("Floor", graph.op("Div", threshold, graph.op("Max", score, float(np.finfo(np.float32).tiny))))
+    gain = graph.op("Where", graph.op("Greater", score, threshold), off, 1.0)
+    for name in structure.outputs:
+        value = structure.values[name]
         shape = np.array([-1 if axis == value.axis else 1 for axis in range(len(value.shape))], np.int64)
         kind = np.float64 if value.dtype == np.float64 else np.float32
-        factors = draft.cast(name, kind), draft.cast(draft.op("Reshape", gain, shape), kind)
-        draft.add_node(Node("Mul", factors, (_inner_name(name),), {}, draft.opset))
-    return [_inner_name(name) for name in anatomy.outputs]
+        factors = graph.cast(name, kind), graph.cast(graph.op("Reshape", gain, shape), kind)
+        graph.add_node(Node("Mul", factors, (_inner_name(name),), {}, graph.opset))
+    return [_inner_name(name) for name in structure.outputs]
 
 
 def _inner_name(output: str) -> str:

@@ -14,7 +14,7 @@ from neurofuzz.target.target import Target
 from neurofuzz.target.wrappers.wiring import wired
 
 
-class Probe(Model):
+class ActivationProbe(Model):
     """Runs a model and records the values in `names`. It adds them to `model` as outputs."""
 
     kind = "ONNX model"

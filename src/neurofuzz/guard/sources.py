@@ -21,12 +21,12 @@ Source = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
-class Pool:
+class InputPool:
     batch: Batch  # NaN stands for an input that a row's source doesn't give
     sources: dict[str, int]
 
 
-def gather(space: Space, given: Sequence[Source]) -> Pool:
+def gather(space: Space, given: Sequence[Source]) -> InputPool:
     main = main_input(space)
     parts = {}
     if main.seeds is not None:
@@ -51,7 +51,7 @@ def gather(space: Space, given: Sequence[Source]) -> Pool:
     kept = np.array(list(first.values()))
     source_of = np.repeat(np.arange(len(parts)), [len(part) for part in parts.values()])
     counts = np.bincount(source_of[kept], minlength=len(parts)).tolist()
-    return Pool(batch[kept], dict(zip(parts, counts, strict=True)))
+    return InputPool(batch[kept], dict(zip(parts, counts, strict=True)))
 
 
 def _companions(archive: Path, space: Space, main: Input) -> dict[str, np.ndarray]:

@@ -15,7 +15,7 @@ from torch import Tensor
 from neurofuzz.errors import InputError
 from neurofuzz.gradients import surrogate_of
 from neurofuzz.gradients.surrogate_gradients import SurrogateGradients
-from neurofuzz.graph.interpreter import Graph
+from neurofuzz.graph.interpreter import Interpreter
 from neurofuzz.harden import weights
 from neurofuzz.models.base import NoNetwork
 from neurofuzz.models.onnx.model import OnnxModel
@@ -40,7 +40,7 @@ class Student:
         except NoNetwork as reason:
             raise InputError(f"model: it can't be retrained, because {reason}. Try neurofuzz limit.") from reason
         network: Any = self.screen.network
-        self._graph: Graph = getattr(network, "inner", network).graph
+        self._graph: Interpreter = getattr(network, "inner", network).graph
         read = {name for signal in target.limits.measured.values() for name in signal.sources}
         read |= set(target.spec.model.state.values())
         self.weights = weights.learned(self._graph, self._proto, read, frozen, _buffers(target))

@@ -9,13 +9,17 @@ from torch import nn
 
 from neurofuzz.errors import InputError, suggest
 from neurofuzz.graph import editing
-from neurofuzz.graph.interpreter import Graph
+from neurofuzz.graph.interpreter import Interpreter
 from neurofuzz.graph.node import ancestors, dependents
 from neurofuzz.graph.reader import read_graph
 
 
 def learned(
-    graph: Graph, proto: onnx.ModelProto, outputs: Collection[str], frozen: Sequence[str], fixed: Collection[str] = ()
+    graph: Interpreter,
+    proto: onnx.ModelProto,
+    outputs: Collection[str],
+    frozen: Sequence[str],
+    fixed: Collection[str] = (),
 ) -> dict[str, nn.Parameter]:
     """The weights behind `outputs`, but for those that match a pattern in `frozen` or are named in `fixed`."""
     quantised = {name for node in proto.graph.node if node.op_type == "DequantizeLinear" for name in node.output}
@@ -36,7 +40,7 @@ def learned(
     return found
 
 
-def _candidates(graph: Graph, outputs: Collection[str]) -> Iterator[str]:
+def _candidates(graph: Interpreter, outputs: Collection[str]) -> Iterator[str]:
     """The inputs that training would change. Units, clamps and running statistics are not among them."""
     products = {node.outputs[0] for node in graph.nodes if node.op in ("MatMul", "Conv", "Einsum")}
     for node in reversed(ancestors(graph.nodes, outputs)):
@@ -45,7 +49,7 @@ def _candidates(graph: Graph, outputs: Collection[str]) -> Iterator[str]:
         yield from (node.inputs[position] for position in positions if node.has_input(position))
 
 
-def with_weights(proto: onnx.ModelProto, graph: Graph, trained: Collection[str]) -> onnx.ModelProto:
+def with_weights(proto: onnx.ModelProto, graph: Interpreter, trained: Collection[str]) -> onnx.ModelProto:
     """A copy of the file that `graph` was read from, with its present weights."""
     # The interpreter folded whatever was computed from a weight, so each such value is now one of its own.
     live = {name: graph.constant(name) for name in sorted(dependents(read_graph(proto).nodes, trained))}

@@ -9,9 +9,9 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from neurofuzz.runtimes.examining import Examination, Fault
-from neurofuzz.runtimes.generator.drawing import Step
-from neurofuzz.runtimes.judging import Outcome
+from neurofuzz.runtimes.differential import CaseResult, Fault
+from neurofuzz.runtimes.generator.sampling import GenerationStep
+from neurofuzz.runtimes.oracle import RunOutcome
 from neurofuzz.runtimes.policies import QLearner
 from neurofuzz.runtimes.rewards import Rewards
 
@@ -32,10 +32,10 @@ class Agent:
         weights = np.array([_PRIOR_FAULTS + each["found"] for each in self._memory.values()])
         return QLearner(list(self._memory.values())[rng.choice(len(weights), p=weights / weights.sum())]["table"])
 
-    def learn(self, steps: Sequence[Step], examination: Examination, news: Collection[Fault]) -> None:
+    def learn(self, steps: Sequence[GenerationStep], examination: CaseResult, news: Collection[Fault]) -> None:
         """`news` are the faults that had not been seen before."""
         for name, known in self._memory.items():
             faults = {fault.layer: fault in news for fault in examination.faults if fault.runtime == name}
-            outcome, distance = examination.outcomes.get(name, Outcome.UNJUDGED), examination.distances.get(name, 0)
+            outcome, distance = examination.outcomes.get(name, RunOutcome.UNJUDGED), examination.distances.get(name, 0)
             known["found"] += sum(faults.values())
             QLearner(known["table"]).learn(steps, Rewards(known["seen"]).of(steps, outcome, distance, faults))

@@ -18,8 +18,8 @@ ROUNDING = 1e-4
 _WORD = re.compile(r"(?P<number>(?<![\w.])\.?\d[\d_.]*(?:[eE][-+]?\d+)?\s*)?(?P<name>[^\W\d]\w*)(?P<call>\s*\()?")
 
 
-def sameness(target: Target, rivals: Mapping[str, ComparisonSpec], tolerance: float, notes: str) -> TargetSpec:
-    writer = _Writer(target)
+def agreement_spec(target: Target, rivals: Mapping[str, ComparisonSpec], tolerance: float, notes: str) -> TargetSpec:
+    writer = _AgreementWriter(target)
     verdicts: dict[str, Any] = {}
     gaps: dict[str, Any] = {}
     for rival in rivals:
@@ -42,7 +42,7 @@ def sameness(target: Target, rivals: Mapping[str, ComparisonSpec], tolerance: fl
     return validate(TargetSpec, keys)
 
 
-class _Writer:
+class _AgreementWriter:
     def __init__(self, target: Target) -> None:
         self.target, self.nodes = target, target.limits.signals
         self.signals: dict[str, Any] = dict(target.spec.as_written().get("signals", {}))

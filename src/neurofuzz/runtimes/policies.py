@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from neurofuzz.runtimes.generator.drawing import MOST_LAYERS, Step
+from neurofuzz.runtimes.generator.sampling import MOST_LAYERS, GenerationStep
 
 _LEARNING_RATE, _DISCOUNT, _USUAL_RATE = 0.25, 0.1, 0.05
 _OPTIMISM, _LEAST_WORTH, _EXPLORATION = 2.0, 0.005, 0.05
@@ -19,10 +19,10 @@ class Uniform:
     def of_stopping(self, depth: int) -> np.ndarray:
         return np.array([MOST_LAYERS - depth, 1.0])
 
-    def of_layers(self, step: Step, ops: Sequence[str]) -> np.ndarray:
+    def of_layers(self, step: GenerationStep, ops: Sequence[str]) -> np.ndarray:
         return np.ones(len(ops))
 
-    def of_options(self, step: Step, name: str, options: Sequence[str]) -> np.ndarray:
+    def of_options(self, step: GenerationStep, name: str, options: Sequence[str]) -> np.ndarray:
         return np.ones(len(options))
 
 
@@ -41,14 +41,14 @@ class QLearner(Uniform):
         worth = self._worth([f"depth {depth}"], _CHOICES)
         return _favouring(worth, _STOPPING_GREED, super().of_stopping(depth))
 
-    def of_layers(self, step: Step, ops: Sequence[str]) -> np.ndarray:
+    def of_layers(self, step: GenerationStep, ops: Sequence[str]) -> np.ndarray:
         return _favouring(self._layer_worth(step, ops), _LAYER_GREED, np.ones(len(ops)))
 
-    def of_options(self, step: Step, name: str, options: Sequence[str]) -> np.ndarray:
+    def of_options(self, step: GenerationStep, name: str, options: Sequence[str]) -> np.ndarray:
         worth = self._worth(_option_keys(step.op, name, list(step.picks.items())), options)
         return _favouring(worth, _OPTION_GREED, np.ones(len(options)))
 
-    def learn(self, steps: Sequence[Step], rewards: Sequence[float | None]) -> None:
+    def learn(self, steps: Sequence[GenerationStep], rewards: Sequence[float | None]) -> None:
         """One model, from its end. `rewards` are by step; None leaves a step's values as they are."""
         # All rewards fall as a hunt goes on. Unscaled, whatever was tried longest ago would look best.
         usual = max(self._worth(["usual"], ["reward"])[0], _LEAST_WORTH)
@@ -61,7 +61,7 @@ class QLearner(Uniform):
             following = step
         self._learn_length(len(steps) - 1, sum(earned) / usual / MOST_LAYERS)
 
-    def _learn_step(self, step: Step, reward: float, following: Step | None) -> None:
+    def _learn_step(self, step: GenerationStep, reward: float, following: GenerationStep | None) -> None:
         # A model ends by choice, so its last layer is not worth less for having nothing after it.
         ops = list(self.table.get("layer", ()))
         best_next = self._layer_worth(following, ops).max() if following and ops and reward > 0 else reward
@@ -80,7 +80,7 @@ class QLearner(Uniform):
             onward = self._worth([f"depth {depth + 1}"], _CHOICES[depth + 1 == MOST_LAYERS :]).max()
             self._update([f"depth {depth}"], "go on", onward, _STOPPING_RATE)
 
-    def _layer_worth(self, step: Step, ops: Sequence[str]) -> np.ndarray:
+    def _layer_worth(self, step: GenerationStep, ops: Sequence[str]) -> np.ndarray:
         """Where a layer is untried in this state, it is worth what it is in general."""
         general, *rows = (self.table.get(key, {}) for key in _layer_keys(step))
         overall = [general.get(op, _OPTIMISM) for op in ops]
@@ -98,7 +98,7 @@ class QLearner(Uniform):
             row[action] = round(worth + rate * (float(target) - worth), 4)
 
 
-def _layer_keys(step: Step) -> list[str]:
+def _layer_keys(step: GenerationStep) -> list[str]:
     return ["layer", f"layer after {step.last}", f"layer on rank {step.rank}"]
 
 

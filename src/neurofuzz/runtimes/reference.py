@@ -19,17 +19,17 @@ from neurofuzz.graph.operator_table import Trait
 from neurofuzz.graph.reader import read_graph
 from neurofuzz.graph.tensors import Placement, to_torch
 from neurofuzz.models.base import Arrays
-from neurofuzz.runtimes.judging import Expected
+from neurofuzz.runtimes.oracle import Expected
 
 _RELATIVE, _ABSOLUTE = 1e-5, 1e-6
 _MARGIN, _LEAST_TOLERANCE, _UNSTABLE = 8, 1e-5, 0.02
 _LARGEST = 1e9  # so that a cube still fits float32
 
 
-class Reference:
+class Float64Reference:
     def expected(self, model: bytes, inputs: Arrays, pairs: int) -> dict[str, Expected]:
         """For every computed value, from this many pairs of opposite disturbances."""
-        program = _Program(onnx.load_from_string(model), inputs)
+        program = _PerturbedModel(onnx.load_from_string(model), inputs)
         exact = program.run()
         moved = {name: np.zeros(value.shape) for name, value in exact.items()}
         with np.errstate(all="ignore"):
@@ -41,7 +41,7 @@ class Reference:
             return program.with_tolerances(exact, moved)
 
 
-class _Program:
+class _PerturbedModel:
     def __init__(self, model: onnx.ModelProto, inputs: Arrays) -> None:
         graph = read_graph(model)
         self.constants = {name: _widened(array) for name, array in graph.constants.items()}
@@ -118,6 +118,6 @@ def _widened(array: np.ndarray) -> Tensor:
     return to_torch(array.astype(np.float64) if array.dtype.kind == "f" else array)
 
 
-def host() -> tuple[Reference, Any]:
+def host() -> tuple[Float64Reference, Any]:
     torch.set_num_threads(1)
-    return Reference(), str(torch.__version__)
+    return Float64Reference(), str(torch.__version__)

@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 
-from neurofuzz.runtimes.generator.drawing import Step
-from neurofuzz.runtimes.judging import Outcome
+from neurofuzz.runtimes.generator.sampling import GenerationStep
+from neurofuzz.runtimes.oracle import RunOutcome
 
 _NEW_FAULT, _OLD_FAULT = 5.0, -3.0
 _NEW_SEQUENCE, _NEW_DISTANCE = 0.1, 0.2
@@ -18,13 +18,13 @@ class Rewards:
         self.seen = seen
 
     def of(
-        self, steps: Sequence[Step], outcome: Outcome, distance: float, faults: Mapping[int, bool]
+        self, steps: Sequence[GenerationStep], outcome: RunOutcome, distance: float, faults: Mapping[int, bool]
     ) -> list[float | None]:
         """`faults` holds the step that a fault was traced to, and whether this is its first sighting.
 
         A step gets None if the model says nothing of it: a refusal or a fault hides all the other layers.
         """
-        if outcome is Outcome.AGREES:
+        if outcome is RunOutcome.AGREES:
             decade = math.floor(math.log10(distance + 1e-12))
             return [self._of_agreeing(step, decade) for step in steps]
         if faults:
@@ -32,12 +32,12 @@ class Rewards:
         doubts = [self._doubt(step) for step in steps]
         return [0.0 if doubt == max(doubts) else None for doubt in doubts]
 
-    def _doubt(self, step: Step) -> int:
+    def _doubt(self, step: GenerationStep) -> int:
         """How likely it is to be the one that was declined: 2 if the operator has never run, 1 for a setting."""
         unseen = [f"{step.op} {name} {option}" not in self.seen for name, option in step.picks.items()]
         return any(unseen) + (f"{step.op} ran" not in self.seen)
 
-    def _of_agreeing(self, step: Step, decade: int) -> float:
+    def _of_agreeing(self, step: GenerationStep, decade: int) -> float:
         self.seen[f"{step.op} ran"] = 1
         picks = [f"{name} {option}" for name, option in step.picks.items()]
         together = [" ".join(some) for count in (1, 2) for some in combinations(picks, count)]

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from neurofuzz.runtimes.agent import Agent
-from neurofuzz.runtimes.examining import Examination, Exhibit, Fault, examine, exhibit
-from neurofuzz.runtimes.generator import Drawn, draw
-from neurofuzz.runtimes.judging import Outcome
+from neurofuzz.runtimes.differential import CaseResult, Fault, MinimalCase, exhibit, run_case
+from neurofuzz.runtimes.generator import GeneratedCase, draw
+from neurofuzz.runtimes.oracle import RunOutcome
 from neurofuzz.runtimes.policies import Uniform
 from neurofuzz.runtimes.records import Disagreement, Manifest, Summary
 from neurofuzz.runtimes.signatures import Signature
@@ -26,10 +26,10 @@ ROUND = 20
 @dataclass(frozen=True)
 class Discovery:
     disagreement: Disagreement
-    exhibit: Exhibit
+    exhibit: MinimalCase
 
 
-class Rounds:
+class HuntState:
     def __init__(self, manifest: Manifest, summary: Summary | None = None, memory: bytes = b"{}") -> None:
         self.settings, self.lineup = manifest.settings, manifest.lineup
         fresh = Summary(generator=self.settings.generator, runtimes=self.lineup.names, missing=manifest.missing)
@@ -46,7 +46,7 @@ class Rounds:
         rng = np.random.default_rng([self.settings.seed, done // ROUND])
         count = min(ROUND, self.settings.models - done)
         drawn = [draw(self.agent.policy(rng) if self._learns else Uniform(), rng) for _ in range(count)]
-        examinations = list(map(partial(examine, self.lineup), [each.specimen for each in drawn]))
+        examinations = list(map(partial(run_case, self.lineup), [each.case for each in drawn]))
         news = self._firsts(fault for each in examinations for fault in each.faults)
         exhibits = dict(zip(news, map(partial(exhibit, self.lineup), news), strict=True))
 
@@ -70,27 +70,27 @@ class Rounds:
                 firsts.append(fault)
         return firsts
 
-    def _count(self, drawn: Drawn, examination: Examination) -> None:
-        summary, operators = self.summary, {node.op for node in drawn.specimen.nodes}
+    def _count(self, drawn: GeneratedCase, examination: CaseResult) -> None:
+        summary, operators = self.summary, {node.op for node in drawn.case.nodes}
         summary.models += 1
         if examination.invalid:
             return
         summary.valid += 1
-        summary.nodes += len(drawn.specimen.nodes)
+        summary.nodes += len(drawn.case.nodes)
         summary.operators = sorted(operators.union(summary.operators))
         for name, outcome in examination.outcomes.items():
             counts = summary.outcomes.setdefault(name, {})
             counts[outcome] = counts.get(outcome, 0) + 1
-            if outcome.is_fault or outcome is Outcome.AGREES:
+            if outcome.is_fault or outcome is RunOutcome.AGREES:
                 summary.tested[name] = sorted(operators.union(summary.tested.get(name, ())))
 
-    def _add(self, fault: Fault, shown: Exhibit) -> Disagreement:
+    def _add(self, fault: Fault, shown: MinimalCase) -> Disagreement:
         disagreement = Disagreement(
             number=len(self.summary.found) + 1,
             runtimes=[fault.runtime],
             outcome=shown.verdict.outcome,
             operator=fault.operator,
-            nodes=[node.op for node in shown.specimen.nodes],
+            nodes=[node.op for node in shown.case.nodes],
             detail=shown.verdict.detail,
             agreeing=shown.agreeing,
             alike=shown.alike,
@@ -100,7 +100,7 @@ class Rounds:
         self.summary.found.append(disagreement)
         return disagreement
 
-    def _merge(self, fault: Fault, examination: Examination) -> None:
+    def _merge(self, fault: Fault, examination: CaseResult) -> None:
         known = self._known(fault.signature)
         # Two settings of one runtime that fail on one model are one sighting.
         known.sightings += next(f for f in examination.faults if f.signature.matches(known.signature)) is fault

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from neurofuzz.graph.node import Node
-from neurofuzz.runtimes.judging import Outcome
+from neurofuzz.runtimes.localisation import ANY_OPERATOR, settings_of
+from neurofuzz.runtimes.oracle import RunOutcome
 from neurofuzz.runtimes.test_case import TestCase
-from neurofuzz.runtimes.tracing import ANY_OPERATOR, settings_of
 
 # Optional in name only, or two ways of saying the same.
 _INCIDENTAL = ("kernel_shape", "hidden_size", "num_outputs", "roi", "scales", "sizes")
@@ -19,7 +19,7 @@ class Signature:
     settings: tuple[str, ...]  # those of a lone node that the fault needs
 
     @classmethod
-    def of(cls, engine: str, outcome: Outcome, traced: TestCase) -> "Signature":
+    def of(cls, engine: str, outcome: RunOutcome, traced: TestCase) -> "Signature":
         ending = outcome.value if outcome.ends_it else ""
         if len(traced.nodes) == 1:
             return cls(engine, ending, (traced.nodes[0].op,), _settings(traced.nodes[0]))

@@ -14,13 +14,13 @@ import numpy as np
 from neurofuzz.graph.node import Node
 from neurofuzz.graph.operator_table import rule_for
 from neurofuzz.models.base import Arrays
-from neurofuzz.runtimes.test_case import Invalid, Shape, TestCase
+from neurofuzz.runtimes.test_case import InvalidModel, Shape, TestCase
 
 _NEAR_A_TIE = 1e-3
 
 
 @dataclass(frozen=True)
-class _Use:
+class _NodeContext:
     """A node, with what is known of its operands."""
 
     node: Node
@@ -45,23 +45,23 @@ class _Use:
         return [self.shapes[name] for name in self.node.inputs[1:] if name]
 
 
-def check(specimen: TestCase) -> None:
-    shapes = specimen.shapes
-    for node in specimen.nodes:
-        check_node(node, shapes, specimen.constants)
+def check(case: TestCase) -> None:
+    shapes = case.shapes
+    for node in case.nodes:
+        check_node(node, shapes, case.constants)
 
 
 def check_node(node: Node, shapes: Mapping[str, Shape], constants: Arrays) -> None:
     if node.operator.validate:
-        node.operator.validate(_Use(node, shapes, constants))
+        node.operator.validate(_NodeContext(node, shapes, constants))
 
 
 def _require(holds: object, otherwise: str) -> None:
     if not holds:
-        raise Invalid(otherwise)
+        raise InvalidModel(otherwise)
 
 
-def _axes(use: _Use, kernel: Sequence[int]) -> Sequence[tuple[int, ...]]:
+def _axes(use: _NodeContext, kernel: Sequence[int]) -> Sequence[tuple[int, ...]]:
     """For each spatial axis: size, result's size, stride, dilation, span, and the padding before and after."""
     rank, mode = len(kernel), use.get("auto_pad", "NOTSET")
     _require(mode == "NOTSET" or not use.get("pads"), "pads go with no auto_pad")
@@ -78,7 +78,7 @@ def _axes(use: _Use, kernel: Sequence[int]) -> Sequence[tuple[int, ...]]:
 
 
 @rule_for("validate", "Conv", "ConvTranspose")
-def _convolution(use: _Use) -> None:
+def _convolution(use: _NodeContext) -> None:
     weight, group = use.shape(1), use.get("group", 1)
     _require(tuple(use.get("kernel_shape", weight[2:])) == weight[2:], "kernel_shape is not the weight's")
     _require(weight[0] % group == 0 and use.others[1:] in ([], [use.result[1:2]]), "the channels don't fit")
@@ -93,7 +93,7 @@ def _convolution(use: _Use) -> None:
 
 
 @rule_for("validate", "MaxPool", "AveragePool", "LpPool")
-def _pool(use: _Use) -> None:
+def _pool(use: _NodeContext) -> None:
     kernel = use.get("kernel_shape")
     _require(use.get("auto_pad", "NOTSET") == "NOTSET" or not use.get("ceil_mode"), "ceil_mode with auto_pad")
     for taps, (size, result, stride, dilation, span, before, after) in zip(kernel, _axes(use, kernel), strict=True):
@@ -108,7 +108,7 @@ def _pool(use: _Use) -> None:
 
 
 @rule_for("validate", "Pad")
-def _pad(use: _Use) -> None:
+def _pad(use: _NodeContext) -> None:
     pads, axes, mode = use.constant(1), use.constant(3), use.get("mode", "constant")
     assert pads is not None
     sizes = np.array(use.shape(0))[slice(None) if axes is None else axes]
@@ -120,7 +120,7 @@ def _pad(use: _Use) -> None:
 
 
 @rule_for("validate", "Resize")
-def _resize(use: _Use) -> None:
+def _resize(use: _NodeContext) -> None:
     scales, mode = use.constant(2), use.get("mode", "nearest")
     coordinates = use.get("coordinate_transformation_mode", "half_pixel")
     _require(use.shape(0)[:2] == use.result[:2], "few runtimes offer to resize the batch or the channels")
@@ -139,12 +139,12 @@ def _resize(use: _Use) -> None:
 
 
 @rule_for("validate", "BatchNormalization")
-def _per_channel(use: _Use) -> None:
+def _per_channel(use: _NodeContext) -> None:
     _require(all(shape == use.shape(0)[1:2] for shape in use.others), "there is not one value for each channel")
 
 
 @rule_for("validate", "InstanceNormalization", "GroupNormalization")
-def _instance_norm(use: _Use) -> None:
+def _instance_norm(use: _NodeContext) -> None:
     _per_channel(use)
     _require_several(math.prod(use.result[1:]) // use.get("num_groups", use.result[1]))
 
@@ -154,12 +154,12 @@ def _require_several(count: int) -> None:
 
 
 @rule_for("validate", "PRelu")
-def _keeps_shape(use: _Use) -> None:
+def _keeps_shape(use: _NodeContext) -> None:
     _require(_broadcasts_to(use.others, use.shape(0)), "an operand does not broadcast to the first")
 
 
 @rule_for("validate", "LayerNormalization")
-def _layer_norm(use: _Use) -> None:
+def _layer_norm(use: _NodeContext) -> None:
     _require(all(shape == use.shape(0)[use.get("axis", -1) :] for shape in use.others), "the scale does not fit")
     _require_several(math.prod(use.others[0]))
 
@@ -172,12 +172,12 @@ def _broadcasts_to(shapes: Sequence[Shape], whole: Shape) -> bool:
 
 
 @rule_for("validate", "Gemm")
-def _gemm(use: _Use) -> None:
+def _gemm(use: _NodeContext) -> None:
     _require(_broadcasts_to(use.others[1:], use.result), "C does not broadcast to the product")
 
 
 @rule_for("validate", "GatherElements", "ScatterElements")
-def _elements(use: _Use) -> None:
+def _elements(use: _NodeContext) -> None:
     indices = use.shape(1)
     axis = use.get("axis", 0) % len(indices)
     fits = [a == b or position == axis for position, (a, b) in enumerate(zip(use.shape(0), indices, strict=True))]
@@ -188,7 +188,7 @@ def _elements(use: _Use) -> None:
 
 
 @rule_for("validate", "QuantizeLinear", "DequantizeLinear")
-def _quantisation(use: _Use) -> None:
+def _quantisation(use: _NodeContext) -> None:
     _require((np.asarray(use.constant(1)) > 0).all(), "a scale is not positive")
     if use.shape(1):
         axis = use.get("axis", 1)
@@ -197,6 +197,6 @@ def _quantisation(use: _Use) -> None:
 
 
 @rule_for("validate", "Split")
-def _split(use: _Use) -> None:
+def _split(use: _NodeContext) -> None:
     axis = use.get("axis", 0)
     _require(sum(use.shapes[name][axis] for name in use.node.outputs) == use.shape(0)[axis], "the parts don't add up")

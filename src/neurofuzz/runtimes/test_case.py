@@ -15,7 +15,7 @@ from neurofuzz.models.base import Arrays
 Shape = tuple[int, ...]
 
 
-class Invalid(Exception):
+class InvalidModel(Exception):
     """The model breaks the ONNX specification, or does something that it leaves undefined."""
 
 
@@ -38,7 +38,7 @@ class TestCase:
             model = onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
             onnx.checker.check_model(model)
         except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
-            raise Invalid(str(error)) from error
+            raise InvalidModel(str(error)) from error
         return model
 
     @cached_property
@@ -80,5 +80,5 @@ class TestCase:
 def shape_of(declared: onnx.TypeProto) -> Shape:
     shape = tuple(dim.dim_value for dim in declared.tensor_type.shape.dim)
     if not declared.tensor_type.HasField("shape") or any(size < 1 for size in shape):
-        raise Invalid("a value is empty, or its shape is unknown")
+        raise InvalidModel("a value is empty, or its shape is unknown")
     return shape

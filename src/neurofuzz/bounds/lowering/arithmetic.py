@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from neurofuzz.bounds.lowering.tensor import Tensor, Value, constant, lifted, require_room, stacked
-from neurofuzz.bounds.nodes import curves, groups, kinks, pairs, steps, sums
+from neurofuzz.bounds.nodes import affine, binary, discrete, maxima, piecewise_linear, smooth
 from neurofuzz.bounds.nodes.base import Constant
 from neurofuzz.bounds.precision import JUDGE, Unbounded, precision_of
 
@@ -31,11 +31,11 @@ def _paired(a: Value, b: Value) -> tuple[Tensor, Value]:
 def add(a: Value, b: Value) -> Tensor:
     x, y = _paired(a, b)
     node = x.flat
-    if isinstance(y, np.ndarray) and type(node) is sums.Dense and node.offset is None and not x.precision.is_judge:
-        biased = sums.Dense(node.operands[0], node.weights, node.precision, y)
+    if isinstance(y, np.ndarray) and type(node) is affine.Dense and node.offset is None and not x.precision.is_judge:
+        biased = affine.Dense(node.operands[0], node.weights, node.precision, y)
         biased.roundings = node.roundings
         return x.then(biased)
-    return x.then(sums.Add(node, lifted(y, x.precision).flat, x.precision))
+    return x.then(affine.Add(node, lifted(y, x.precision).flat, x.precision))
 
 
 def negate(a: Value) -> Value:
@@ -51,8 +51,8 @@ def subtract(a: Value, b: Value) -> Tensor:
 def multiply(a: Value, b: Value, roundings: int = 0) -> Tensor:
     x, y = _paired(a, b)
     if isinstance(y, np.ndarray):
-        return x.then(sums.Scale(x.flat, y, x.precision, roundings))
-    return power(x, number(2)) if a is b else x.then(pairs.Multiply(x.flat, y.flat, x.precision))
+        return x.then(affine.ConstantScale(x.flat, y, x.precision, roundings))
+    return power(x, number(2)) if a is b else x.then(binary.Multiply(x.flat, y.flat, x.precision))
 
 
 def divide(a: Value, b: Value) -> Tensor:
@@ -69,10 +69,10 @@ def divide(a: Value, b: Value) -> Tensor:
     )
 
 
-def curve(x: Tensor, shape: curves.Shape) -> Tensor:
+def curve(x: Tensor, shape: smooth.Function1D) -> Tensor:
     if x.precision.is_whole:
         raise Unbounded("there is no sound rule for powers and quotients of integers")
-    return x.then(curves.Curve(x.flat, shape, x.precision), "curve", x, shape)
+    return x.then(smooth.Smooth(x.flat, shape, x.precision), "curve", x, shape)
 
 
 def power(base: Value, exponent: Value) -> Tensor:
@@ -81,12 +81,12 @@ def power(base: Value, exponent: Value) -> Tensor:
     if given.min() != given.max() or not 0 < abs(given.max()) < 1e3:
         raise Unbounded("there is no sound rule for these exponents")
     x = base.spread(np.broadcast_shapes(base.shape, given.shape))
-    return x if given.max() == 1 else replace(curve(x, curves.power(float(given.max()))), made=("power", base))
+    return x if given.max() == 1 else replace(curve(x, smooth.power(float(given.max()))), made=("power", base))
 
 
 def leaky(x: Tensor, slope: Value) -> Tensor:
     x, slopes = _paired(x, constant(slope, "the slope of a PRelu"))
-    return x.then(kinks.Leaky(x.flat, constant(slopes, "a slope"), x.precision))
+    return x.then(piecewise_linear.LeakyRelu(x.flat, constant(slopes, "a slope"), x.precision))
 
 
 def magnitude(x: Tensor) -> Tensor:
@@ -96,20 +96,20 @@ def magnitude(x: Tensor) -> Tensor:
 def maximum(a: Value, b: Value) -> Tensor:
     x, y = _paired(a, b)
     if isinstance(y, np.ndarray):
-        return x.then(kinks.Clamp(x.flat, y, is_floor=True))
-    return x.then(groups.Largest(stacked([x, y], -1).flat, 2))
+        return x.then(piecewise_linear.Clamp(x.flat, y, is_floor=True))
+    return x.then(maxima.Max(stacked([x, y], -1).flat, 2))
 
 
 def minimum(a: Value, b: Value) -> Tensor:
     x, y = _paired(a, b)
     if isinstance(y, np.ndarray):
-        return x.then(kinks.Clamp(x.flat, y, is_floor=False))
+        return x.then(piecewise_linear.Clamp(x.flat, y, is_floor=False))
     return mirrored(maximum(mirrored(x), mirrored(y)), x)
 
 
 def mirrored(x: Tensor, like: Tensor | None = None) -> Tensor:
     """The exact negative: a step of ours, which the model doesn't take. `like` gives it a precision again."""
-    return Tensor.of(sums.Scale(x.flat, number(-1), JUDGE), x.shape, like.precision if like else JUDGE)
+    return Tensor.of(affine.ConstantScale(x.flat, number(-1), JUDGE), x.shape, like.precision if like else JUDGE)
 
 
 def clip(x: Value, low: Value | None, high: Value | None) -> Tensor:
@@ -122,7 +122,7 @@ def clip(x: Value, low: Value | None, high: Value | None) -> Tensor:
 
 
 def whole(x: Tensor, function: Callable[[np.ndarray], np.ndarray]) -> Tensor:
-    return x.then(steps.Whole(x.flat, function))
+    return x.then(discrete.Rounding(x.flat, function))
 
 
 def exactly(value: Value) -> Value:
@@ -131,11 +131,11 @@ def exactly(value: Value) -> Value:
 
 def greater(a: Value, b: Value, or_equal: bool = False) -> Tensor:
     gap = subtract(exactly(a), exactly(b))
-    return Tensor.of(steps.IsPositive(gap.flat, or_equal, is_spoilt=False), gap.shape, TRUTH, "greater", a, b)
+    return Tensor.of(discrete.IsPositive(gap.flat, or_equal, propagates_nan=False), gap.shape, TRUTH, "greater", a, b)
 
 
 def is_nan(x: Tensor, or_infinite: bool = False) -> Tensor:
-    return Tensor.of(steps.IsBroken(x.flat, or_infinite), x.shape, TRUTH, "broken" if or_infinite else "nan", x)
+    return Tensor.of(discrete.IsNonFinite(x.flat, or_infinite), x.shape, TRUTH, "broken" if or_infinite else "nan", x)
 
 
 def equal(a: Value, b: Value) -> Tensor:
@@ -155,7 +155,7 @@ def either(a: Value, b: Value) -> Tensor:
 
 
 def sign(x: Tensor) -> Tensor:
-    up, down = (steps.IsPositive(each.flat, False, is_spoilt=True) for each in (x, mirrored(x)))
+    up, down = (discrete.IsPositive(each.flat, False, propagates_nan=True) for each in (x, mirrored(x)))
     return replace(subtract(exactly(x.then(up)), exactly(x.then(down))), precision=x.precision)
 
 
@@ -166,11 +166,11 @@ def where(condition: Value, a: Value, b: Value) -> Tensor:
     if made[0] == "not":
         return where(made[1], b, a)
     if _is_guarded_softplus(made, a, b) and isinstance(a, Tensor):
-        return curve(a, curves.SOFTPLUS)
+        return curve(a, smooth.SOFTPLUS)
     shape = np.broadcast_shapes(condition.shape, a.shape, b.shape)
     a, b = _given(made, True, a), _given(made, False, b)
     if_true, if_false, truth = (lifted(each, precision).spread(shape).flat for each in (a, b, condition))
-    return Tensor.of(pairs.Choose(if_true, if_false, truth, precision.is_judge), shape, precision)
+    return Tensor.of(binary.Where(if_true, if_false, truth, precision.is_judge), shape, precision)
 
 
 def one_of(a: Tensor, b: Tensor) -> Tensor:
@@ -183,7 +183,7 @@ def _is_guarded_softplus(made: tuple, a: Value, b: Value) -> bool:
     """PyTorch exports softplus as where(x > 20, x, softplus(x))."""
     if made[0] != "greater" or made[1] is not a or not isinstance(made[2], np.ndarray) or not isinstance(b, Tensor):
         return False
-    is_softplus = b.made[0] == "curve" and b.made[1] is a and b.made[2] in (curves.SOFTPLUS, curves.LITERAL_SOFTPLUS)
+    is_softplus = b.made[0] == "curve" and b.made[1] is a and b.made[2] in (smooth.SOFTPLUS, smooth.LITERAL_SOFTPLUS)
     if not is_softplus or made[2].ndim > a.ndim or made[2].size != 1:
         return False
     return bool(SOFTPLUS_IS_STRAIGHT <= made[2].item() < np.log(b.precision.largest / 2))
@@ -194,7 +194,7 @@ def _given(made: tuple, is_true: bool, branch: Value) -> Value:
     if not isinstance(branch, Tensor) or not any(branch is each for each in made[1:]):
         return branch
     if made[0] == "nan" and not is_true:
-        return branch.then(steps.Defined(branch.flat))
+        return branch.then(discrete.AssumeNotNan(branch.flat))
     if made[0] != "greater":
         return branch
     is_left = branch is made[1]
@@ -202,7 +202,7 @@ def _given(made: tuple, is_true: bool, branch: Value) -> Value:
     if isinstance(other, Tensor) or np.isnan(other).any():
         return branch
     if is_true:
-        branch = branch.then(steps.Defined(branch.flat))
+        branch = branch.then(discrete.AssumeNotNan(branch.flat))
     return (maximum if is_left == is_true else minimum)(branch, other)
 
 
@@ -215,4 +215,4 @@ def cast(x: Tensor, dtype: np.dtype) -> Tensor:
     if precision.is_whole and not x.precision.is_whole:
         x = whole(x, np.trunc)
     is_exact = x.precision == TRUTH or (precision.dtype == np.float64 and not x.precision.is_whole)
-    return Tensor.of(x.flat if is_exact else sums.Cast(x.flat, precision), x.shape, precision)
+    return Tensor.of(x.flat if is_exact else affine.Cast(x.flat, precision), x.shape, precision)

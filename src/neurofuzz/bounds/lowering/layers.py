@@ -9,7 +9,7 @@ from neurofuzz.bounds.lowering.arithmetic import add, clip, curve, maximum, mini
 from neurofuzz.bounds.lowering.reductions import Axes
 from neurofuzz.bounds.lowering.tensor import Tensor, Value
 from neurofuzz.bounds.lowering.windows import per_channel
-from neurofuzz.bounds.nodes import curves, pairs
+from neurofuzz.bounds.nodes import binary, smooth
 from neurofuzz.bounds.nodes.base import Constant
 from neurofuzz.bounds.precision import Unbounded
 
@@ -24,7 +24,7 @@ def relu(x: Tensor) -> Tensor:
 def elu(x: Tensor, alpha: float, gain: float = 1.0, input_gain: float = 1.0) -> Tensor:
     below = minimum(x, number(0))
     below = below if input_gain == 1 else multiply(below, number(input_gain), _ROUNDINGS)
-    joined = add(relu(x), multiply(add(curve(below, curves.EXP), number(-1)), number(alpha)))
+    joined = add(relu(x), multiply(add(curve(below, smooth.EXP), number(-1)), number(alpha)))
     return joined if gain == 1 else multiply(joined, number(gain), _ROUNDINGS)
 
 
@@ -44,20 +44,20 @@ def hard_swish(x: Tensor, slope: float = 1 / 6) -> Tensor:
     return multiply(multiply(x, multiply(hard_sigmoid(x, slope), number(6))), number(1 / 6), _ROUNDINGS)
 
 
-def swish(x: Tensor, gain: float = 1.0, sigmoid: curves.Shape = curves.SIGMOID) -> Tensor:
+def swish(x: Tensor, gain: float = 1.0, sigmoid: smooth.Function1D = smooth.SIGMOID) -> Tensor:
     return multiply(x, curve(x if gain == 1 else multiply(x, number(gain), _ROUNDINGS), sigmoid))
 
 
 def mish(x: Tensor) -> Tensor:
-    return multiply(x, curve(curve(x, curves.SOFTPLUS), curves.TANH))
+    return multiply(x, curve(curve(x, smooth.SOFTPLUS), smooth.TANH))
 
 
 def gelu(x: Tensor, by_tanh: bool) -> Tensor:
     if by_tanh:
         inner = add(x, multiply(power(x, number(3)), number(0.044715), _ROUNDINGS))
-        gate = curve(multiply(inner, number(math.sqrt(2 / math.pi)), _ROUNDINGS), curves.TANH)
+        gate = curve(multiply(inner, number(math.sqrt(2 / math.pi)), _ROUNDINGS), smooth.TANH)
     else:
-        gate = curve(multiply(x, number(math.sqrt(0.5)), _ROUNDINGS), curves.ERF)
+        gate = curve(multiply(x, number(math.sqrt(0.5)), _ROUNDINGS), smooth.ERF)
     return _blurred(multiply(multiply(x, add(gate, number(1))), number(0.5)))
 
 
@@ -78,7 +78,7 @@ def normalise(x: Value, axes: Axes, epsilon: float, gain: Value | None, bias: Va
     scale = power(variance, number(-0.5))
     size = multiply(reductions.largest(maximum(x, multiply(x, number(-1))), axes, keep=True), scale).spread(x.shape)
     share = (4 * _ROUNDINGS + 2 * x.index.size // variance.index.size) * x.precision.unit
-    result = x.then(pairs.Blur(multiply(centred, scale).flat, size.flat, share))
+    result = x.then(binary.ErrorMargin(multiply(centred, scale).flat, size.flat, share))
     result = result if gain is None else multiply(result, gain, _ROUNDINGS)
     return (
         result if bias is None else add(result, _rounded(bias, abs(bias), x) if isinstance(bias, np.ndarray) else bias)
@@ -95,4 +95,4 @@ def _rounded(value: np.ndarray, size: np.ndarray | float, like: Tensor) -> Tenso
 
 
 def _blurred(x: Tensor) -> Tensor:
-    return x.then(pairs.Blur(x.flat, x.flat, _ROUNDINGS * x.precision.unit))
+    return x.then(binary.ErrorMargin(x.flat, x.flat, _ROUNDINGS * x.precision.unit))

@@ -8,7 +8,7 @@ import numpy as np
 from neurofuzz.bounds.lowering import arithmetic, reductions
 from neurofuzz.bounds.lowering.arithmetic import number
 from neurofuzz.bounds.lowering.tensor import Tensor, Value, lifted, require_room
-from neurofuzz.bounds.nodes import curves, pairs, steps
+from neurofuzz.bounds.nodes import binary, discrete, smooth
 from neurofuzz.bounds.precision import JUDGE, Unbounded
 from neurofuzz.limits.evaluation import Evaluation, tolerance
 from neurofuzz.limits.tree import COMPARISONS, Expression, terms_of
@@ -28,9 +28,9 @@ _RULES: dict[str, Callable[..., Value]] = {
     "not": lambda truth: arithmetic.subtract(number(1), truth),
     "indicator": lambda truth: truth,
     "sqrt": lambda x: arithmetic.power(x, number(0.5)),
-    "exp": lambda x: arithmetic.curve(x, curves.EXP),
-    "log": lambda x: arithmetic.curve(x, curves.LOG),
-    "log10": lambda x: arithmetic.curve(x, curves.LOG10),
+    "exp": lambda x: arithmetic.curve(x, smooth.EXP),
+    "log": lambda x: arithmetic.curve(x, smooth.LOG),
+    "log10": lambda x: arithmetic.curve(x, smooth.LOG10),
     "floor": lambda x: arithmetic.whole(x, np.floor),
     "ceil": lambda x: arithmetic.whole(x, np.ceil),
 }
@@ -45,7 +45,7 @@ _REDUCTIONS = {
 }
 
 
-class TreeBounds:
+class LimitLowering:
     def __init__(self, sources: Mapping[str, Value | Unbounded]) -> None:
         self._sources = sources
         self._values: dict[Expression, Value] = {}
@@ -88,7 +88,8 @@ class TreeBounds:
             return np.asarray(Evaluation({}).value(node)[0])
         if op in COMPARISONS:
             holds = [
-                x.then(steps.IsPositive(arithmetic.mirrored(x).flat, not strict, True)) for x, strict in self.gaps(node)
+                x.then(discrete.IsPositive(arithmetic.mirrored(x).flat, not strict, True))
+                for x, strict in self.gaps(node)
             ]
             truth = holds[0] if len(holds) == 1 else arithmetic.minimum(*holds)
             return arithmetic.subtract(number(1), truth) if op == "!=" else truth
@@ -129,4 +130,4 @@ def _window(x: Tensor, frames: int) -> Tensor:
     require_room((*x.shape, frames))
     sums = reductions.total(x.moved(np.lib.stride_tricks.sliding_window_view, frames, 0), [-1])
     everything = reductions.total(arithmetic.magnitude(x), [0], keep=True).spread(sums.shape)
-    return sums.then(pairs.Blur(sums.flat, everything.flat, 4 * x.shape[0] * JUDGE.unit))
+    return sums.then(binary.ErrorMargin(sums.flat, everything.flat, 4 * x.shape[0] * JUDGE.unit))

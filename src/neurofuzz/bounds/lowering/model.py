@@ -23,7 +23,7 @@ BATCH_DEPENDENT = "the model's output depends on the rest of its batch"
 Outputs = dict[str, Value | Unbounded]
 
 
-class Graph(Protocol):
+class ModelLowering(Protocol):
     """It is called with a single test first, and takes any axis that grows after that for the batch."""
 
     doubt: str  # why the model may do more than this graph shows, if it may
@@ -31,7 +31,7 @@ class Graph(Protocol):
     def __call__(self, inputs: Mapping[str, Value]) -> Outputs: ...
 
 
-def graphs(target: Target, is_quick: bool) -> Iterator[Graph]:
+def graphs(target: Target, is_quick: bool) -> Iterator[ModelLowering]:
     """A proof must hold for each of these."""
     runner = target.runner
     if target.spec.model.isolate:
@@ -44,18 +44,18 @@ def graphs(target: Target, is_quick: bool) -> Iterator[Graph]:
     if model.kind in _PYTORCH:
         if is_quick:
             raise Unbounded("a search doesn't wait for a PyTorch model's graph; neurofuzz prove captures it")
-        from neurofuzz.bounds.lowering.torch_graph import TorchGraph
+        from neurofuzz.bounds.lowering.torch_graph import TorchLowering
 
-        yield TorchGraph(model)
+        yield TorchLowering(model)
     elif model.kind == "ONNX model":
         yield from _onnx_graphs(model, target.spec.model.outputs or [], is_quick)
     else:
         raise Unbounded(f"this {model.kind} has no graph that can be bounded; ONNX and PyTorch models do")
 
 
-def _onnx_graphs(model: Model, exposed: Sequence[str], is_quick: bool) -> Iterator[Graph]:
+def _onnx_graphs(model: Model, exposed: Sequence[str], is_quick: bool) -> Iterator[ModelLowering]:
     """The graph as it is written, and as onnxruntime's optimiser rewrites it."""
-    from neurofuzz.bounds.lowering.onnx_graph import OnnxGraph
+    from neurofuzz.bounds.lowering.onnx_graph import OnnxLowering
     from neurofuzz.graph.reader import read_model
     from neurofuzz.graph.session import optimised
     from neurofuzz.models.onnx.model import OnnxModel
@@ -65,9 +65,9 @@ def _onnx_graphs(model: Model, exposed: Sequence[str], is_quick: bool) -> Iterat
     if is_quick and model.files.size > _QUICK_BYTES:
         raise Unbounded(TOO_LARGE)
     proto = model.proto()
-    yield OnnxGraph(proto, _QUICK_ELEMENTS if is_quick else np.inf, TOO_LARGE)
+    yield OnnxLowering(proto, _QUICK_ELEMENTS if is_quick else np.inf, TOO_LARGE)
     # The optimiser pads channels to whole blocks, so the size of its graph says little.
-    yield OnnxGraph(optimised(proto))
+    yield OnnxLowering(optimised(proto))
     # An inner value that the target reads may prevent a rewrite that the user's own session makes.
     if exposed:
         import onnx_ir as ir
@@ -76,32 +76,34 @@ def _onnx_graphs(model: Model, exposed: Sequence[str], is_quick: bool) -> Iterat
 
         editing.remove_outputs(own := read_model(proto, inline=False), exposed)
         if own.graph.outputs:
-            yield _Completed(OnnxGraph(optimised(ir.serde.serialize_model(own))), OnnxGraph(proto))
+            yield _MergedLowering(OnnxLowering(optimised(ir.serde.serialize_model(own))), OnnxLowering(proto))
 
 
-class _Completed:
+class _MergedLowering:
     """A graph that lacks some outputs, with those of another."""
 
     doubt = ""
 
-    def __init__(self, graph: Graph, other: Graph) -> None:
+    def __init__(self, graph: ModelLowering, other: ModelLowering) -> None:
         self.graph, self.other = graph, other
 
     def __call__(self, inputs: Mapping[str, Value]) -> Outputs:
         return self.other(inputs) | self.graph(inputs)
 
 
-def lower(target: Target, graph: Graph, inputs: Mapping[str, Value]) -> Outputs:
+def lower(target: Target, graph: ModelLowering, inputs: Mapping[str, Value]) -> Outputs:
     """The outputs of one test run alone, as `Runner.alone` runs it. No value here has a batch axis."""
     copies = target.runner.model.fixed_batch or 1
-    batch = {name: _Wire(value).each(np.broadcast_to, (copies, *value.shape)).value for name, value in inputs.items()}
+    batch = {
+        name: _TorchLike(value).each(np.broadcast_to, (copies, *value.shape)).value for name, value in inputs.items()
+    }
     return {
-        name: found if isinstance(found, Unbounded) else _Wire(found).each(np.take, 0, 0).value
+        name: found if isinstance(found, Unbounded) else _TorchLike(found).each(np.take, 0, 0).value
         for name, found in lower_batch(target, graph, batch, copies).items()
     }
 
 
-def lower_batch(target: Target, graph: Graph, batch: dict[str, Value], rows: int) -> Outputs:
+def lower_batch(target: Target, graph: ModelLowering, batch: dict[str, Value], rows: int) -> Outputs:
     """Inputs and outputs have their rows on axis 0."""
     runner = target.runner
     outputs = _driven(target, runner.model, graph, batch) if isinstance(runner.model, WiredModel) else graph(batch)
@@ -109,45 +111,47 @@ def lower_batch(target: Target, graph: Graph, batch: dict[str, Value], rows: int
     return {
         name: found
         if isinstance(found := outputs.get(name, Unbounded(f"the graph lacks the output {name}")), Unbounded)
-        else _Wire(found).each(layout.batch_first, rows).value
+        else _TorchLike(found).each(layout.batch_first, rows).value
         for name, layout in runner.layouts.items()
     }
 
 
-def _driven(target: Target, model: WiredModel, graph: Graph, batch: dict[str, Value]) -> Outputs:
+def _driven(target: Target, model: WiredModel, graph: ModelLowering, batch: dict[str, Value]) -> Outputs:
     reasons: dict[str, Unbounded] = {}
 
-    def call(given: dict[str, _Wire]) -> dict[str, _Wire]:
+    def call(given: dict[str, _TorchLike]) -> dict[str, _TorchLike]:
         outputs = graph({name: wire.value for name, wire in given.items()})
         reasons.update({name: each for name, each in outputs.items() if isinstance(each, Unbounded)})
         if lost := reasons.keys() & set(target.spec.model.state.values()):
             raise reasons[min(lost)]
-        return {name: _Wire(value) for name, value in outputs.items() if not isinstance(value, Unbounded)}
+        return {name: _TorchLike(value) for name, value in outputs.items() if not isinstance(value, Unbounded)}
 
     library = SimpleNamespace(moveaxis=lambda wire, *axes: wire.each(np.moveaxis, *axes), stack=_stack)
-    outputs = model.drive(call, {name: _Wire(value) for name, value in batch.items()}, library)
+    outputs = model.drive(call, {name: _TorchLike(value) for name, value in batch.items()}, library)
     return {**{name: wire.value for name, wire in outputs.items()}, **reasons}
 
 
-class _Wire:
+class _TorchLike:
     """A value with the little of PyTorch's interface that `WiredModel.drive` uses."""
 
     def __init__(self, value: Value) -> None:
         self.value, self.ndim = value, value.ndim
 
-    def each(self, move: Any, *arguments: Any) -> "_Wire":
+    def each(self, move: Any, *arguments: Any) -> "_TorchLike":
         value = self.value
-        return _Wire(
+        return _TorchLike(
             value.moved(move, *arguments) if isinstance(value, Tensor) else np.asarray(move(value, *arguments))
         )
 
-    def contiguous(self) -> "_Wire":
+    def contiguous(self) -> "_TorchLike":
         return self
 
     def __iter__(self) -> Any:
         return (self.each(np.take, frame, 0) for frame in range(self.value.shape[0]))
 
 
-def _stack(wires: list[_Wire], axis: int) -> _Wire:
+def _stack(wires: list[_TorchLike], axis: int) -> _TorchLike:
     values: list[Any] = [wire.value for wire in wires]
-    return _Wire(stacked(values, axis) if any(isinstance(each, Tensor) for each in values) else np.stack(values, axis))
+    return _TorchLike(
+        stacked(values, axis) if any(isinstance(each, Tensor) for each in values) else np.stack(values, axis)
+    )

@@ -7,9 +7,9 @@ import onnx
 
 from neurofuzz.bounds.lowering import arithmetic, onnx_fused  # noqa: F401, which adds its rules
 from neurofuzz.bounds.lowering.onnx_rules import Attributes, Rule
-from neurofuzz.bounds.lowering.onnx_sizes import BatchSize
+from neurofuzz.bounds.lowering.onnx_sizes import BatchSizeTracker
 from neurofuzz.bounds.lowering.tensor import Tensor, Value, constant, rearranged
-from neurofuzz.bounds.nodes.base import Interval, Source, ancestry
+from neurofuzz.bounds.nodes.base import InputNode, Interval, ancestry
 from neurofuzz.bounds.precision import READS_BATCH_SIZE, Unbounded
 from neurofuzz.bounds.propagation import BoundPropagation
 from neurofuzz.graph.node import Node, UnsupportedGraph
@@ -28,14 +28,14 @@ _NODE_AS_ELEMENTS = 5_000
 Lowered = Value | Unbounded
 
 
-class OnnxGraph:
+class OnnxLowering:
     """Lowers an ONNX model to bound nodes. Past `most_elements` for one test, it raises Unbounded with `excuse`."""
 
     doubt = ""
 
     def __init__(self, proto: onnx.ModelProto, most_elements: float = np.inf, excuse: str = "") -> None:
         self._elements_left, self._excuse = most_elements, excuse
-        self._batch_size, self._tried, self._single = BatchSize(), set[str](), list[tuple[int, ...]]()
+        self._batch_size, self._tried, self._single = BatchSizeTracker(), set[str](), list[tuple[int, ...]]()
         if opset_of(proto) < _OLDEST_OPSET:
             raise Unbounded(f"the model has an opset before {_OLDEST_OPSET}")
         self._graph = read_graph(proto)
@@ -102,7 +102,7 @@ class OnnxGraph:
         if key in self._tried:
             return
         rng, start = np.random.default_rng(0), 0
-        source = Source(sum(each.index.size for each in inputs if isinstance(each, Tensor)))
+        source = InputNode(sum(each.index.size for each in inputs if isinstance(each, Tensor)))
         point = rng.integers(-64, 64, (1, source.size)) / 16
         operands, arrays = list(inputs), [None if isinstance(each, Tensor) else each for each in inputs]
         for place, each in enumerate(inputs):

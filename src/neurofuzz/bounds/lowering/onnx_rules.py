@@ -11,7 +11,7 @@ import onnx
 from neurofuzz.bounds.lowering import arithmetic, layers, reductions, windows
 from neurofuzz.bounds.lowering.arithmetic import number
 from neurofuzz.bounds.lowering.tensor import Tensor, Value, constant, stacked
-from neurofuzz.bounds.nodes import curves, sums
+from neurofuzz.bounds.nodes import affine, smooth
 from neurofuzz.bounds.precision import Unbounded
 from neurofuzz.graph.operator_table import extend
 
@@ -68,7 +68,7 @@ def _clip(given: Attributes, x: Value, low: Value | None = None, high: Value | N
     clipped = arithmetic.clip(x, low, high)
     if given["opset"] < 11 and clipped.precision.dtype == np.float16:
         # These ends are attributes in single precision, so the result is rounded to half.
-        return clipped.then(sums.Cast(clipped.flat, clipped.precision))
+        return clipped.then(affine.Cast(clipped.flat, clipped.precision))
     return clipped
 
 
@@ -82,7 +82,7 @@ def _gemm(given: Attributes, a: Value, b: Value, c: Value | None = None) -> Tens
     return arithmetic.add(product, arithmetic.multiply(c, beta) if isinstance(c, Tensor) else np.asarray(c * beta))
 
 
-def _window(given: Attributes, x: Tensor, size: Sequence[int]) -> windows.Window:
+def _window(given: Attributes, x: Tensor, size: Sequence[int]) -> windows.SlidingWindow:
     axes, mode = len(size), given.get("auto_pad", "NOTSET")
     strides, dilations = given.get("strides", [1] * axes), given.get("dilations", [1] * axes)
     pads = np.array(given.get("pads", [0] * 2 * axes)) * (mode == "NOTSET")
@@ -96,7 +96,7 @@ def _window(given: Attributes, x: Tensor, size: Sequence[int]) -> windows.Window
         before = needed // 2 if mode == "SAME_UPPER" else needed - needed // 2
         pads = np.concatenate([before, needed - before])
     rounds_up = bool(given.get("ceil_mode"))
-    return windows.Window(size, strides, dilations, pads[:axes].tolist(), pads[axes:].tolist(), rounds_up)
+    return windows.SlidingWindow(size, strides, dilations, pads[:axes].tolist(), pads[axes:].tolist(), rounds_up)
 
 
 def _conv(given: Attributes, x: Tensor, weights: Value, bias: Value | None = None) -> Tensor:
@@ -147,24 +147,24 @@ def _dropout(given: Attributes, x: Tensor, _ratio: Value | None = None, is_train
 
 def _softplus(_: Attributes, x: Tensor) -> Tensor:
     """onnxruntime has a kernel only for float32. In other types it may compute log(exp(x) + 1) as that is written."""
-    return arithmetic.curve(x, curves.SOFTPLUS if x.precision.dtype == np.float32 else curves.LITERAL_SOFTPLUS)
+    return arithmetic.curve(x, smooth.SOFTPLUS if x.precision.dtype == np.float32 else smooth.LITERAL_SOFTPLUS)
 
 
 def _wave(function: Callable[[np.ndarray], np.ndarray]) -> Rule:
-    return lambda _, x: x.then(curves.Wave(x.flat, function, x.precision))
+    return lambda _, x: x.then(smooth.Sinusoid(x.flat, function, x.precision))
 
 
-_SIGMOID = curves.onnx_sigmoid(platform.machine())
+_SIGMOID = smooth.onnx_sigmoid(platform.machine())
 _CURVES = {
-    "Exp": curves.EXP,
-    "Log": curves.LOG,
+    "Exp": smooth.EXP,
+    "Log": smooth.LOG,
     "Sigmoid": _SIGMOID,
-    "Tanh": curves.TANH,
-    "Erf": curves.ERF,
-    "Atan": curves.ATAN,
-    "Softsign": curves.SOFTSIGN,
-    "Sqrt": curves.power(0.5),
-    "Reciprocal": curves.power(-1),
+    "Tanh": smooth.TANH,
+    "Erf": smooth.ERF,
+    "Atan": smooth.ATAN,
+    "Softsign": smooth.SOFTSIGN,
+    "Sqrt": smooth.power(0.5),
+    "Reciprocal": smooth.power(-1),
 }
 
 _RULES: dict[str, Rule] = {

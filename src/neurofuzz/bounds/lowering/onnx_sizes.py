@@ -11,7 +11,7 @@ from neurofuzz.graph.node import Node
 _SHAPE_OPERANDS = {("Reshape", 1), ("Expand", 1), ("Tile", 1), ("ConstantOfShape", 0), ("Resize", 3), ("Shape", 0)}
 
 
-class BatchSize:
+class BatchSizeTracker:
     """Finds the constants that depend on the batch size: those that change between calls, and their results."""
 
     def __init__(self) -> None:

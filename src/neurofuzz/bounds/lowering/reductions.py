@@ -9,14 +9,14 @@ import numpy as np
 from neurofuzz.bounds.lowering import arithmetic
 from neurofuzz.bounds.lowering.arithmetic import number
 from neurofuzz.bounds.lowering.tensor import Tensor, Value, require_room
-from neurofuzz.bounds.nodes import groups, pairs, sums
-from neurofuzz.bounds.nodes.base import Node
+from neurofuzz.bounds.nodes import affine, binary, maxima
+from neurofuzz.bounds.nodes.base import BoundNode
 from neurofuzz.bounds.precision import Unbounded, precision_of
 
 Axes = Sequence[int] | None
 
 
-class _Runs:
+class _ReducedAxes:
     """A tensor with some axes moved last, so that each result has its operands side by side."""
 
     def __init__(self, x: Tensor, axes: Axes, keep: bool) -> None:
@@ -28,30 +28,30 @@ class _Runs:
         self.length = math.prod(x.shape[axis] for axis in self.axes)
         self._shape = [1 if axis in self.axes else n for axis, n in enumerate(x.shape) if keep or axis not in self.axes]
 
-    def result(self, node: Node) -> Tensor:
+    def result(self, node: BoundNode) -> Tensor:
         return Tensor.of(node, self._shape, self.moved.precision)
 
 
 def total(x: Tensor, axes: Axes, keep: bool = False) -> Tensor:
-    runs = _Runs(x, axes, keep)
-    return runs.result(sums.Dense(runs.moved.flat, np.ones((runs.length, 1)), x.precision))
+    runs = _ReducedAxes(x, axes, keep)
+    return runs.result(affine.Dense(runs.moved.flat, np.ones((runs.length, 1)), x.precision))
 
 
 def mean(x: Tensor, axes: Axes, keep: bool = False) -> Tensor:
     if x.precision.is_whole:
         raise Unbounded("there is no sound rule for the mean of integers")
-    runs = _Runs(x, axes, keep)
+    runs = _ReducedAxes(x, axes, keep)
     result = arithmetic.divide(total(x, axes, keep), number(runs.length))
     if x.made[0] == "power" and x.made[1].made[0] == "centred" and not x.precision.is_judge:
         # A runtime may fuse this variance, and compute it as the mean square less the squared mean.
         square = mean(arithmetic.power(x.made[1].made[1].spread(x.shape).reshape(*x.shape), number(2)), axes, keep)
-        result = result.then(pairs.Blur(result.flat, square.flat, 4 * (runs.length + 2) * x.precision.unit))
+        result = result.then(binary.ErrorMargin(result.flat, square.flat, 4 * (runs.length + 2) * x.precision.unit))
     return replace(result, made=("mean", x))
 
 
 def largest(x: Tensor, axes: Axes, keep: bool = False) -> Tensor:
-    runs = _Runs(x, axes, keep)
-    return runs.result(groups.Largest(runs.moved.flat, runs.length))
+    runs = _ReducedAxes(x, axes, keep)
+    return runs.result(maxima.Max(runs.moved.flat, runs.length))
 
 
 def smallest(x: Tensor, axes: Axes, keep: bool = False) -> Tensor:
@@ -59,14 +59,14 @@ def smallest(x: Tensor, axes: Axes, keep: bool = False) -> Tensor:
 
 
 def place_of_largest(x: Tensor, axes: Axes, keep: bool = False) -> Tensor:
-    runs = _Runs(x, axes, keep)
-    place = runs.result(groups.PlaceOfLargest(runs.moved.flat, runs.length))
+    runs = _ReducedAxes(x, axes, keep)
+    place = runs.result(maxima.ArgMax(runs.moved.flat, runs.length))
     return replace(place, precision=precision_of(np.dtype(np.int64)))
 
 
 def softmax(x: Tensor, axes: Axes, in_logs: bool = False) -> Tensor:
-    runs = _Runs(x, axes, keep=True)
-    result = runs.moved.then(groups.Softmax(runs.moved.flat, runs.length, x.precision, in_logs))
+    runs = _ReducedAxes(x, axes, keep=True)
+    result = runs.moved.then(maxima.Softmax(runs.moved.flat, runs.length, x.precision, in_logs))
     return result.moved(np.moveaxis, runs.last, runs.axes)
 
 
@@ -82,7 +82,7 @@ def matmul(a: Value, b: Value, scale: float = 1.0) -> Tensor:
     if isinstance(a, Tensor) and isinstance(b, np.ndarray) and b.ndim == 2:
         if not np.isfinite(b).all():
             raise Unbounded("a weight is NaN or infinite")
-        node = sums.Dense(a.flat, b, a.precision)
+        node = affine.Dense(a.flat, b, a.precision)
         return Tensor.of(node, (*a.shape[:-1], b.shape[1]), a.precision)
     if isinstance(a, np.ndarray) and a.ndim == 2:
         flipped = matmul(transposed(b), a.T)

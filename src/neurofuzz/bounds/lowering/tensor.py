@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from neurofuzz.bounds.nodes.base import Constant, Node
-from neurofuzz.bounds.nodes.moves import Join, Take
+from neurofuzz.bounds.nodes.base import BoundNode, Constant
+from neurofuzz.bounds.nodes.indexing import Concat, Gather
 from neurofuzz.bounds.precision import Precision, Unbounded
 
 MOST_ELEMENTS = 2**23
@@ -17,13 +17,13 @@ MOST_ELEMENTS = 2**23
 
 @dataclass(frozen=True, eq=False)
 class Tensor:
-    node: Node
+    node: BoundNode
     index: np.ndarray  # has the tensor's shape, and holds each element's place in the node
     precision: Precision
     made: tuple[Any, ...] = ("",)  # a name and operands, where a later step depends on how this one came about
 
     @classmethod
-    def of(cls, node: Node, shape: Sequence[int], precision: Precision, *made: Any) -> "Tensor":
+    def of(cls, node: BoundNode, shape: Sequence[int], precision: Precision, *made: Any) -> "Tensor":
         return cls(node, np.arange(node.size).reshape(shape), precision, made or ("",))
 
     @property
@@ -35,13 +35,13 @@ class Tensor:
         return self.index.ndim
 
     @cached_property
-    def flat(self) -> Node:
+    def flat(self) -> BoundNode:
         require_room(self.shape)
         node = self.node
-        if isinstance(node, Join) and self.index.max() < node.operands[0].size:
+        if isinstance(node, Concat) and self.index.max() < node.operands[0].size:
             node = node.operands[0]
         is_whole = self.index.size == node.size and (self.index.ravel() == np.arange(node.size)).all()
-        return node if is_whole else Take(node, self.index)
+        return node if is_whole else Gather(node, self.index)
 
     def moved(self, move: Callable[..., Any], *arguments: Any) -> "Tensor":
         return Tensor(self.node, np.asarray(move(self.index, *arguments)), self.precision)
@@ -52,7 +52,7 @@ class Tensor:
     def spread(self, shape: tuple[int, ...]) -> "Tensor":
         return self if shape == self.shape else self.moved(np.broadcast_to, shape)
 
-    def then(self, node: Node, *made: Any) -> "Tensor":
+    def then(self, node: BoundNode, *made: Any) -> "Tensor":
         """A node with as many elements, in this shape."""
         return Tensor.of(node, self.shape, self.precision, *made)
 
@@ -80,7 +80,7 @@ def rearranged(values: Sequence[Value], move: Callable[..., Sequence[np.ndarray]
     precision = next(value.precision for value in values if isinstance(value, Tensor))
     tensors = [lifted(value, precision) for value in values]
     nodes = list(dict.fromkeys(each.node for each in tensors))
-    node = Join(*nodes) if len(nodes) > 1 else nodes[0]
+    node = Concat(*nodes) if len(nodes) > 1 else nodes[0]
     starts = dict(zip(nodes, np.cumsum([0, *(each.size for each in nodes)]).tolist(), strict=False))
     moved = move(*(np.asarray(each.index + starts[each.node]) for each in tensors))
     return [Tensor(node, np.asarray(index).astype(np.int64), precision) for index in moved]

@@ -40,7 +40,7 @@ _BUILDERS = ("__init__", "__post_init__", "__new__")
 _OWN_FOLDERS = tuple(str(Path(package.__file__).parent / "_")[:-1] for package in (torch, errors) if package.__file__)
 
 
-class Call:
+class ObservedCall:
     """One call on real tensors. `results` says how each output was computed from the inputs."""
 
     def __init__(self, function: Callable[[Tensors], Tensors], inputs: Mapping[str, torch.Tensor]) -> None:
@@ -48,8 +48,8 @@ class Call:
         self.globals: dict[CodeType, list[object]] = {}  # those that each function names
         self._impure_call = ""
         given = {name: tensor.clone() for name, tensor in inputs.items()}
-        self._operations = _Operations(given)
-        self._reads = _Reads(self._operations)
+        self._operations = _OperationRecorder(given)
+        self._reads = _ReadDetector(self._operations)
         profiler = sys.getprofile()
         with self._operations, self._reads, following(self.path):
             sys.setprofile(self._note_call)
@@ -154,7 +154,7 @@ def _catches(code: CodeType) -> bool:
     return has_handler or "suppress" in code.co_names
 
 
-class _Operations(TorchDispatchMode):
+class _OperationRecorder(TorchDispatchMode):
     """Keeps a hash of how each storage was computed from the inputs. Views and unused results leave no trace in it."""
 
     def __init__(self, inputs: Tensors) -> None:
@@ -213,10 +213,10 @@ class _Operations(TorchDispatchMode):
             self.may_raise = name
 
 
-class _Reads(TorchFunctionMode):
+class _ReadDetector(TorchFunctionMode):
     """Sees the methods that hand a tensor's values or sizes to Python without running an operator."""
 
-    def __init__(self, operations: _Operations) -> None:
+    def __init__(self, operations: _OperationRecorder) -> None:
         super().__init__()
         self._operations, self.of_values, self.of_sizes = operations, False, False
 

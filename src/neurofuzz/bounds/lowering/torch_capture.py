@@ -14,7 +14,7 @@ from torch import fx, nn
 from torch.export import Dim, ExportedProgram
 from torch.utils import _pytree
 
-from neurofuzz.bounds.lowering.torch_calls import Call, CodePath, Tensors, following
+from neurofuzz.bounds.lowering.torch_calls import CodePath, ObservedCall, Tensors, following
 from neurofuzz.bounds.precision import READS_BATCH_SIZE, Unbounded
 from neurofuzz.errors import brief
 from neurofuzz.models.extras import quietly
@@ -25,7 +25,7 @@ _OTHER_SIZES = "may do something else at another batch size"
 _SHAPE_ARGUMENTS = ("size", "sizes", "shape", "repeats")
 
 
-class _Whole(nn.Module):
+class _AdapterModule(nn.Module):
     """The adapter as a module, so that the graph ends in the outputs as they are named."""
 
     def __init__(self, adapter: Any) -> None:
@@ -43,7 +43,7 @@ def capture(adapter: Any, inputs: Tensors, batch_axes: Mapping[str, int]) -> tup
     with quietly(), _state_of(adapter.module).restoring(lambda: None):
         with _running_the_model():
             # A loaded program's constants are views, which can't be exported again until they are copied.
-            whole = _Whole(copy.deepcopy(adapter) if is_program else adapter)
+            whole = _AdapterModule(copy.deepcopy(adapter) if is_program else adapter)
         # A saved program is its own graph.
         calls = [] if is_program else _real_calls(whole, inputs)
         with _state_of(adapter.module).restoring(lambda: None), torch.no_grad(), _running_the_model():
@@ -75,7 +75,7 @@ def _state_of(module: nn.Module, *more: object) -> Snapshot:
     return Snapshot((module, hooks, shared, more), follows_code=True)
 
 
-def _real_calls(whole: _Whole, inputs: Tensors) -> list[tuple[bool, Call]]:
+def _real_calls(whole: _AdapterModule, inputs: Tensors) -> list[tuple[bool, ObservedCall]]:
     """Each with whether gradients were on. The first may fill a cache, but no later one may change anything."""
     calls = [(False, _call(whole, inputs, False))]
     state, changes = _state_of(whole.module, *calls[0][1].globals.values()), list[bool]()
@@ -98,13 +98,13 @@ def _generators(state: Snapshot) -> bytes:
     return pickle.dumps([own, random.getstate(), np.random.get_state()])  # noqa: NPY002
 
 
-def _call(module: nn.Module, inputs: Tensors, with_gradients: bool) -> Call:
+def _call(module: nn.Module, inputs: Tensors, with_gradients: bool) -> ObservedCall:
     given = {name: x.clone().requires_grad_(with_gradients and x.is_floating_point()) for name, x in inputs.items()}
     with torch.set_grad_enabled(with_gradients), _running_the_model():
-        return Call(module, given)
+        return ObservedCall(module, given)
 
 
-def _difference(calls: list[tuple[bool, Call]], program: ExportedProgram, inputs: Tensors) -> str:
+def _difference(calls: list[tuple[bool, ObservedCall]], program: ExportedProgram, inputs: Tensors) -> str:
     if doubt := next((call.doubt for _, call in calls if call.doubt), ""):
         return doubt
     if assigned := calls[1][1].assigned:
@@ -118,13 +118,15 @@ def _difference(calls: list[tuple[bool, Call]], program: ExportedProgram, inputs
     return ""
 
 
-def _difference_by_size(whole: _Whole, calls: list[tuple[bool, Call]], inputs: Tensors, axes: Mapping[str, int]) -> str:
+def _difference_by_size(
+    whole: _AdapterModule, calls: list[tuple[bool, ObservedCall]], inputs: Tensors, axes: Mapping[str, int]
+) -> str:
     """With a symbol for the batch size, export fails unless the code takes one course for all sizes from two."""
     batch, path = Dim("batch", min=2), CodePath()
     shapes = {name: {axes[name]: batch} if name in axes else None for name in inputs}
     try:
         with _state_of(whole.module).restoring(lambda: None), torch.no_grad():
-            program = torch.export.export(_Followed(whole, path), (inputs,), dynamic_shapes=(shapes,), strict=False)
+            program = torch.export.export(_PathRecorder(whole, path), (inputs,), dynamic_shapes=(shapes,), strict=False)
     except Exception:
         return _OTHER_SIZES
     if _computes_with_sizes(program.graph) or _difference(calls, program, inputs):
@@ -133,8 +135,8 @@ def _difference_by_size(whole: _Whole, calls: list[tuple[bool, Call]], inputs: T
     return _OTHER_SIZES if any(call.reads_sizes and not call.path <= path for _, call in calls[1:]) else ""
 
 
-class _Followed(nn.Module):
-    def __init__(self, whole: _Whole, path: CodePath) -> None:
+class _PathRecorder(nn.Module):
+    def __init__(self, whole: _AdapterModule, path: CodePath) -> None:
         super().__init__()
         self.whole, self._follow = whole, lambda: following(path)
 

@@ -16,8 +16,8 @@ from torch.utils import _pytree
 from neurofuzz.bounds.lowering.tensor import Tensor, Value, rearranged
 from neurofuzz.bounds.lowering.torch_capture import capture
 from neurofuzz.bounds.lowering.torch_rules import MOVES, RULES, SHAPED
-from neurofuzz.bounds.nodes.base import Node, ancestry
-from neurofuzz.bounds.nodes.sums import WeightedSum
+from neurofuzz.bounds.nodes.affine import WeightedSum
+from neurofuzz.bounds.nodes.base import BoundNode, ancestry
 from neurofuzz.bounds.precision import READS_BATCH_SIZE, Unbounded, precision_of
 
 _CHECKS = ("_assert_tensor_metadata", "_assert_scalar", "_assert_async", "sym_constrain_range_for_size")
@@ -26,7 +26,7 @@ _PRODUCTS = ("linear", "addmm", "mm", "bmm", "matmul")
 _CUT_SHORT = {"tf32": 2**15, "bf16": 2**18}
 
 
-class TorchGraph:
+class TorchLowering:
     def __init__(self, adapter: Any) -> None:
         self._adapter, self.doubt = adapter, ""
         self._programs: dict[tuple[tuple[int, ...], ...], ExportedProgram] = {}
@@ -37,7 +37,7 @@ class TorchGraph:
         stored, fed = {**program.state_dict, **program.constants}, iter(inputs.values())
         specs = program.graph_signature.input_specs
         arguments = [next(fed) if spec.target is None else stored[spec.target] for spec in specs]
-        lowering = _Lowering(program.graph_module)
+        lowering = _FxLowering(program.graph_module)
         with torch.no_grad():
             flat = lowering.run(*map(_as_torch, arguments), enable_io_processing=False)
         if len(self._programs) == 1:
@@ -62,7 +62,7 @@ class TorchGraph:
         return self._programs[shapes]
 
 
-class _Lowering(fx.Interpreter):
+class _FxLowering(fx.Interpreter):
     def __init__(self, module: fx.GraphModule) -> None:
         super().__init__(module)
         self.constants: set[int] = set()  # for each constant that it computes, a hash of its distinct values
@@ -126,7 +126,7 @@ def _lower(node: fx.Node, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return [result, *[Unbounded(f"there is no sound rule for the further outputs of {name}")] * len(node.meta["val"])]
 
 
-def _allow_fewer_digits(node: Node, operands: set[Node], kind: str) -> None:
+def _allow_fewer_digits(node: BoundNode, operands: set[BoundNode], kind: str) -> None:
     """The user may have let the CPU multiply in TF32 or bfloat16. Settings for CUDA don't reach it."""
     switches = [getattr(torch.backends.mkldnn, each, None) for each in ("matmul", kind)]
     settings = [each.fp32_precision for each in switches if each is not None]

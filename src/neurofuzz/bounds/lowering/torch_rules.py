@@ -9,7 +9,7 @@ import numpy as np
 from neurofuzz.bounds.lowering import arithmetic, layers, reductions, windows
 from neurofuzz.bounds.lowering.arithmetic import number
 from neurofuzz.bounds.lowering.tensor import Tensor, Value, constant, rearranged
-from neurofuzz.bounds.nodes import curves
+from neurofuzz.bounds.nodes import smooth
 from neurofuzz.bounds.precision import Unbounded
 
 Arguments = dict[str, Any]
@@ -98,7 +98,7 @@ def _affine(a: Value, b: Value, bias: Value | None) -> Tensor:
     return product if bias is None else arithmetic.add(product, bias)
 
 
-def _window(given: Arguments, size: Sequence[int], axes: int) -> windows.Window:
+def _window(given: Arguments, size: Sequence[int], axes: int) -> windows.SlidingWindow:
     def each_axis(value: Any) -> list[int]:
         return list(np.broadcast_to(value, axes).tolist())
 
@@ -108,7 +108,7 @@ def _window(given: Arguments, size: Sequence[int], axes: int) -> windows.Window:
         before, after = each_axis(needed // 2), each_axis(needed - needed // 2)
     else:
         before = after = each_axis(given["padding"])
-    return windows.Window(
+    return windows.SlidingWindow(
         size, each_axis(given["stride"] or size), dilations, before, after, given.get("ceil_mode", False)
     )
 
@@ -149,7 +149,7 @@ def _adaptive_pool(axes: int, given: Arguments) -> Tensor:
     if left_over.any():
         raise _refuse("adaptive pooling with uneven windows")
     return windows.average_pool(
-        x, windows.Window(size.tolist(), size.tolist(), [1] * axes, [0] * axes, [0] * axes), False
+        x, windows.SlidingWindow(size.tolist(), size.tolist(), [1] * axes, [0] * axes, [0] * axes), False
     )
 
 
@@ -166,9 +166,9 @@ def _softplus(given: Arguments) -> Tensor:
     if not (arithmetic.SOFTPLUS_IS_STRAIGHT <= given["threshold"] <= 80 and beta > 0):
         raise _refuse("a softplus with this threshold")
     if beta == 1:
-        return arithmetic.curve(x, curves.SOFTPLUS)
+        return arithmetic.curve(x, smooth.SOFTPLUS)
     return arithmetic.multiply(
-        arithmetic.curve(arithmetic.multiply(x, number(beta), 2), curves.SOFTPLUS), number(1 / beta), 4
+        arithmetic.curve(arithmetic.multiply(x, number(beta), 2), smooth.SOFTPLUS), number(1 / beta), 4
     )
 
 
@@ -223,11 +223,11 @@ def _nearest(given: Arguments) -> Tensor:
 
 
 def _wave(x: Tensor, function: Callable[[np.ndarray], np.ndarray]) -> Tensor:
-    return x.then(curves.Wave(x.flat, function, x.precision))
+    return x.then(smooth.Sinusoid(x.flat, function, x.precision))
 
 
-_CURVES = {"exp": curves.EXP, "log": curves.LOG, "log10": curves.LOG10, "sigmoid": curves.SIGMOID}
-_CURVES |= {"tanh": curves.TANH, "erf": curves.ERF, "atan": curves.ATAN}
+_CURVES = {"exp": smooth.EXP, "log": smooth.LOG, "log10": smooth.LOG10, "sigmoid": smooth.SIGMOID}
+_CURVES |= {"tanh": smooth.TANH, "erf": smooth.ERF, "atan": smooth.ATAN}
 _POWERS = {"sqrt": 0.5, "rsqrt": -0.5, "reciprocal": -1, "square": 2}
 
 RULES: dict[str, Rule] = {

@@ -8,14 +8,14 @@ import numpy as np
 
 from neurofuzz.bounds.lowering import arithmetic, reductions
 from neurofuzz.bounds.lowering.tensor import Tensor, Value, require_room
+from neurofuzz.bounds.nodes.affine import Cast, ConstantScale, Convolution
 from neurofuzz.bounds.nodes.base import Constant
-from neurofuzz.bounds.nodes.moves import Join, Take
-from neurofuzz.bounds.nodes.sums import Cast, Convolution, Scale
+from neurofuzz.bounds.nodes.indexing import Concat, Gather
 from neurofuzz.bounds.precision import Unbounded
 
 
 @dataclass(frozen=True)
-class Window:
+class SlidingWindow:
     size: Sequence[int]
     strides: Sequence[int]
     dilations: Sequence[int]
@@ -81,11 +81,11 @@ def per_channel(value: Value, like: Tensor) -> Value:
     return value.reshape(-1, *(1,) * (like.ndim - 2))
 
 
-def max_pool(x: Tensor, window: Window) -> Tensor:
+def max_pool(x: Tensor, window: SlidingWindow) -> Tensor:
     return reductions.largest(_pooled(x, window), [2])
 
 
-def fusable_max_pool(x: Tensor, window: Window) -> Tensor:
+def fusable_max_pool(x: Tensor, window: SlidingWindow) -> Tensor:
     """Some versions of onnxruntime merge a Pad of zeros into the pool, which then passes over those zeros."""
     taps = _pooled(x, window)
     largest, is_padding = reductions.largest(taps, [2]), _is_padding(taps)
@@ -101,13 +101,13 @@ def fusable_max_pool(x: Tensor, window: Window) -> Tensor:
 def _is_padding(x: Tensor) -> np.ndarray:
     """Which elements are a single constant that was joined on, also through steps that a runtime may drop."""
     node, index = x.node, x.index
-    while isinstance(node, Take | Cast | Scale):
-        node, index = node.operands[0], node.index[index] if isinstance(node, Take) else index
-    parts = node.operands if isinstance(node, Join) else [node]
+    while isinstance(node, Gather | Cast | ConstantScale):
+        node, index = node.operands[0], node.index[index] if isinstance(node, Gather) else index
+    parts = node.operands if isinstance(node, Concat) else [node]
     return np.concatenate([np.full(part.size, isinstance(part, Constant) and part.size == 1) for part in parts])[index]
 
 
-def _pooled(x: Tensor, window: Window) -> Tensor:
+def _pooled(x: Tensor, window: SlidingWindow) -> Tensor:
     """(batch, channels, taps, *positions)"""
     patches, padding = window.patches(x.shape[2:]), math.prod(x.shape[2:])
     if (patches.min(0) == padding).any():
@@ -116,7 +116,7 @@ def _pooled(x: Tensor, window: Window) -> Tensor:
     return x.reshape(*x.shape[:2], -1).moved(np.take, filled, 2)
 
 
-def average_pool(x: Tensor, window: Window, counts_padding: bool) -> Tensor:
+def average_pool(x: Tensor, window: SlidingWindow, counts_padding: bool) -> Tensor:
     patches, channels = window.patches(x.shape[2:]), x.shape[1]
     if counts_padding and window.rounds_up:
         raise Unbounded("runtimes differ on a mean that counts padding and rounds its size up")

@@ -32,7 +32,7 @@ class Interval:
 
 
 @dataclass(frozen=True)
-class Planes:
+class Relaxation:
     """Element by element, a node lies between sum(under * operands) + low and sum(over * operands) + high.
 
     An operand without slopes is not followed. An operand that is k times as long has k slopes an element.
@@ -44,10 +44,10 @@ class Planes:
     over: Sequence[np.ndarray] = ()
 
 
-class Node(ABC):
+class BoundNode(ABC):
     follows_one = True  # each element depends on a single element of an operand
 
-    def __init__(self, size: int, *operands: "Node") -> None:
+    def __init__(self, size: int, *operands: "BoundNode") -> None:
         self.size, self.operands, self.number = size, operands, next(_numbers)
         self.blocks = size  # each of so many equal parts follows from the same part of each operand
 
@@ -60,7 +60,7 @@ class Node(ABC):
     def interval(self, *operands: Interval) -> Interval: ...
 
 
-class Linear(Node):
+class Linear(BoundNode):
     """Linear in its operands, but for a constant and its interval's `error`."""
 
     offset: np.ndarray | None = None
@@ -70,16 +70,16 @@ class Linear(Node):
         """Weights on this node, (rows, size), as weights on each operand."""
 
 
-class Nonlinear(Node):
-    def planes(self, own: Interval, *operands: Interval) -> Planes:
-        return Planes(own.low, own.high)
+class Nonlinear(BoundNode):
+    def planes(self, own: Interval, *operands: Interval) -> Relaxation:
+        return Relaxation(own.low, own.high)
 
-    def wants(self, *operands: Interval) -> Sequence[np.ndarray]:
+    def worth_tightening(self, *operands: Interval) -> Sequence[np.ndarray]:
         """For each operand, the elements on which a tighter interval would help."""
         return [operand.low < operand.high for operand in operands]
 
 
-class Source(Node):
+class InputNode(BoundNode):
     """The columns of a box."""
 
     def interval(self, *operands: Interval) -> Interval:
@@ -98,7 +98,7 @@ class Constant(Nonlinear):
         return self._interval
 
 
-def ancestry(*ends: Node) -> list[Node]:
+def ancestry(*ends: BoundNode) -> list[BoundNode]:
     """These nodes and all that they follow from, operands first."""
     seen, waiting = set(ends), list(ends)
     while waiting:
@@ -108,7 +108,7 @@ def ancestry(*ends: Node) -> list[Node]:
     return sorted(seen, key=lambda node: node.number)
 
 
-def unless(is_undefined: np.ndarray, low: np.ndarray, high: np.ndarray, error: np.ndarray | None = None) -> Interval:
+def nan_where(is_undefined: np.ndarray, low: np.ndarray, high: np.ndarray, error: np.ndarray | None = None) -> Interval:
     if not is_undefined.any():
         return Interval(low, high, error)
     return Interval(np.where(is_undefined, np.nan, low), np.where(is_undefined, np.nan, high), error)

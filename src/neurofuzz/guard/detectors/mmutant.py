@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from neurofuzz.errors import InputError
-from neurofuzz.guard.detectors.base import Detector, Fitted
-from neurofuzz.guard.draft import Draft
-from neurofuzz.guard.mutants import ORDINARY_CHANGE, Change, Yardstick, add_mutant, with_noise
+from neurofuzz.guard.builder import GuardBuilder
+from neurofuzz.guard.detectors.base import Detector, FittedScore
+from neurofuzz.guard.mutants import ORDINARY_CHANGE, LayerChange, MutantDistance, add_mutant, with_noise
 
 MOST_MUTANTS = 100
 _MUTATED_WEIGHTS = 0.05
@@ -28,28 +28,30 @@ class MMutant(Detector):
         if not 1 <= self.mutants <= MOST_MUTANTS:
             raise InputError(f"--mutants: mmutant takes 1 to {MOST_MUTANTS}, not {self.mutants}.")
 
-    def add_score(self, draft: Draft, fit: np.ndarray, tune: np.ndarray, rng: np.random.Generator) -> Fitted:
-        anatomy = draft.anatomy
-        draft.require_room(self.mutants * sum(layer.weights.nbytes for layer in anatomy.layers))
-        yardstick = Yardstick(anatomy, fit)
+    def add_score(
+        self, graph: GuardBuilder, fit: np.ndarray, tune: np.ndarray, rng: np.random.Generator
+    ) -> FittedScore:
+        structure = graph.structure
+        graph.require_room(self.mutants * sum(layer.weights.nbytes for layer in structure.layers))
+        metric = MutantDistance(structure, fit)
 
-        def disagreement(into: Draft, strength: float, mutants: int) -> str:
-            measure = _changes_label if anatomy.is_classifier else yardstick.distance
+        def disagreement(into: GuardBuilder, strength: float, mutants: int) -> str:
+            measure = _changes_label if structure.is_classifier else metric.distance
             return into.mean([measure(into, _fuzzed(into, strength, rng)) for _ in range(mutants)])
 
-        wanted = _CHANGED_LABELS if anatomy.is_classifier else ORDINARY_CHANGE
+        wanted = _CHANGED_LABELS if structure.is_classifier else ORDINARY_CHANGE
         low, high, rows = _WEAKEST, _STRONGEST, tune[rng.permutation(len(tune))[:_TRIAL_ROWS]]
         for _ in range(_HALVINGS):
-            trial, strength = Draft(anatomy), float(np.sqrt(low * high))
+            trial, strength = GuardBuilder(structure), float(np.sqrt(low * high))
             (found,) = trial.run([disagreement(trial, strength, _TRIAL_MUTANTS)], rows)
             low, high = (strength, high) if found.mean() <= wanted else (low, strength)
-        measured = "labels changed" if anatomy.is_classifier else "mean distance"
-        return Fitted(disagreement(draft, low, self.mutants), f"{measured} over {self.mutants} mutants")
+        measured = "labels changed" if structure.is_classifier else "mean distance"
+        return FittedScore(disagreement(graph, low, self.mutants), f"{measured} over {self.mutants} mutants")
 
 
-def _fuzzed(draft: Draft, strength: float, rng: np.random.Generator) -> list[Change]:
+def _fuzzed(graph: GuardBuilder, strength: float, rng: np.random.Generator) -> list[LayerChange]:
     changes = []
-    for layer in draft.anatomy.layers:
+    for layer in graph.structure.layers:
         noise = np.zeros(layer.weights.shape, np.float32)
         count = int(np.ceil(_MUTATED_WEIGHTS * noise.size))
         noise.flat[rng.integers(noise.size, size=count)] = strength * rng.standard_normal(count)
@@ -57,8 +59,8 @@ def _fuzzed(draft: Draft, strength: float, rng: np.random.Generator) -> list[Cha
     return changes
 
 
-def _changes_label(draft: Draft, changes: list[Change]) -> str:
-    logits = draft.rows(draft.anatomy.heads[0]), add_mutant(draft, changes)[0]
-    draft.must_be_finite += logits
-    labels = (draft.op("ArgMax", each, axis=1, keepdims=0) for each in logits)
-    return draft.cast(draft.op("Not", draft.op("Equal", *labels)))
+def _changes_label(graph: GuardBuilder, changes: list[LayerChange]) -> str:
+    logits = graph.rows(graph.structure.heads[0]), add_mutant(graph, changes)[0]
+    graph.must_be_finite += logits
+    labels = (graph.op("ArgMax", each, axis=1, keepdims=0) for each in logits)
+    return graph.cast(graph.op("Not", graph.op("Equal", *labels)))

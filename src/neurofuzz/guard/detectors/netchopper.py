@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from neurofuzz.errors import InputError
-from neurofuzz.guard import core
-from neurofuzz.guard.detectors.base import Detector, Fitted
-from neurofuzz.guard.draft import Draft
-from neurofuzz.guard.mutants import Change, Mutation, Yardstick, with_noise
+from neurofuzz.guard import core_analysis
+from neurofuzz.guard.builder import GuardBuilder
+from neurofuzz.guard.detectors.base import Detector, FittedScore
+from neurofuzz.guard.mutants import LayerChange, MutantDistance, Mutation, with_noise
 
 MOST_MUTANTS = 10
 _FROZEN_UNITS = 0.8
@@ -33,11 +33,13 @@ class NetChopper(Detector):
         if not len(self.kinds) <= self.mutants <= MOST_MUTANTS:
             raise InputError(f"--mutants: netchopper takes {len(self.kinds)} to {MOST_MUTANTS}, not {self.mutants}.")
 
-    def add_score(self, draft: Draft, fit: np.ndarray, tune: np.ndarray, rng: np.random.Generator) -> Fitted:
-        anatomy = draft.anatomy
+    def add_score(
+        self, graph: GuardBuilder, fit: np.ndarray, tune: np.ndarray, rng: np.random.Generator
+    ) -> FittedScore:
+        structure = graph.structure
         if "weights" in self.kinds:
-            draft.require_room(self.mutants // len(self.kinds) * sum(each.weights.nbytes for each in anatomy.watched))
-        yardstick, cores = Yardstick(anatomy, fit), core.analyse(anatomy, fit, rng)
+            graph.require_room(self.mutants // len(self.kinds) * sum(each.weights.nbytes for each in structure.watched))
+        metric, cores = MutantDistance(structure, fit), core_analysis.analyse(structure, fit, rng)
         offered = {kind: [m for each in cores if (m := _KINDS[kind](each, self.freeze))] for kind in self.kinds}
         families = {kind: mutations for kind, mutations in offered.items() if mutations}
         if not families:
@@ -45,19 +47,19 @@ class NetChopper(Detector):
         distances = []
         for place, (kind, mutations) in enumerate(families.items()):
             count = len(range(place, self.mutants, len(families)))
-            distance = yardstick.gentle_mutants(draft, mutations, count, tune, rng)
+            distance = metric.gentle_mutants(graph, mutations, count, tune, rng)
             distances.append(
-                _over_confidence(draft, distance) if kind == "weights" and anatomy.is_classifier else distance
+                _over_confidence(graph, distance) if kind == "weights" and structure.is_classifier else distance
             )
-        edges = [max(float(np.quantile(each, _EDGE)), 1e-6) for each in draft.run(distances, tune)]
+        edges = [max(float(np.quantile(each, _EDGE)), 1e-6) for each in graph.run(distances, tune)]
         total = sum(_SAY[kind] for kind in families)
         weighed = zip(distances, edges, families, strict=True)
-        score = draft.op("Sum", *(draft.op("Mul", each, _SAY[kind] / total / edge) for each, edge, kind in weighed))
-        layers = f"{len(cores)} of {len(anatomy.layers)}" if len(cores) < len(anatomy.layers) else len(cores)
-        return Fitted(score, f"{self.mutants} mutants of {layers} layers")
+        score = graph.op("Sum", *(graph.op("Mul", each, _SAY[kind] / total / edge) for each, edge, kind in weighed))
+        layers = f"{len(cores)} of {len(structure.layers)}" if len(cores) < len(structure.layers) else len(cores)
+        return FittedScore(score, f"{self.mutants} mutants of {layers} layers")
 
 
-def _quiet_units(analysed: core.Core, freeze: bool) -> Mutation | None:
+def _quiet_units(analysed: core_analysis.LayerCore, freeze: bool) -> Mutation | None:
     """The units that vary least on ordinary inputs react strongly, each with a random sign."""
     layer, spread = analysed.layer, analysed.spread
     typical = float(np.sqrt(np.square(spread).mean()))
@@ -68,32 +70,32 @@ def _quiet_units(analysed: core.Core, freeze: bool) -> Mutation | None:
     mean, steepness = analysed.mean.astype(np.float32), (1 / width).astype(np.float32)
     is_single = layer.data.dtype == np.float32
 
-    def mutate(strength: float, rng: np.random.Generator) -> Change:
+    def mutate(strength: float, rng: np.random.Generator) -> LayerChange:
         gain = (strength * typical * is_free * rng.choice([-1, 1], spread.shape)).astype(np.float32)
 
-        def units(draft: Draft, name: str) -> str:
-            data = name if is_single else draft.cast(name)
-            reaction = draft.op("Softsign", draft.op("Mul", draft.op("Sub", data, mean), steepness))
-            data = draft.op("Add", data, draft.op("Mul", reaction, gain))
-            return data if is_single else draft.cast(data, layer.data.dtype)
+        def units(graph: GuardBuilder, name: str) -> str:
+            data = name if is_single else graph.cast(name)
+            reaction = graph.op("Softsign", graph.op("Mul", graph.op("Sub", data, mean), steepness))
+            data = graph.op("Add", data, graph.op("Mul", reaction, gain))
+            return data if is_single else graph.cast(data, layer.data.dtype)
 
-        return Change(layer, units=units)
+        return LayerChange(layer, units=units)
 
     return mutate
 
 
-def _unused_patterns(analysed: core.Core, freeze: bool) -> Mutation | None:
+def _unused_patterns(analysed: core_analysis.LayerCore, freeze: bool) -> Mutation | None:
     """The weights get noise that is blind to the patterns of ordinary inputs."""
     layer, patterns = analysed.layer, analysed.patterns
     if patterns is None:
         return None
 
-    def mutate(strength: float, rng: np.random.Generator) -> Change:
+    def mutate(strength: float, rng: np.random.Generator) -> LayerChange:
         noise = rng.standard_normal((layer.weights.size // patterns.shape[1], patterns.shape[1]), np.float32)
         if freeze:
             noise -= noise @ patterns.T @ patterns
         return with_noise(
-            layer, strength * (noise.T if core.is_transposed(layer) else noise).reshape(layer.weights.shape)
+            layer, strength * (noise.T if core_analysis.is_transposed(layer) else noise).reshape(layer.weights.shape)
         )
 
     return mutate
@@ -102,8 +104,8 @@ def _unused_patterns(analysed: core.Core, freeze: bool) -> Mutation | None:
 _KINDS = {"units": _quiet_units, "weights": _unused_patterns}
 
 
-def _over_confidence(draft: Draft, distance: str) -> str:
+def _over_confidence(graph: GuardBuilder, distance: str) -> str:
     """The same change matters more to a classifier whose highest logit barely leads."""
-    logits = draft.rows(draft.anatomy.heads[0])
-    lead = draft.op("Sub", draft.reduce("ReduceMax", logits), draft.reduce("ReduceMean", logits))
-    return draft.op("Div", distance, draft.op("Add", lead, 1.0))
+    logits = graph.rows(graph.structure.heads[0])
+    lead = graph.op("Sub", graph.reduce("ReduceMax", logits), graph.reduce("ReduceMean", logits))
+    return graph.op("Div", distance, graph.op("Add", lead, 1.0))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import onnx
 import torch
 
-from neurofuzz.graph.interpreter import Graph
+from neurofuzz.graph.interpreter import Interpreter
 
 VERSION = str(torch.__version__)
 UNSUPPORTED = r"UnsupportedGraph"
@@ -14,7 +14,7 @@ torch.set_num_threads(1)
 
 
 def load(model: bytes) -> Callable[[dict], list]:
-    graph = Graph(onnx.load_from_string(model))
+    graph = Interpreter(onnx.load_from_string(model))
 
     def run(inputs: dict) -> list:
         with torch.no_grad():

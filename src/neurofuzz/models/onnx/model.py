@@ -208,10 +208,10 @@ class _GraphNetwork:
     """The model on our PyTorch interpreter, for gradients and inner values."""
 
     def __init__(self, proto: onnx.ModelProto, device: str) -> None:
-        from neurofuzz.graph.interpreter import Graph
+        from neurofuzz.graph.interpreter import Interpreter
 
         try:
-            self.graph = Graph(proto, is_quickened=True).to(device)
+            self.graph = Interpreter(proto, fast_matmul=True).to(device)
         except UnsupportedGraph as error:
             raise NoNetwork(f"our ONNX interpreter can't read the model ({error})") from error
 

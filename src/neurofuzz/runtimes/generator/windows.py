@@ -4,90 +4,90 @@ from typing import Any
 
 import numpy as np
 
-from neurofuzz.runtimes.generator.draft import Draft, Value, layer
+from neurofuzz.runtimes.generator.builder import ModelBuilder, Value, layer
 
 
-def _per_axis(draft: Draft, name: str, count: int, usual: int, others: tuple[int, ...]) -> list[int] | None:
-    form = draft.pick(name, (None, "equal", "mixed"))
+def _per_axis(graph: ModelBuilder, name: str, count: int, usual: int, others: tuple[int, ...]) -> list[int] | None:
+    form = graph.pick(name, (None, "equal", "mixed"))
     if form == "mixed":
-        return [int(n) for n in draft.rng.choice([usual, *others], count)]
-    return [int(draft.rng.choice(others))] * count if form else None
+        return [int(n) for n in graph.rng.choice([usual, *others], count)]
+    return [int(graph.rng.choice(others))] * count if form else None
 
 
-def _window(draft: Draft, op: str, x: Value) -> dict[str, Any]:
+def _window(graph: ModelBuilder, op: str, x: Value) -> dict[str, Any]:
     count = x.rank - 2
-    size = draft.pick("kernel", (1, 2, 3, "mixed"))
-    kernel = [size] * count if isinstance(size, int) else [int(n) for n in draft.rng.integers(1, 5, count)]
-    named: dict[str, Any] = {"kernel_shape": kernel, "strides": _per_axis(draft, "strides", count, 1, (2, 2, 3))}
-    if draft.takes(op, "dilations"):
-        named["dilations"] = _per_axis(draft, "dilations", count, 1, (2,))
-    match padding := draft.pick("padding", (None, "even", "uneven", "SAME_UPPER", "SAME_LOWER", "VALID")):
+    size = graph.pick("kernel", (1, 2, 3, "mixed"))
+    kernel = [size] * count if isinstance(size, int) else [int(n) for n in graph.rng.integers(1, 5, count)]
+    named: dict[str, Any] = {"kernel_shape": kernel, "strides": _per_axis(graph, "strides", count, 1, (2, 2, 3))}
+    if graph.takes(op, "dilations"):
+        named["dilations"] = _per_axis(graph, "dilations", count, 1, (2,))
+    match padding := graph.pick("padding", (None, "even", "uneven", "SAME_UPPER", "SAME_LOWER", "VALID")):
         case "even":
             named["pads"] = [taps // 2 for taps in kernel] * 2
         case "uneven":
-            named["pads"] = [int(draft.rng.integers(taps + (op == "Conv"))) for taps in kernel * 2]
+            named["pads"] = [int(graph.rng.integers(taps + (op == "Conv"))) for taps in kernel * 2]
         case _:
             named["auto_pad"] = padding
     return named
 
 
 @layer("Conv", "ConvTranspose", least=3)
-def convolution(draft: Draft, op: str, x: Value) -> Value:
-    channels, named = x.shape[1], _window(draft, op, x)
+def convolution(graph: ModelBuilder, op: str, x: Value) -> Value:
+    channels, named = x.shape[1], _window(graph, op, x)
     groups = {"one": 1, "each channel": channels} | ({"two": 2} if channels % 2 == 0 and channels > 2 else {})
-    group = groups[draft.pick("group", list(groups))]
-    each = draft.pick("filters", (1, 2, 3, 8))
+    group = groups[graph.pick("group", list(groups))]
+    each = graph.pick("filters", (1, 2, 3, 8))
     sides = (group * each, channels // group) if op == "Conv" else (channels, each)
-    make = draft.input if draft.pick("weight", ("constant", "constant", "input")) == "input" else draft.weight
+    make = graph.input if graph.pick("weight", ("constant", "constant", "input")) == "input" else graph.weight
     weight = make((*sides, *named["kernel_shape"]))
-    if op == "ConvTranspose" and named["strides"] and draft.pick("output_padding", (False, True)):
+    if op == "ConvTranspose" and named["strides"] and graph.pick("output_padding", (False, True)):
         named["output_padding"] = [stride - 1 for stride in named["strides"]]
-    bias = draft.weight((group * each,)) if draft.pick("bias", (False, True)) else None
-    return draft.add(op, x, weight, B=bias, group=group if group > 1 else None, **named)
+    bias = graph.weight((group * each,)) if graph.pick("bias", (False, True)) else None
+    return graph.add(op, x, weight, B=bias, group=group if group > 1 else None, **named)
 
 
 @layer("MaxPool", "AveragePool", "LpPool", least=3)
-def pool(draft: Draft, op: str, x: Value) -> Value:
-    named = _window(draft, op, x)
+def pool(graph: ModelBuilder, op: str, x: Value) -> Value:
+    named = _window(graph, op, x)
     for name, options in {"ceil_mode": (None, 1), "count_include_pad": (None, 1), "p": (None, 1, 3)}.items():
-        if draft.takes(op, name):
-            named[name] = draft.pick(name, options)
-    return draft.add(op, x, **named)
+        if graph.takes(op, name):
+            named[name] = graph.pick(name, options)
+    return graph.add(op, x, **named)
 
 
 @layer("GlobalAveragePool", "GlobalMaxPool", least=3)
-def global_pool(draft: Draft, op: str, x: Value) -> Value:
-    return draft.add(op, x)
+def global_pool(graph: ModelBuilder, op: str, x: Value) -> Value:
+    return graph.add(op, x)
 
 
 @layer("Pad", least=1)
-def pad(draft: Draft, op: str, x: Value) -> Value:
-    mode = draft.pick("mode", (None, "reflect", "edge", *["wrap"] * (draft.opset >= 19)))
-    pads = draft.rng.integers(-1 if not mode and draft.pick("crops", (False, True)) else 0, 3, (2, x.rank))
+def pad(graph: ModelBuilder, op: str, x: Value) -> Value:
+    mode = graph.pick("mode", (None, "reflect", "edge", *["wrap"] * (graph.opset >= 19)))
+    pads = graph.rng.integers(-1 if not mode and graph.pick("crops", (False, True)) else 0, 3, (2, x.rank))
     if mode in ("reflect", "wrap"):
         pads = np.minimum(pads, np.array(x.shape) - 1)
-    which = draft.pick("axes", ("spatial", "all", *["named"] * draft.takes(op, "axes")))
+    which = graph.pick("axes", ("spatial", "all", *["named"] * graph.takes(op, "axes")))
     if which == "spatial":
         pads[:, : min(2, x.rank - 1)] = 0
-    axes = [draft.axis(x.rank)] if which == "named" else None
-    value = None if mode else draft.pick("value", (None, 0.0, -1.5))
-    return draft.add(op, x, pads=pads[:, axes or slice(None)].ravel(), constant_value=value, axes=axes, mode=mode)
+    axes = [graph.axis(x.rank)] if which == "named" else None
+    value = None if mode else graph.pick("value", (None, 0.0, -1.5))
+    return graph.add(op, x, pads=pads[:, axes or slice(None)].ravel(), constant_value=value, axes=axes, mode=mode)
 
 
 @layer("Resize", least=3)
-def resize(draft: Draft, op: str, x: Value) -> Value:
-    mode = draft.pick("mode", (None, "linear", "cubic"))
+def resize(graph: ModelBuilder, op: str, x: Value) -> Value:
+    mode = graph.pick("mode", (None, "linear", "cubic"))
     coordinates = (None, "asymmetric", "align_corners", "pytorch_half_pixel")
-    named: dict[str, Any] = {"mode": mode, "coordinate_transformation_mode": draft.pick("coordinates", coordinates)}
+    named: dict[str, Any] = {"mode": mode, "coordinate_transformation_mode": graph.pick("coordinates", coordinates)}
     if mode is None:
-        named["nearest_mode"] = draft.pick("nearest_mode", (None, "round_prefer_ceil", "floor", "ceil"))
+        named["nearest_mode"] = graph.pick("nearest_mode", (None, "round_prefer_ceil", "floor", "ceil"))
     if mode == "cubic":
-        named["cubic_coeff_a"] = draft.pick("cubic_coeff_a", (None, -0.5))
-        named["exclude_outside"] = draft.pick("exclude_outside", (None, 1))
+        named["cubic_coeff_a"] = graph.pick("cubic_coeff_a", (None, -0.5))
+        named["exclude_outside"] = graph.pick("exclude_outside", (None, 1))
     factors = {"double": (2,), "up": (1, 1.5, 2, 3), "down": (0.5, 0.7, 1), "both": (0.5, 0.7, 1.5, 2)}
-    chosen = draft.rng.choice(factors[draft.pick("factors", list(factors))], x.rank - 2)
+    chosen = graph.rng.choice(factors[graph.pick("factors", list(factors))], x.rank - 2)
     sizes = np.array([*x.shape[:2], *np.ceil(chosen * x.shape[2:])], np.int64)
     # Before opset 13 these inputs can't be left out, and are empty instead.
-    named |= dict.fromkeys(("roi", "scales"), np.zeros(0) if draft.opset < 13 else None)
-    named |= {"sizes": sizes} if draft.pick("by", ("sizes", "scales")) == "sizes" else {"scales": sizes / x.shape}
-    return draft.add(op, x, **named)
+    named |= dict.fromkeys(("roi", "scales"), np.zeros(0) if graph.opset < 13 else None)
+    named |= {"sizes": sizes} if graph.pick("by", ("sizes", "scales")) == "sizes" else {"scales": sizes / x.shape}
+    return graph.add(op, x, **named)

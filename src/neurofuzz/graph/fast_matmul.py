@@ -20,7 +20,7 @@ from neurofuzz.graph.session import open_session
 _LEAST_MULTIPLICATIONS = 2**22
 
 
-def quickened(node: Node, kernel: Kernel, constants: Mapping[str, Tensor]) -> Kernel:
+def with_fast_matmul(node: Node, kernel: Kernel, constants: Mapping[str, Tensor]) -> Kernel:
     """For a dense layer, a kernel that gives large products to onnxruntime. For other nodes, `kernel` itself."""
     weight = constants.get(node.inputs[1]) if node.op in ("Gemm", "MatMul") else None
     settings = [node.attributes.get(key, usual) == usual for key, usual in (("alpha", 1), ("beta", 1), ("transA", 0))]
@@ -32,13 +32,13 @@ def quickened(node: Node, kernel: Kernel, constants: Mapping[str, Tensor]) -> Ke
         is_plain = x.is_cpu and x.ndim == 2 and x.dtype == weight.dtype == torch.float32 and not weight.requires_grad
         if not is_plain or len(x) * weight.numel() < _LEAST_MULTIPLICATIONS:
             return kernel(x, weight, *bias)
-        product: Tensor = _Product.apply(x, weight, is_transposed)
+        product: Tensor = _RuntimeMatmul.apply(x, weight, is_transposed)
         return product + bias[0] if bias and bias[0] is not None else product
 
     return run
 
 
-class _Product(torch.autograd.Function):
+class _RuntimeMatmul(torch.autograd.Function):
     """A matrix product on onnxruntime, with a gradient for its input only."""
 
     @staticmethod

@@ -9,7 +9,7 @@ from pathlib import Path
 from neurofuzz.errors import InputError, located
 from neurofuzz.files import sha256
 from neurofuzz.models import backends
-from neurofuzz.runtimes.panel import Panel, panel_of
+from neurofuzz.runtimes.pool import RuntimePool, pool_for
 from neurofuzz.runtimes.records import Manifest, Settings
 
 _PACKAGES = ("neurofuzz", "numpy", "onnx", "torch")
@@ -44,9 +44,9 @@ def plan(names: Sequence[str], settings: Settings) -> Manifest:
     return manifest
 
 
-def assemble(manifest: Manifest) -> Panel:
+def assemble(manifest: Manifest) -> RuntimePool:
     """Starts all the workers at once, so that they load side by side."""
-    panel = panel_of(manifest.lineup)
+    panel = pool_for(manifest.lineup)
     panel.reference()
     panel.start(manifest.runtimes)
     return panel

@@ -11,7 +11,7 @@ from neurofuzz.errors import InputError
 from neurofuzz.graph.node import Node, PlainGraph, ancestors, dependents
 from neurofuzz.graph.operator_table import Trait
 from neurofuzz.graph.reader import read_graph
-from neurofuzz.guard.probe import Probe
+from neurofuzz.guard.probe import ActivationProbe
 from neurofuzz.models.runner import BatchingMode
 from neurofuzz.target.target import Target
 
@@ -20,7 +20,7 @@ _ELEMENTS_AT_ONCE, _MOST_AT_ONCE = 2**22, 128
 
 
 @dataclass(frozen=True)
-class Value:
+class BatchedValue:
     """A value of the model that has a batch axis."""
 
     name: str
@@ -34,16 +34,16 @@ class Value:
 
 
 @dataclass(frozen=True, eq=False)
-class Layer:
+class WeightedLayer:
     """A dense or convolutional node, with its input and its weights."""
 
     node: Node
     side: int  # 0 if the data is its first input and the weights its second; 1 the other way round
-    data: Value
+    data: BatchedValue
     weights: np.ndarray
 
 
-class Anatomy:
+class ModelStructure:
     """A model's `layers`, the few that are `watched`, and its `heads`: the results of the last layers.
 
     Raises InputError if the model has no layers that a guard can look into.
@@ -65,7 +65,7 @@ class Anatomy:
         # Before a softmax, a clamp or a rounding, any of which could hide a change.
         self.heads = [self.values[name] for name in heads if name in self.values]
         self.layers = [
-            Layer(node, sides[node], self.values[name], arrays[weights[node]])
+            WeightedLayer(node, sides[node], self.values[name], arrays[weights[node]])
             for node, name in data.items()
             if name in self.values and arrays[weights[node]].dtype.kind == "f"
         ]
@@ -82,21 +82,23 @@ class Anatomy:
         widest = max(value.size for value in self.values.values())
         self.at_once = self.batch or int(np.clip(_ELEMENTS_AT_ONCE // widest, 1, _MOST_AT_ONCE))
 
-    def _measure(self, names: Sequence[str], weights: Sequence[str]) -> tuple[dict[str, Value], dict[str, np.ndarray]]:
+    def _measure(
+        self, names: Sequence[str], weights: Sequence[str]
+    ) -> tuple[dict[str, BatchedValue], dict[str, np.ndarray]]:
         """Run the model to find the batch axis of each of `names` that has one, and the arrays of `weights`."""
-        probe = Probe(self.model.clone(), self.target, [*names, *weights])
+        probe = ActivationProbe(self.model.clone(), self.target, [*names, *weights])
         row = self.target.space.flatten(self.target.runner.probes)[:1]
         runs = [probe.read(np.repeat(row, tests, 0))[0] for tests in ([self.batch] if self.batch else [2, 3])]
         values = {}
         for name, first, second in zip(names, runs[0], runs[-1], strict=False):
             if self.batch == 1:
-                values[name] = Value(name, first.shape, 0, first.dtype)
+                values[name] = BatchedValue(name, first.shape, 0, first.dtype)
                 continue
             lengths = zip(first.shape, second.shape, strict=True)
             axes = [axis for axis, (one, other) in enumerate(lengths) if one != other or one == self.batch]
             if axes:
                 one_test = np.split(first, self.batch or 2, axes[0])[0]
-                values[name] = Value(name, one_test.shape, axes[0], first.dtype)
+                values[name] = BatchedValue(name, one_test.shape, axes[0], first.dtype)
         return values, dict(zip(weights, runs[0][len(names) :], strict=True))
 
     def _chooses_a_class(self) -> bool:

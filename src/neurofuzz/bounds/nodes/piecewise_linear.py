@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from neurofuzz.bounds.nodes.base import Interval, Node, Nonlinear, Planes
+from neurofuzz.bounds.nodes.base import BoundNode, Interval, Nonlinear, Relaxation
 from neurofuzz.bounds.precision import OWN_ERROR, Precision
 
 Numbers = np.ndarray | float
@@ -12,17 +12,17 @@ Numbers = np.ndarray | float
 _LEAN = 1.5
 
 
-class Kinked(Nonlinear):
+class PiecewiseLinear(Nonlinear):
     """Passes through (at, at), with one slope to the left and another to the right."""
 
-    def __init__(self, operand: Node, at: Numbers, left: Numbers, right: Numbers) -> None:
+    def __init__(self, operand: BoundNode, at: Numbers, left: Numbers, right: Numbers) -> None:
         super().__init__(operand.size, operand)
         self.at, self.left, self.right = at, left, right
 
-    def wants(self, *operands: Interval) -> Sequence[np.ndarray]:
+    def worth_tightening(self, *operands: Interval) -> Sequence[np.ndarray]:
         return [(operands[0].low < self.at) & (operands[0].high > self.at)]
 
-    def planes(self, own: Interval, *operands: Interval) -> Planes:
+    def planes(self, own: Interval, *operands: Interval) -> Relaxation:
         (x,), bend = operands, self.right - self.left
         before, after = np.maximum(self.at - x.low, 0), np.maximum(x.high - self.at, 0)
         width = before + after
@@ -32,8 +32,8 @@ class Kinked(Nonlinear):
         error = self._error(own) + OWN_ERROR * (x.magnitude * (1 + np.abs(self.left)) + own.magnitude)
         is_convex = np.asarray(bend) >= 0
         if is_convex.all():
-            return Planes(tangent_level - error, chord_level + error, [tangent], [chord])
-        return Planes(
+            return Relaxation(tangent_level - error, chord_level + error, [tangent], [chord])
+        return Relaxation(
             np.where(is_convex, tangent_level, chord_level) - error,
             np.where(is_convex, chord_level, tangent_level) + error,
             [np.where(is_convex, tangent, chord)],
@@ -44,10 +44,10 @@ class Kinked(Nonlinear):
         return 0.0
 
 
-class Clamp(Kinked):
+class Clamp(PiecewiseLinear):
     """The larger or the smaller of a value and a constant. It never rounds."""
 
-    def __init__(self, operand: Node, at: np.ndarray, is_floor: bool) -> None:
+    def __init__(self, operand: BoundNode, at: np.ndarray, is_floor: bool) -> None:
         super().__init__(operand, at.astype(np.float64).ravel(), float(not is_floor), float(is_floor))
         self._choose = np.maximum if is_floor else np.minimum
 
@@ -55,10 +55,10 @@ class Clamp(Kinked):
         return Interval(self._choose(operands[0].low, self.at), self._choose(operands[0].high, self.at))
 
 
-class Leaky(Kinked):
+class LeakyRelu(PiecewiseLinear):
     """Negative values are scaled. By -1, that is the magnitude."""
 
-    def __init__(self, operand: Node, slope: np.ndarray, precision: Precision) -> None:
+    def __init__(self, operand: BoundNode, slope: np.ndarray, precision: Precision) -> None:
         super().__init__(operand, 0.0, slope.astype(np.float64).ravel(), 1.0)
         self.precision = precision
 

@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from neurofuzz.bounds.nodes.base import Interval, Node, Nonlinear, Planes, unless
+from neurofuzz.bounds.nodes.base import BoundNode, Interval, Nonlinear, Relaxation, nan_where
 from neurofuzz.bounds.precision import OWN_ERROR, Precision, loosened
 
 Function = Callable[[np.ndarray], np.ndarray]
@@ -15,7 +15,7 @@ _JUDGES_ERROR = 2.0**-46
 
 
 @dataclass(frozen=True)
-class Shape:
+class Function1D:
     value: Function
     where_slope: Callable[[np.ndarray], Sequence[np.ndarray]]  # every place at which it has this slope
     relative: float = 4e-6
@@ -43,7 +43,7 @@ def _not_negative(low: np.ndarray, high: np.ndarray) -> np.ndarray:
 
 
 @cache
-def power(exponent: float) -> Shape:
+def power(exponent: float) -> Function1D:
     is_whole = exponent == round(exponent)
 
     def is_defined(low: np.ndarray, high: np.ndarray) -> np.ndarray:
@@ -51,7 +51,7 @@ def power(exponent: float) -> Shape:
             return (low > 0) | (is_whole & (high < 0))
         return (low >= 0) | is_whole
 
-    return Shape(
+    return Function1D(
         lambda x: x**exponent,
         lambda slope: _either_sign(abs(slope / exponent) ** (1 / (exponent - 1))),
         relative=2.0**-22 if exponent in (-1, 0.5, 2) else 4e-6,
@@ -61,31 +61,33 @@ def power(exponent: float) -> Shape:
     )
 
 
-EXP = Shape(np.exp, lambda slope: [np.log(slope)], least=0)
-LOG = Shape(np.log, lambda slope: [1 / slope], absolute=2e-6, is_defined=_not_negative)
-LOG10 = Shape(np.log10, lambda slope: [1 / (slope * np.log(10))], absolute=2e-6, is_defined=_not_negative)
-SOFTPLUS = Shape(lambda x: np.logaddexp(0, x), lambda slope: [np.log(slope / (1 - slope))], absolute=2e-6, least=0)
+EXP = Function1D(np.exp, lambda slope: [np.log(slope)], least=0)
+LOG = Function1D(np.log, lambda slope: [1 / slope], absolute=2e-6, is_defined=_not_negative)
+LOG10 = Function1D(np.log10, lambda slope: [1 / (slope * np.log(10))], absolute=2e-6, is_defined=_not_negative)
+SOFTPLUS = Function1D(lambda x: np.logaddexp(0, x), lambda slope: [np.log(slope / (1 - slope))], absolute=2e-6, least=0)
 LITERAL_SOFTPLUS = replace(SOFTPLUS, exponentiates=True)
 # onnxruntime's sigmoid and tanh do pass 1, by half of what is allowed here.
-SIGMOID = Shape(_sigmoid, lambda s: _either_sign(2 * np.arccosh(0.5 / np.sqrt(s))), 0, 2e-6, 0, 1 + 2.0**-22)
-TANH = Shape(np.tanh, lambda s: _either_sign(np.arccosh(1 / np.sqrt(s))), 0, 2e-6, -1 - 2.0**-21, 1 + 2.0**-21)
+SIGMOID = Function1D(_sigmoid, lambda s: _either_sign(2 * np.arccosh(0.5 / np.sqrt(s))), 0, 2e-6, 0, 1 + 2.0**-22)
+TANH = Function1D(np.tanh, lambda s: _either_sign(np.arccosh(1 / np.sqrt(s))), 0, 2e-6, -1 - 2.0**-21, 1 + 2.0**-21)
 # This also covers a fused GELU, which may take a constant that is only near the root of 2 for that root.
-ERF = Shape(_erf, lambda s: _either_sign(np.sqrt(np.log(2 / np.sqrt(np.pi) / s))), 0, 2e-5, -1 - 2.0**-21, 1 + 2.0**-21)
-ATAN = Shape(np.arctan, lambda slope: _either_sign(np.sqrt(1 / slope - 1)))
-SOFTSIGN = Shape(
+ERF = Function1D(
+    _erf, lambda s: _either_sign(np.sqrt(np.log(2 / np.sqrt(np.pi) / s))), 0, 2e-5, -1 - 2.0**-21, 1 + 2.0**-21
+)
+ATAN = Function1D(np.arctan, lambda slope: _either_sign(np.sqrt(1 / slope - 1)))
+SOFTSIGN = Function1D(
     lambda x: x / (1 + abs(x)), lambda s: _either_sign(1 / np.sqrt(s) - 1), 0, 2e-6, -1 - 2.0**-22, 1 + 2.0**-22
 )
 
 
-def onnx_sigmoid(machine: str) -> Shape:
+def onnx_sigmoid(machine: str) -> Function1D:
     """Only onnxruntime's kernels for x86-64 keep it from going under zero. On Arm it can be -6e-8."""
     return SIGMOID if machine.lower() in ("x86_64", "amd64") else replace(SIGMOID, least=-(2.0**-22))
 
 
-class Curve(Nonlinear):
+class Smooth(Nonlinear):
     """Its only turning point, if it has one, is at zero."""
 
-    def __init__(self, operand: Node, shape: Shape, precision: Precision) -> None:
+    def __init__(self, operand: BoundNode, shape: Function1D, precision: Precision) -> None:
         super().__init__(operand.size, operand)
         self.shape, self.precision = shape, precision
         coarseness = max(1.0, precision.unit / 2.0**-20)
@@ -105,9 +107,9 @@ class Curve(Nonlinear):
         high = np.clip(high + self._absolute, max(shape.least, -self.precision.largest), shape.most)
         if shape.exponentiates:
             high = np.where(x.high > math.log(self.precision.largest / 2), np.inf, high)
-        return unless(~shape.is_defined(x.low, x.high), *self.precision.outward(low, high))
+        return nan_where(~shape.is_defined(x.low, x.high), *self.precision.outward(low, high))
 
-    def planes(self, own: Interval, *operands: Interval) -> Planes:
+    def planes(self, own: Interval, *operands: Interval) -> Relaxation:
         """Two lines along the chord, which touch the curve at its ends or where it runs parallel."""
         (x,), value = operands, self.shape.value
         width = x.high - x.low
@@ -115,13 +117,13 @@ class Curve(Nonlinear):
         touching = [np.fmin(np.fmax(place, x.low), x.high) for place in self.shape.where_slope(slope)]
         levels = np.stack([value(at) - slope * at for at in (x.low, x.high, np.clip(0, x.low, x.high), *touching)])
         error = (2 * self._relative + OWN_ERROR) * own.magnitude + OWN_ERROR * abs(slope) * x.magnitude + self._absolute
-        return Planes(levels.min(0) - error, levels.max(0) + error, [slope], [slope])
+        return Relaxation(levels.min(0) - error, levels.max(0) + error, [slope], [slope])
 
 
-class Wave(Nonlinear):
+class Sinusoid(Nonlinear):
     """A sine or a cosine, which moves no faster than its operand."""
 
-    def __init__(self, operand: Node, function: Function, precision: Precision) -> None:
+    def __init__(self, operand: BoundNode, function: Function, precision: Precision) -> None:
         super().__init__(operand.size, operand)
         self.function, self.precision = function, precision
 
@@ -130,4 +132,4 @@ class Wave(Nonlinear):
         middle, radius = self.function((x.low + x.high) / 2), (x.high - x.low) / 2 + 32 * unit * (1 + x.magnitude)
         ends = np.clip([middle - radius, middle + radius], -1 - 8 * unit, 1 + 8 * unit)
         # Far from zero, fast kernels give up.
-        return unless(~(x.magnitude < 1e6), *self.precision.outward(*ends))
+        return nan_where(~(x.magnitude < 1e6), *self.precision.outward(*ends))

@@ -8,26 +8,26 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from neurofuzz.bounds.nodes.base import Constant, Node, Source, ancestry
-from neurofuzz.bounds.nodes.moves import Join, Take
-from neurofuzz.bounds.nodes.pairs import Multiply
-from neurofuzz.bounds.nodes.sums import Add
+from neurofuzz.bounds.nodes.affine import Add
+from neurofuzz.bounds.nodes.base import BoundNode, Constant, InputNode, ancestry
+from neurofuzz.bounds.nodes.binary import Multiply
+from neurofuzz.bounds.nodes.indexing import Concat, Gather
 
 _PER_ELEMENT = ("offset", "factor", "at", "left")
 # The layout, allowances for fusions, and caches.
 _IGNORED = ("size", "blocks", "operands", "number", "roundings", "_merged_error", "_sizes", "_is_rising")
 
 
-def hashes(ends: Sequence[Node], columns: int) -> list[np.ndarray]:
+def hashes(ends: Sequence[BoundNode], columns: int) -> list[np.ndarray]:
     """For each of these nodes, a hash for each element. A source repeats after so many `columns`, as in a batch."""
-    found: dict[Node, np.ndarray] = {}
+    found: dict[BoundNode, np.ndarray] = {}
     for node in ancestry(*ends):
         operands = [found[operand] for operand in node.operands]
-        if isinstance(node, Source):
+        if isinstance(node, InputNode):
             found[node] = _mixed(np.arange(node.size, dtype=np.uint64) % np.uint64(columns))
-        elif isinstance(node, Take):
+        elif isinstance(node, Gather):
             found[node] = operands[0][node.index]
-        elif isinstance(node, Join):
+        elif isinstance(node, Concat):
             found[node] = np.concatenate(operands)
         elif isinstance(node, Constant):
             value = node.interval()
@@ -37,7 +37,7 @@ def hashes(ends: Sequence[Node], columns: int) -> list[np.ndarray]:
     return [found[node] for node in ends]
 
 
-def _computed(node: Node, operands: list[np.ndarray]) -> np.ndarray:
+def _computed(node: BoundNode, operands: list[np.ndarray]) -> np.ndarray:
     settings = {name: each for name, each in sorted(vars(node).items()) if name not in _IGNORED and each is not None}
     shared = hashlib.sha256(type(node).__name__.encode())
     for name, each in settings.items():

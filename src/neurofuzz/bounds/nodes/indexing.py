@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from neurofuzz.bounds.nodes.base import Interval, Linear, Node
+from neurofuzz.bounds.nodes.base import BoundNode, Interval, Linear
 
 
-class Take(Linear):
-    def __init__(self, operand: Node, index: np.ndarray) -> None:
+class Gather(Linear):
+    def __init__(self, operand: BoundNode, index: np.ndarray) -> None:
         super().__init__(index.size, operand)
         self.index = index.ravel()
 
@@ -32,8 +32,8 @@ class Take(Linear):
         return order, taken, starts
 
 
-class Join(Linear):
-    def __init__(self, *operands: Node) -> None:
+class Concat(Linear):
+    def __init__(self, *operands: BoundNode) -> None:
         super().__init__(sum(operand.size for operand in operands), *operands)
         self.starts = np.cumsum([0, *(operand.size for operand in operands[:-1])])
 

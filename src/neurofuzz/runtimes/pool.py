@@ -12,22 +12,22 @@ from neurofuzz.models.base import Arrays
 from neurofuzz.processes import supervisor
 from neurofuzz.processes.supervisor import Worker, WorkerFailure
 from neurofuzz.runtimes import specification
-from neurofuzz.runtimes.judging import Expected, Outcome, Verdict, judge
-from neurofuzz.runtimes.test_case import Invalid, TestCase
+from neurofuzz.runtimes.oracle import Expected, RunOutcome, RunVerdict, judge
+from neurofuzz.runtimes.test_case import InvalidModel, TestCase
 from neurofuzz.target.wrappers import hosted_runtime
 
 _FAILURES = {
-    supervisor.EXCEPTION: Outcome.ERROR,
-    supervisor.CRASH: Outcome.CRASH,
-    supervisor.HANG: Outcome.HANG,
-    supervisor.OUT_OF_MEMORY: Outcome.MEMORY,
+    supervisor.EXCEPTION: RunOutcome.ERROR,
+    supervisor.CRASH: RunOutcome.CRASH,
+    supervisor.HANG: RunOutcome.HANG,
+    supervisor.OUT_OF_MEMORY: RunOutcome.MEMORY,
 }
 _QUICK_PAIRS, _THOROUGH_PAIRS = 1, 10
 _REFERENCE_SECONDS, _REFERENCE_MB, _MOST_CHARACTERS = 120, 4096, 700
 
 
 @dataclass(frozen=True)
-class Lineup:
+class PoolSpec:
     """All that a process needs to start its own panel."""
 
     runtimes: tuple[tuple[str, str], ...]  # name, and file or "" for a built-in one
@@ -43,8 +43,8 @@ class Lineup:
         return Path(dict(self.runtimes).get(name) or BUILT_IN[name])
 
 
-class Panel:
-    def __init__(self, lineup: Lineup) -> None:
+class RuntimePool:
+    def __init__(self, lineup: PoolSpec) -> None:
         self.lineup = lineup
         self._workers: dict[str, Worker] = {}
         self._reference: Worker | None = None
@@ -79,7 +79,7 @@ class Panel:
     def witnesses(self) -> list[str]:
         return list(dict.fromkeys([*self.lineup.names, SECOND_OPINION]))
 
-    def run(self, names: Sequence[str], model: bytes, inputs: Arrays) -> dict[str, Verdict]:
+    def run(self, names: Sequence[str], model: bytes, inputs: Arrays) -> dict[str, RunVerdict]:
         """Side by side. What ran is UNJUDGED, with its outputs."""
         self.start(names)
         for name in names:
@@ -100,24 +100,24 @@ class Panel:
         self.traits(name)
         self._workers[name].send("run_once", model, inputs)
 
-    def _answer(self, name: str) -> Verdict:
+    def _answer(self, name: str) -> RunVerdict:
         try:
-            return Verdict(Outcome.UNJUDGED, found=self._workers[name].answer(self.lineup.seconds))
+            return RunVerdict(RunOutcome.UNJUDGED, found=self._workers[name].answer(self.lineup.seconds))
         except WorkerFailure as failure:
             is_open = failure.kind == supervisor.EXCEPTION and self.traits(name).declines(failure)
-            outcome = Outcome.UNSUPPORTED if is_open else _FAILURES[failure.kind]
-            return Verdict(outcome, hosted_runtime.error_of(failure)[:_MOST_CHARACTERS])
+            outcome = RunOutcome.UNSUPPORTED if is_open else _FAILURES[failure.kind]
+            return RunVerdict(outcome, hosted_runtime.error_of(failure)[:_MOST_CHARACTERS])
 
 
-class Trial:
+class DifferentialTest:
     """A model before the panel. Raises Invalid unless the specification and the reference both accept it."""
 
-    def __init__(self, panel: Panel, specimen: TestCase) -> None:
-        specification.check(specimen)
-        self.panel, self.specimen = panel, specimen
+    def __init__(self, panel: RuntimePool, case: TestCase) -> None:
+        specification.check(case)
+        self.panel, self.case = panel, case
         self._quick = self._expected(_QUICK_PAIRS)
-        if any(each.value.shape != specimen.shapes[name] for name, each in self._quick.items()):
-            raise Invalid("the reference and ONNX's inference differ on a shape")
+        if any(each.value.shape != case.shapes[name] for name, each in self._quick.items()):
+            raise InvalidModel("the reference and ONNX's inference differ on a shape")
 
     @property
     def values(self) -> Arrays:
@@ -128,29 +128,29 @@ class Trial:
     def expected(self) -> dict[str, Expected]:
         return self._outputs(self._expected(_THOROUGH_PAIRS))
 
-    def verdicts(self, names: Sequence[str]) -> dict[str, Verdict]:
-        specimen = self.specimen
-        rank = min(len(specimen.shapes[name]) for name in (*specimen.inputs, *specimen.computed))
+    def verdicts(self, names: Sequence[str]) -> dict[str, RunVerdict]:
+        case = self.case
+        rank = min(len(case.shapes[name]) for name in (*case.inputs, *case.computed))
         able = [name for name in names if rank >= self.panel.traits(name).least_rank]
-        answers = self.panel.run(able, specimen.serialised, specimen.inputs)
-        declined = Verdict(Outcome.UNSUPPORTED, f"it has no tensors of {rank} axes")
+        answers = self.panel.run(able, case.serialised, case.inputs)
+        declined = RunVerdict(RunOutcome.UNSUPPORTED, f"it has no tensors of {rank} axes")
         return {name: self._judged(answers[name]) if name in answers else declined for name in names}
 
-    def verdict(self, name: str) -> Verdict:
+    def verdict(self, name: str) -> RunVerdict:
         return self.verdicts([name])[name]
 
-    def _judged(self, answer: Verdict) -> Verdict:
-        if answer.outcome is not Outcome.UNJUDGED:
+    def _judged(self, answer: RunVerdict) -> RunVerdict:
+        if answer.outcome is not RunOutcome.UNJUDGED:
             return answer
         # More disturbances only widen the tolerance, so they are needed only to confirm a fault.
         verdict = judge(self._outputs(self._quick), answer.found)
-        return judge(self.expected, answer.found) if verdict.outcome.family is Outcome.VALUES else verdict
+        return judge(self.expected, answer.found) if verdict.outcome.family is RunOutcome.VALUES else verdict
 
     def _outputs(self, expected: dict[str, Expected]) -> dict[str, Expected]:
-        return {name: expected[name] for name in self.specimen.outputs}
+        return {name: expected[name] for name in self.case.outputs}
 
     def _expected(self, pairs: int) -> dict[str, Expected]:
-        reference, arguments = self.panel.reference(), (self.specimen.serialised, self.specimen.inputs, pairs)
+        reference, arguments = self.panel.reference(), (self.case.serialised, self.case.inputs, pairs)
         try:
             reference.facts()
         except WorkerFailure as failure:
@@ -158,19 +158,19 @@ class Trial:
         try:
             return dict(reference.call("expected", *arguments, seconds=_REFERENCE_SECONDS))
         except WorkerFailure as failure:
-            raise Invalid(f"the reference fails: {failure}") from failure
+            raise InvalidModel(f"the reference fails: {failure}") from failure
 
 
-_PANELS: dict[Lineup, Panel] = {}
+_PANELS: dict[PoolSpec, RuntimePool] = {}
 
 
-def panel_of(lineup: Lineup) -> Panel:
+def pool_for(lineup: PoolSpec) -> RuntimePool:
     """This process's own, whose workers live until they are dismissed."""
-    return _PANELS.setdefault(lineup, Panel(lineup))
+    return _PANELS.setdefault(lineup, RuntimePool(lineup))
 
 
 @contextmanager
-def dismissing() -> Iterator[None]:
+def closing_pools() -> Iterator[None]:
     """Ends the workers of the panels that were first used inside."""
     before = set(_PANELS)
     try:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from neurofuzz.guard.anatomy import Anatomy, Layer
-from neurofuzz.guard.draft import Draft
+from neurofuzz.guard.builder import GuardBuilder
+from neurofuzz.guard.structure import ModelStructure, WeightedLayer
 
 _EXPLAINED = 0.99
 _FEWEST_SAMPLES, _MOST_SAMPLES = 2048, 20_000
@@ -15,29 +15,29 @@ _USUAL_ELEMENTS, _MOST_ELEMENTS = 2**22, 2**26
 
 
 @dataclass(frozen=True)
-class Core:
+class LayerCore:
     """The statistics of a layer's input over ordinary inputs."""
 
-    layer: Layer
+    layer: WeightedLayer
     mean: np.ndarray  # of each unit, in the shape of the layer's data; a convolution has a unit at each position
     spread: np.ndarray
     patterns: np.ndarray | None  # (patterns, fan-in), orthonormal: what the weights meet on ordinary inputs
 
 
-def analyse(anatomy: Anatomy, x: np.ndarray, rng: np.random.Generator) -> list[Core]:
-    draft, tallies = Draft(anatomy), [_Tally(layer) for layer in anatomy.watched]
-    for values in draft.stream([draft.rows(layer.data) for layer in anatomy.watched], x):
+def analyse(structure: ModelStructure, x: np.ndarray, rng: np.random.Generator) -> list[LayerCore]:
+    graph, tallies = GuardBuilder(structure), [_InputStatistics(layer) for layer in structure.watched]
+    for values in graph.stream([graph.rows(layer.data) for layer in structure.watched], x):
         for stats, rows in zip(tallies, values, strict=True):
             stats.add(np.concatenate(rows), len(rows) / len(x), rng)
     return [stats.core() for stats in tallies]
 
 
-def is_transposed(layer: Layer) -> bool:
+def is_transposed(layer: WeightedLayer) -> bool:
     """Whether the weights have the fan-in first."""
     return layer.node.op != "Conv" and not layer.node.attributes.get("transB")
 
 
-def _fan_in(layer: Layer) -> int:
+def _fan_in(layer: WeightedLayer) -> int:
     """How many values each output weighs; 0 for the forms of layer whose patterns are not analysed."""
     node, weights = layer.node, layer.weights
     if layer.side or node.attributes.get("transA") or node.attributes.get("group", 1) > 1:
@@ -48,10 +48,10 @@ def _fan_in(layer: Layer) -> int:
     return int(weights.shape[not is_transposed(layer)]) if is_dense else 0
 
 
-class _Tally:
-    """Running sums and samples of a layer's input, from which its `Core` follows."""
+class _InputStatistics:
+    """Running sums and samples of a layer's input, from which its `LayerCore` follows."""
 
-    def __init__(self, layer: Layer) -> None:
+    def __init__(self, layer: WeightedLayer) -> None:
         self.layer, self.fan_in, self.count = layer, _fan_in(layer), 0
         self.total, self.squares = np.zeros((2, layer.data.size))
         self.samples: list[np.ndarray] = []
@@ -85,12 +85,12 @@ class _Tally:
         taps = [slice(None, None, step) for step in [1] * maps.ndim + dilations]
         return np.moveaxis(windows[tuple(taps)], 1, -1 - len(kernel))
 
-    def core(self) -> Core:
+    def core(self) -> LayerCore:
         mean = self.total / self.count
         spread = np.sqrt(np.maximum(self.squares / self.count - mean**2, 0))
         patterns = _principal(np.concatenate(self.samples)) if self.samples else None
         shape = self.layer.data.shape
-        return Core(self.layer, mean.reshape(shape), spread.reshape(shape), patterns)
+        return LayerCore(self.layer, mean.reshape(shape), spread.reshape(shape), patterns)
 
 
 def _principal(samples: np.ndarray) -> np.ndarray:

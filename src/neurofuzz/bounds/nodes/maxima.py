@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from neurofuzz.bounds.nodes.base import Interval, Node, Nonlinear, Planes, unless
+from neurofuzz.bounds.nodes.base import BoundNode, Interval, Nonlinear, Relaxation, nan_where
 from neurofuzz.bounds.precision import OWN_ERROR, Precision, loosened
 
 
-class _OfRuns(Nonlinear):
+class _RowWise(Nonlinear):
     follows_one = False
 
-    def __init__(self, operand: Node, length: int) -> None:
+    def __init__(self, operand: BoundNode, length: int) -> None:
         super().__init__(operand.size // length, operand)
         self.length = length
 
@@ -23,17 +23,17 @@ class _OfRuns(Nonlinear):
         low, high = self._runs(x)
         return np.asarray(high >= low.max(2, keepdims=True))
 
-    def wants(self, *operands: Interval) -> Sequence[np.ndarray]:
+    def worth_tightening(self, *operands: Interval) -> Sequence[np.ndarray]:
         contenders = self._contenders(operands[0])
         return [(contenders & (contenders.sum(2, keepdims=True) > 1)).reshape(len(contenders), -1)]
 
 
-class Largest(_OfRuns):
+class Max(_RowWise):
     def interval(self, *operands: Interval) -> Interval:
         low, high = self._runs(operands[0])
         return Interval(low.max(2), high.max(2))
 
-    def planes(self, own: Interval, *operands: Interval) -> Planes:
+    def planes(self, own: Interval, *operands: Interval) -> Relaxation:
         """Along the leader, plus what the others may exceed it by; or flat on top, if that is lower."""
         low, high = self._runs(operands[0])
         leader = np.arange(self.length) == (low + high).argmax(2)[..., None]
@@ -42,18 +42,18 @@ class Largest(_OfRuns):
         is_flat = (leader_low + leader_high) / 2 + overtaken > own.high
         error = OWN_ERROR * (own.magnitude + abs(leader_low))
         under, over = ((each * 1.0).reshape(len(low), -1) for each in (leader, leader & ~is_flat[..., None]))
-        return Planes(-error, np.where(is_flat, own.high, overtaken) + error, [under], [over])
+        return Relaxation(-error, np.where(is_flat, own.high, overtaken) + error, [under], [over])
 
 
-class PlaceOfLargest(_OfRuns):
+class ArgMax(_RowWise):
     def interval(self, *operands: Interval) -> Interval:
         contenders = self._contenders(operands[0])
         first, last = contenders.argmax(2), self.length - 1 - contenders[..., ::-1].argmax(2)
-        return unless(np.asarray(~contenders.any(2)), first * 1.0, last * 1.0)
+        return nan_where(np.asarray(~contenders.any(2)), first * 1.0, last * 1.0)
 
 
-class Softmax(_OfRuns):
-    def __init__(self, operand: Node, length: int, precision: Precision, in_logs: bool) -> None:
+class Softmax(_RowWise):
+    def __init__(self, operand: BoundNode, length: int, precision: Precision, in_logs: bool) -> None:
         super().__init__(operand, length)
         self.size, self.precision, self.in_logs = operand.size, precision, in_logs
 
@@ -61,7 +61,7 @@ class Softmax(_OfRuns):
     def cost(self) -> float:
         return 8 * super().cost
 
-    def wants(self, *operands: Interval) -> Sequence[np.ndarray]:
+    def worth_tightening(self, *operands: Interval) -> Sequence[np.ndarray]:
         return [operands[0].low < operands[0].high]
 
     def interval(self, *operands: Interval) -> Interval:
@@ -76,7 +76,7 @@ class Softmax(_OfRuns):
             low, high = np.exp(low) - 4 * precision.tiny, np.exp(high) + 4 * precision.tiny
             low, high = np.maximum(low, 0), np.minimum(high, 1 + 4 * unit)
         may_overflow = np.broadcast_to(~(size < precision.largest / 2), low.shape)
-        return unless(*(each.reshape(len(low), -1) for each in (may_overflow, *precision.outward(low, high))))
+        return nan_where(*(each.reshape(len(low), -1) for each in (may_overflow, *precision.outward(low, high))))
 
 
 def _others(values: np.ndarray) -> np.ndarray:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from neurofuzz.bounds.nodes.base import Interval, Node, Nonlinear, Planes, unless
+from neurofuzz.bounds.nodes.base import BoundNode, Interval, Nonlinear, Relaxation, nan_where
 from neurofuzz.bounds.precision import OWN_ERROR, Precision
 
 
 class Multiply(Nonlinear):
-    def __init__(self, left: Node, right: Node, precision: Precision) -> None:
+    def __init__(self, left: BoundNode, right: BoundNode, precision: Precision) -> None:
         super().__init__(left.size, left, right)
         self.precision = precision
 
@@ -17,26 +17,26 @@ class Multiply(Nonlinear):
         a, b = operands
         corners = np.stack([a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high])
         zero_by_infinity = [(x.low <= 0) & (x.high >= 0) & np.isinf(y.magnitude) for x, y in ((a, b), (b, a))]
-        return unless(np.logical_or(*zero_by_infinity), *self.precision.outward(corners.min(0), corners.max(0)))
+        return nan_where(np.logical_or(*zero_by_infinity), *self.precision.outward(corners.min(0), corners.max(0)))
 
-    def planes(self, own: Interval, *operands: Interval) -> Planes:
+    def planes(self, own: Interval, *operands: Interval) -> Relaxation:
         """The tangent at the middle of the two intervals."""
         a, b = operands
         slopes = [(b.low + b.high) / 2, (a.low + a.high) / 2]
         level, radius = -slopes[0] * slopes[1], (a.high - a.low) * (b.high - b.low) / 4
         radius += (self.precision.unit + OWN_ERROR) * a.magnitude * b.magnitude + self.precision.tiny
         radius += OWN_ERROR * own.magnitude  # infinite where the product may overflow
-        return Planes(level - radius, level + radius, slopes, slopes)
+        return Relaxation(level - radius, level + radius, slopes, slopes)
 
 
-class Choose(Nonlinear):
+class Where(Nonlinear):
     """By a condition that is 1 or 0. In a limit, unlike a model, a NaN spoils it from either branch."""
 
-    def __init__(self, if_true: Node, if_false: Node, condition: Node, is_spoilt: bool) -> None:
+    def __init__(self, if_true: BoundNode, if_false: BoundNode, condition: BoundNode, propagates_nan: bool) -> None:
         super().__init__(condition.size, if_true, if_false, condition)
-        self.is_spoilt = is_spoilt
+        self.propagates_nan = propagates_nan
 
-    def wants(self, *operands: Interval) -> Sequence[np.ndarray]:
+    def worth_tightening(self, *operands: Interval) -> Sequence[np.ndarray]:
         is_open = operands[2].low != operands[2].high
         return [is_open, is_open]
 
@@ -45,29 +45,29 @@ class Choose(Nonlinear):
         always, never = condition.low > 0, condition.high < 1
         low = np.where(always, a.low, np.where(never, b.low, np.minimum(a.low, b.low)))
         high = np.where(always, a.high, np.where(never, b.high, np.maximum(a.high, b.high)))
-        return unless(self.is_spoilt & (a.is_undefined | b.is_undefined | condition.is_undefined), low, high)
+        return nan_where(self.propagates_nan & (a.is_undefined | b.is_undefined | condition.is_undefined), low, high)
 
-    def planes(self, own: Interval, *operands: Interval) -> Planes:
+    def planes(self, own: Interval, *operands: Interval) -> Relaxation:
         always, never = operands[2].low > 0, operands[2].high < 1
         slopes, error = [always * 1.0, never * 1.0], OWN_ERROR * own.magnitude
         low, high = (np.where(always | never, 0, end) for end in (own.low, own.high))
-        return Planes(low - error, high + error, slopes, slopes)
+        return Relaxation(low - error, high + error, slopes, slopes)
 
 
-class Blur(Nonlinear):
+class ErrorMargin(Nonlinear):
     """A value, give or take a share of another's magnitude."""
 
-    def __init__(self, operand: Node, other: Node, share: float) -> None:
+    def __init__(self, operand: BoundNode, other: BoundNode, share: float) -> None:
         super().__init__(operand.size, operand, other)
         self.share = share
 
-    def wants(self, *operands: Interval) -> Sequence[np.ndarray]:
+    def worth_tightening(self, *operands: Interval) -> Sequence[np.ndarray]:
         return []
 
     def interval(self, *operands: Interval) -> Interval:
         x, radius = operands[0], self.share * operands[1].magnitude
-        return unless(~np.isfinite(radius), x.low - radius, x.high + radius)
+        return nan_where(~np.isfinite(radius), x.low - radius, x.high + radius)
 
-    def planes(self, own: Interval, *operands: Interval) -> Planes:
+    def planes(self, own: Interval, *operands: Interval) -> Relaxation:
         radius, slopes = self.share * operands[1].magnitude + OWN_ERROR * own.magnitude, [np.ones_like(own.low)]
-        return Planes(-radius, radius, slopes, slopes)
+        return Relaxation(-radius, radius, slopes, slopes)

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from neurofuzz.bounds.nodes.base import Interval, Linear, Node, unless
+from neurofuzz.bounds.nodes.base import BoundNode, Interval, Linear, nan_where
 from neurofuzz.bounds.precision import OWN_ERROR, Precision, loosened
 
 # Room for a runtime that applies a scale after the sum where the graph has it before.
@@ -20,7 +20,7 @@ _HEADROOM = 2.0**-24
 class WeightedSum(Linear):
     follows_one = False
 
-    def __init__(self, size: int, operand: Node, weights: np.ndarray, terms: int, precision: Precision) -> None:
+    def __init__(self, size: int, operand: BoundNode, weights: np.ndarray, terms: int, precision: Precision) -> None:
         super().__init__(size, operand)
         self.weights, self.terms, self.precision = np.asarray(weights, np.float64), terms, precision
         # Of each term: its product, and a scale. Later scales, which a runtime may fold in, add more.
@@ -62,13 +62,15 @@ class WeightedSum(Linear):
         is_narrow = precision.is_whole or precision.dtype == np.float16
         may_overflow = ~(mass + error <= precision.largest * (1 if is_narrow else _HEADROOM))
         may_overflow |= ~np.isfinite(x.magnitude).all(1, keepdims=True)
-        return unless(may_overflow | (precision.dtype.kind == "u") & (low < 0), low, high, error)
+        return nan_where(may_overflow | (precision.dtype.kind == "u") & (low < 0), low, high, error)
 
 
 class Dense(WeightedSum):
     """Each run of k values times a (k, n) matrix."""
 
-    def __init__(self, operand: Node, matrix: np.ndarray, precision: Precision, bias: np.ndarray | None = None) -> None:
+    def __init__(
+        self, operand: BoundNode, matrix: np.ndarray, precision: Precision, bias: np.ndarray | None = None
+    ) -> None:
         runs = operand.size // len(matrix)
         super().__init__(runs * matrix.shape[1], operand, matrix, len(matrix), precision)
         self.blocks = runs
@@ -94,7 +96,7 @@ class Convolution(WeightedSum):
     `kernel` is (groups, outputs of a group, channels of a group, taps).
     """
 
-    def __init__(self, operand: Node, kernel: np.ndarray, patches: np.ndarray, places: int, precision: Precision):
+    def __init__(self, operand: BoundNode, kernel: np.ndarray, patches: np.ndarray, places: int, precision: Precision):
         groups, outputs, self._channels, taps = kernel.shape
         pictures = operand.size // (groups * self._channels * places)
         size = pictures * groups * outputs * patches.shape[1]
@@ -122,17 +124,17 @@ class Convolution(WeightedSum):
         return [result[:, :-1].transpose(2, 0, 3, 1).reshape(len(weights), -1)]
 
 
-def fusable(node: Node) -> WeightedSum | None:
+def fusable(node: BoundNode) -> WeightedSum | None:
     """The sum that a runtime may merge this node's successor into."""
     while isinstance(node, Linear) and not isinstance(node, WeightedSum):
         node = max(node.operands, key=lambda operand: (isinstance(operand, Linear), operand.number))
     return node if isinstance(node, WeightedSum) and not node.precision.is_judge else None
 
 
-class Scale(Linear):
+class ConstantScale(Linear):
     """`roundings` are those that went into the factor, or into dividing by way of it."""
 
-    def __init__(self, operand: Node, factor: np.ndarray, precision: Precision, roundings: int = 0) -> None:
+    def __init__(self, operand: BoundNode, factor: np.ndarray, precision: Precision, roundings: int = 0) -> None:
         super().__init__(operand.size, operand)
         self.factor, self.precision = factor.astype(np.float64).ravel(), precision
         self._relative = roundings * precision.unit
@@ -149,14 +151,14 @@ class Scale(Linear):
         relative = OWN_ERROR + (0 if self._is_exact else precision.unit + self._relative)
         error = relative * np.maximum(-low, high) + precision.tiny * (1 + abs(self.factor))
         # Between two infinite ends lies a zero, which an infinite factor makes NaN.
-        return unless(np.broadcast_to(~np.isfinite(self.factor), low.shape), low, high, error)
+        return nan_where(np.broadcast_to(~np.isfinite(self.factor), low.shape), low, high, error)
 
     def transposed(self, weights: np.ndarray) -> Sequence[np.ndarray]:
         return [weights * self.factor]
 
 
 class Add(Linear):
-    def __init__(self, left: Node, right: Node, precision: Precision) -> None:
+    def __init__(self, left: BoundNode, right: BoundNode, precision: Precision) -> None:
         super().__init__(left.size, left, right)
         self.precision = precision
         # Merged into a sum, an operand passes through all of that sum's additions.
@@ -172,7 +174,7 @@ class Add(Linear):
         error = precision.unit * np.maximum(-low, high) + 3 * precision.tiny
         for x, relative in zip(operands, self._merged_error, strict=True):
             error = error + (relative + OWN_ERROR) * x.magnitude
-        return unless(np.isnan(a.low + b.high) | np.isnan(a.high + b.low), low, high, error)
+        return nan_where(np.isnan(a.low + b.high) | np.isnan(a.high + b.low), low, high, error)
 
     def transposed(self, weights: np.ndarray) -> Sequence[np.ndarray]:
         return [weights, weights]
@@ -181,7 +183,7 @@ class Add(Linear):
 class Cast(Linear):
     """To fewer digits. A runtime may also keep them all."""
 
-    def __init__(self, operand: Node, precision: Precision) -> None:
+    def __init__(self, operand: BoundNode, precision: Precision) -> None:
         super().__init__(operand.size, operand)
         self.precision = precision
 

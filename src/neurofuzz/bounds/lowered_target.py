@@ -6,15 +6,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from neurofuzz.bounds import batches, regions
+from neurofuzz.bounds import batch_independence, regions
 from neurofuzz.bounds.goal import Goal, GoalBuilder
-from neurofuzz.bounds.identity import hashes
 from neurofuzz.bounds.lowering import arithmetic, model
-from neurofuzz.bounds.lowering.limit_tree import TreeBounds
+from neurofuzz.bounds.lowering.limit_tree import LimitLowering
 from neurofuzz.bounds.lowering.tensor import Tensor, Value, lifted
-from neurofuzz.bounds.nodes.base import Interval, Node, Source, ancestry
+from neurofuzz.bounds.nodes.base import BoundNode, InputNode, Interval, ancestry
 from neurofuzz.bounds.precision import JUDGE, Unbounded, precision_of
 from neurofuzz.bounds.propagation import BoundPropagation
+from neurofuzz.bounds.value_numbering import hashes
 from neurofuzz.graph.node import UnsupportedGraph
 from neurofuzz.limits.limit import FAILED, FINITE, Limit
 from neurofuzz.target.target import Target
@@ -24,18 +24,18 @@ Outputs = Mapping[str, Value | Unbounded]
 _QUICK_COST, _MOST_PROBES, _COST_OF_PROBES = 2.5e7, 7, 1e7
 
 
-class Circuit:
+class LoweredTarget:
     """With `is_quick`, a model that would take more than a moment is left unbounded."""
 
     def __init__(self, target: Target, is_quick: bool) -> None:
         self.target = target
-        self.source = Source(target.space.size + regions.seed_columns(target).shape[1])
+        self.source = InputNode(target.space.size + regions.seed_columns(target).shape[1])
         sources = self._sources()
         self.doubt = ""  # why the model may do more than the bounded graph shows, if it may
         versions = _or_reason(partial(self._versions, {name: sources[name] for name in target.space.inputs}, is_quick))
         if isinstance(versions, Unbounded):
             versions = [dict.fromkeys([*target.limits.outputs, FAILED], versions)]
-        self._outputs, self._bounds = versions, [TreeBounds({**sources, **each}) for each in versions]
+        self._outputs, self._bounds = versions, [LimitLowering({**sources, **each}) for each in versions]
         self.goals = [_or_reason(partial(self._goal, limit)) for limit in target.limits.all]
 
     def _sources(self) -> dict[str, Value]:
@@ -67,14 +67,14 @@ class Circuit:
             found = dict(zip(nodes, hashes(list(nodes.values()), self.source.size), strict=True))
             if fresh := {name: node for name, node in nodes.items() if (name, found[name].tobytes()) not in known}:
                 self._check(fresh, is_quick and not versions)
-            batches.require_rows_as_alone(self.target, graph, found)
+            batch_independence.require_rows_as_alone(self.target, graph, found)
             outputs |= {name: known.setdefault((name, found[name].tobytes()), each) for name, each in bounded.items()}
             if fresh or bounded.keys() != {name for name, _ in known}:
                 versions.append(outputs)
             self.doubt = self.doubt or graph.doubt
         return versions
 
-    def _check(self, bounded: Mapping[str, Node], is_quick: bool) -> None:
+    def _check(self, bounded: Mapping[str, BoundNode], is_quick: bool) -> None:
         """A graph that we misread must prove nothing: the model's own outputs have to lie inside its bounds."""
         runner = self.target.runner
         nodes = ancestry(*bounded.values())

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from neurofuzz.errors import InputError
-from neurofuzz.guard.sources import Pool
+from neurofuzz.guard.sources import InputPool
 from neurofuzz.guard.threshold import fewest_held_out
 from neurofuzz.space.batch import NO_SEED, Batch, Origin
 from neurofuzz.space.mutators import natural
@@ -19,7 +19,7 @@ _STRENGTH = 0.5
 
 
 @dataclass(frozen=True)
-class Ordinary:
+class DataSplit:
     """Rows of the target's space."""
 
     fit: np.ndarray
@@ -51,7 +51,7 @@ def choose_rate(asked: float | None, inputs: int) -> float:
     return rate
 
 
-def split(pool: Pool, space: Space, rate: float, variations: bool, rng: np.random.Generator) -> Ordinary:
+def split(pool: InputPool, space: Space, rate: float, variations: bool, rng: np.random.Generator) -> DataSplit:
     inputs = pool.batch[rng.permutation(len(pool.batch))]
     fitted = min(len(inputs) - max(fewest_held_out(rate), len(inputs) // 2), _MOST_FITTED)
     tuned = max(1, fitted // 4)
@@ -63,7 +63,7 @@ def split(pool: Pool, space: Space, rate: float, variations: bool, rng: np.rando
         sample(part[np.tile(np.arange(len(part)), copies)], space, variations, rng).x
         for part in (inputs[tuned:fitted], inputs[:tuned])
     )
-    return Ordinary(fit, tune, sample(inputs[fitted:], space, variations, rng), fitted, drawn)
+    return DataSplit(fit, tune, sample(inputs[fitted:], space, variations, rng), fitted, drawn)
 
 
 def sample(inputs: Batch, space: Space, variations: bool, rng: np.random.Generator) -> Batch:

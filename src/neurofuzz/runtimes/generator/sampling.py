@@ -8,8 +8,8 @@ import numpy as np
 
 from neurofuzz.graph.operator_table import OPERATORS
 from neurofuzz.runtimes.generator import values
-from neurofuzz.runtimes.generator.draft import MOST_RANK, Draft, fitting
-from neurofuzz.runtimes.test_case import Invalid, TestCase
+from neurofuzz.runtimes.generator.builder import MOST_RANK, ModelBuilder, operators_for
+from neurofuzz.runtimes.test_case import InvalidModel, TestCase
 
 T = TypeVar("T")
 MOST_LAYERS = 10
@@ -18,7 +18,7 @@ _TRIES, _BRANCHING, _EXPOSING = 4, 0.15, 0.15
 
 
 @dataclass
-class Step:
+class GenerationStep:
     """A state, the layer that was added in it, and that layer's hyper-parameters."""
 
     depth: int
@@ -34,29 +34,29 @@ class Policy(Protocol):
     def of_stopping(self, depth: int) -> np.ndarray:
         """For going on, and for stopping."""
 
-    def of_layers(self, step: Step, ops: Sequence[str]) -> np.ndarray: ...
+    def of_layers(self, step: GenerationStep, ops: Sequence[str]) -> np.ndarray: ...
 
-    def of_options(self, step: Step, name: str, options: Sequence[str]) -> np.ndarray: ...
+    def of_options(self, step: GenerationStep, name: str, options: Sequence[str]) -> np.ndarray: ...
 
 
 @dataclass(frozen=True)
-class Drawn:
-    specimen: TestCase
-    steps: list[Step]  # the input, and then one for each layer
+class GeneratedCase:
+    case: TestCase
+    steps: list[GenerationStep]  # the input, and then one for each layer
 
 
-def draw(policy: Policy, rng: np.random.Generator) -> Drawn:
-    return _Drawing(policy, rng).finished()
+def draw(policy: Policy, rng: np.random.Generator) -> GeneratedCase:
+    return _Sampler(policy, rng).finished()
 
 
-class _Drawing:
+class _Sampler:
     def __init__(self, policy: Policy, rng: np.random.Generator) -> None:
         self.policy, self.rng = policy, rng
-        self.step = Step(0, "", 0, "input")
+        self.step = GenerationStep(0, "", 0, "input")
         self.steps, self.layers = [self.step], dict[str, int]()
-        self.draft = Draft(self.pick("opset", OPSETS), rng, self.pick)
+        self.graph = ModelBuilder(self.pick("opset", OPSETS), rng, self.pick)
         shape = values.shape(rng, self.pick("rank", range(1, MOST_RANK + 1)), self.pick("sizes", values.SHAPE_STYLES))
-        self.draft.results.append(self.draft.input(shape, self.pick("values", values.VALUE_STYLES)))
+        self.graph.results.append(self.graph.input(shape, self.pick("values", values.VALUE_STYLES)))
 
     def pick(self, name: str, options: Sequence[T]) -> T:
         labels = [str(option) for option in options]
@@ -64,31 +64,31 @@ class _Drawing:
         self.step.picks[name] = labels[index]
         return options[index]
 
-    def finished(self) -> Drawn:
-        draft = self.draft
+    def finished(self) -> GeneratedCase:
+        graph = self.graph
         while len(self.steps) <= MOST_LAYERS:
             if self._add_layer() and self._index(self.policy.of_stopping(len(self.steps) - 1)):
                 break
         # An inner value that is also an output must survive fusion, and work done in place.
-        exposed = [draft.results[self.rng.integers(len(draft.results))].name] * (self.rng.random() < _EXPOSING)
-        whole = TestCase((), draft.inputs, draft.constants, tuple(exposed), draft.opset, self.layers)
-        return Drawn(whole.with_nodes(draft.nodes, {}), self.steps)
+        exposed = [graph.results[self.rng.integers(len(graph.results))].name] * (self.rng.random() < _EXPOSING)
+        whole = TestCase((), graph.inputs, graph.constants, tuple(exposed), graph.opset, self.layers)
+        return GeneratedCase(whole.with_nodes(graph.nodes, {}), self.steps)
 
     def _add_layer(self) -> bool:
-        draft, depth = self.draft, len(self.steps)
+        graph, depth = self.graph, len(self.steps)
         source = int(self.rng.integers(depth)) if self.rng.random() < _BRANCHING else depth - 1
-        x, kept = draft.results[source], len(draft.nodes)
-        self.step, ops = Step(depth, self.steps[source].op, x.rank), fitting(draft.opset, x.rank)
+        x, kept = graph.results[source], len(graph.nodes)
+        self.step, ops = GenerationStep(depth, self.steps[source].op, x.rank), operators_for(graph.opset, x.rank)
         self.step.op = ops[self._index(self.policy.of_layers(self.step, ops))]
         for _ in range(_TRIES):
             self.step.picks = {"rank": str(x.rank)}
             try:
-                draft.results.append(OPERATORS[self.step.op].generate.build(draft, self.step.op, x))
-            except Invalid:
-                del draft.nodes[kept:]
+                graph.results.append(OPERATORS[self.step.op].generate.build(graph, self.step.op, x))
+            except InvalidModel:
+                del graph.nodes[kept:]
             else:
                 self.steps.append(self.step)
-                self.layers |= {name: depth for node in draft.nodes[kept:] for name in node.outputs}
+                self.layers |= {name: depth for node in graph.nodes[kept:] for name in node.outputs}
                 return True
         return False
 

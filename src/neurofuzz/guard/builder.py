@@ -10,22 +10,22 @@ from neurofuzz.errors import InputError
 from neurofuzz.files import MEGABYTE
 from neurofuzz.graph.builder import GraphBuilder, element_type
 from neurofuzz.graph.reader import opset_of
-from neurofuzz.guard.anatomy import Anatomy, Value
-from neurofuzz.guard.probe import Probe
+from neurofuzz.guard.probe import ActivationProbe
+from neurofuzz.guard.structure import BatchedValue, ModelStructure
 
 # Protocol buffers end at 2 GB.
 MOST_BYTES = 2000 * MEGABYTE
 
 
-class Draft(GraphBuilder):
+class GuardBuilder(GraphBuilder):
     """Builds a detector's nodes behind a model, and runs them on rows of the target's space.
 
     The values that it returns have the batch on axis 0, and are float32 unless they are truths or indices.
     """
 
-    def __init__(self, anatomy: Anatomy) -> None:
-        super().__init__(opset_of(anatomy.model), "guard/")
-        self.anatomy = anatomy
+    def __init__(self, structure: ModelStructure) -> None:
+        super().__init__(opset_of(structure.model), "guard/")
+        self.structure = structure
         self.must_be_finite: list[str] = []  # values of (batch, any) whose NaN a later node might swallow
 
     def add_constant(self, array: np.ndarray) -> str:
@@ -33,7 +33,7 @@ class Draft(GraphBuilder):
         return super().add_constant(array)
 
     def require_room(self, more_bytes: int) -> None:
-        if self.anatomy.bytes + sum(array.nbytes for array in self.constants.values()) + more_bytes > MOST_BYTES:
+        if self.structure.bytes + sum(array.nbytes for array in self.constants.values()) + more_bytes > MOST_BYTES:
             raise InputError(
                 f"the guarded file would be over the limit of {MOST_BYTES // MEGABYTE:,} MB. "
                 "Use fewer --mutants, or --detector mahalanobis."
@@ -51,7 +51,7 @@ class Draft(GraphBuilder):
     def mean(self, names: Sequence[str]) -> str:
         return self.op("Mul", self.op("Sum", *names), 1 / len(names))
 
-    def rows(self, value: Value, name: str | None = None) -> str:
+    def rows(self, value: BatchedValue, name: str | None = None) -> str:
         """(batch, size): a value of the model, or its counterpart `name` in a mutant."""
         name = name or value.name
         name = name if value.dtype == np.float32 else self.cast(name)
@@ -61,15 +61,15 @@ class Draft(GraphBuilder):
 
     def extended_model(self) -> ir.Model:
         """A copy of the model, with these nodes behind it."""
-        self.append_to(model := self.anatomy.model.clone())
+        self.append_to(model := self.structure.model.clone())
         return model
 
     def stream(self, names: Sequence[str], x: np.ndarray) -> Iterator[list[np.ndarray]]:
         """The named values for a few rows at a time, each as (rows, frames, ...)."""
-        probe, at_once = Probe(self.extended_model(), self.anatomy.target, names), self.anatomy.at_once
+        probe, at_once = ActivationProbe(self.extended_model(), self.structure.target, names), self.structure.at_once
         for start in range(0, len(x), at_once):
             rows = x[start : start + at_once]
-            padded = rows[np.arange(self.anatomy.batch or len(rows)) % len(rows)]
+            padded = rows[np.arange(self.structure.batch or len(rows)) % len(rows)]
             yield [np.stack(frames, 1)[: len(rows)] for frames in zip(*probe.read(padded), strict=True)]
 
     def run(self, names: Sequence[str], x: np.ndarray) -> list[np.ndarray]:

@@ -7,17 +7,17 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from neurofuzz.bounds.identity import hashes
 from neurofuzz.bounds.lowering import model
 from neurofuzz.bounds.lowering.tensor import Tensor, Value, lifted
-from neurofuzz.bounds.nodes.base import Node, Source, ancestry
-from neurofuzz.bounds.nodes.moves import Join, Take
+from neurofuzz.bounds.nodes.base import BoundNode, InputNode, ancestry
+from neurofuzz.bounds.nodes.indexing import Concat, Gather
 from neurofuzz.bounds.precision import JUDGE, Unbounded, precision_of
+from neurofuzz.bounds.value_numbering import hashes
 from neurofuzz.models.runner import BatchingMode, agree, count, take
 from neurofuzz.target.target import Target
 
 
-def require_rows_as_alone(target: Target, graph: model.Graph, alone: Mapping[str, np.ndarray]) -> None:
+def require_rows_as_alone(target: Target, graph: model.ModelLowering, alone: Mapping[str, np.ndarray]) -> None:
     """`alone` holds the `hashes` of the outputs to check, for one test."""
     runner, space = target.runner, target.space
     rows = runner.model.fixed_batch or (2 if runner.batching is BatchingMode.STEADY else 1)
@@ -28,7 +28,7 @@ def require_rows_as_alone(target: Target, graph: model.Graph, alone: Mapping[str
         together = runner.arrange(runner.model.run(take(runner.probes, probes)), rows)
         if not agree(take(runner.fingerprint, probes), together):
             raise Unbounded(model.BATCH_DEPENDENT)
-    source, batch = Source(rows * space.size), dict[str, Value]()
+    source, batch = InputNode(rows * space.size), dict[str, Value]()
     columns = np.arange(source.size).reshape(rows, -1)
     for name, each in space.inputs.items():
         shape = (rows, *each.shape)
@@ -41,7 +41,7 @@ def require_rows_as_alone(target: Target, graph: model.Graph, alone: Mapping[str
     if reason := next((each for each in wanted if isinstance(each, Unbounded)), None):
         raise reason
     varying = [each.flat for each in wanted if isinstance(each, Tensor)]
-    reads: dict[Node, np.ndarray] = {source: _of_own_row(source, rows)}
+    reads: dict[BoundNode, np.ndarray] = {source: _of_own_row(source, rows)}
     for node in ancestry(*varying):
         if node is not source:
             reads[node] = _rows_read(node, [reads[operand] for operand in node.operands])
@@ -52,16 +52,16 @@ def require_rows_as_alone(target: Target, graph: model.Graph, alone: Mapping[str
         raise Unbounded(f"{model.BATCH_DEPENDENT}: on its size, or on the input's place in it")
 
 
-def _of_own_row(node: Node, rows: int) -> np.ndarray:
+def _of_own_row(node: BoundNode, rows: int) -> np.ndarray:
     row = np.arange(rows, dtype=np.float32).repeat(node.size // rows)
     return np.stack([row, -row])
 
 
-def _rows_read(node: Node, operands: list[np.ndarray]) -> np.ndarray:
+def _rows_read(node: BoundNode, operands: list[np.ndarray]) -> np.ndarray:
     """(2, size): the last row of the batch that each element depends on, and the negative of the first."""
-    if isinstance(node, Take):
+    if isinstance(node, Gather):
         return operands[0].take(node.index, 1)
-    if isinstance(node, Join):
+    if isinstance(node, Concat):
         return np.hstack(operands)
     found = np.full((2, node.blocks), -np.inf, np.float32)
     for operand in operands:

@@ -16,7 +16,7 @@ from neurofuzz.graph.operator_table import OPERATORS, extend, operators_in
 from neurofuzz.models.base import Arrays
 from neurofuzz.runtimes import specification
 from neurofuzz.runtimes.generator import values
-from neurofuzz.runtimes.test_case import Invalid, Shape, shape_of
+from neurofuzz.runtimes.test_case import InvalidModel, Shape, shape_of
 
 T = TypeVar("T")
 MOST_RANK, _MOST_ELEMENTS = 5, 8000
@@ -41,7 +41,7 @@ class Value:
         return len(self.shape)
 
 
-class Draft(GraphBuilder):
+class ModelBuilder(GraphBuilder):
     """Builds a random model. It infers each value's shape, and raises Invalid for a node that breaks the standard."""
 
     def __init__(self, opset: int, rng: np.random.Generator, pick: Chooser) -> None:
@@ -90,7 +90,7 @@ class Draft(GraphBuilder):
         self._types |= self._inferred(node)
         shapes = {name: shape_of(self._types[name]) for name in (*node.inputs, *node.outputs) if name}
         if any(math.prod(shapes[name]) > _MOST_ELEMENTS or len(shapes[name]) > MOST_RANK for name in node.outputs):
-            raise Invalid("the result is too large")
+            raise InvalidModel("the result is too large")
         specification.check_node(node, shapes, self.constants)
         super().add_node(node)
 
@@ -101,15 +101,15 @@ class Draft(GraphBuilder):
         try:
             return onnx.shape_inference.infer_node_outputs(schema_of(node.op, self.opset), node.proto(), types, data)
         except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
-            raise Invalid(str(error)) from error
+            raise InvalidModel(str(error)) from error
 
 
-Build = Callable[[Draft, str, Value], Value]
+Build = Callable[[ModelBuilder, str, Value], Value]
 B = TypeVar("B", bound=Build)
 
 
 @dataclass(frozen=True)
-class Layer:
+class LayerGenerator:
     """Adds one operator, with whatever it needs around it to take and give float32."""
 
     build: Build
@@ -120,14 +120,14 @@ def layer(*ops: str, least: int = 0, most: int = MOST_RANK) -> Callable[[B], B]:
     """`least` and `most` bound the rank of the value that it is given."""
 
     def register(build: B) -> B:
-        extend("generate", dict.fromkeys(ops, Layer(build, range(least, most + 1))))
+        extend("generate", dict.fromkeys(ops, LayerGenerator(build, range(least, most + 1))))
         return build
 
     return register
 
 
 @cache
-def fitting(opset: int, rank: int) -> tuple[str, ...]:
+def operators_for(opset: int, rank: int) -> tuple[str, ...]:
     """The operators of this opset that can be generated on a value of this rank."""
     present = (
         op for op in operators_in("generate") if onnx.defs.has(op, opset) and not schema_of(op, opset).deprecated

@@ -7,7 +7,7 @@ from enum import StrEnum
 import numpy as np
 
 
-class Outcome(StrEnum):
+class RunOutcome(StrEnum):
     AGREES = "agrees"
     UNSUPPORTED = "unsupported"
     UNJUDGED = "unjudged"  # it ran, but no output is well enough defined to compare
@@ -21,17 +21,17 @@ class Outcome(StrEnum):
 
     @property
     def is_fault(self) -> bool:
-        return self not in (Outcome.AGREES, Outcome.UNSUPPORTED, Outcome.UNJUDGED)
+        return self not in (RunOutcome.AGREES, RunOutcome.UNSUPPORTED, RunOutcome.UNJUDGED)
 
     @property
     def ends_it(self) -> bool:
         """Whether the process failed, in place of answering."""
-        return self in (Outcome.CRASH, Outcome.HANG, Outcome.MEMORY)
+        return self in (RunOutcome.CRASH, RunOutcome.HANG, RunOutcome.MEMORY)
 
     @property
-    def family(self) -> "Outcome":
+    def family(self) -> "RunOutcome":
         """One fault may give a NaN on one input and a wrong number on the next."""
-        return Outcome.VALUES if self is Outcome.NAN else self
+        return RunOutcome.VALUES if self is RunOutcome.NAN else self
 
 
 @dataclass(frozen=True)
@@ -52,28 +52,28 @@ class Expected:
 
 
 @dataclass(frozen=True)
-class Verdict:
-    outcome: Outcome
+class RunVerdict:
+    outcome: RunOutcome
     detail: str = ""
     output: str = ""  # the first that is wrong
     distance: float = 0.0  # between the softmax of its outputs and the reference's
     found: Sequence[np.ndarray] = ()
 
 
-def judge(expected: Mapping[str, Expected], found: Sequence[np.ndarray]) -> Verdict:
+def judge(expected: Mapping[str, Expected], found: Sequence[np.ndarray]) -> RunVerdict:
     """`expected` holds the model's outputs, in order."""
     if len(found) != len(expected):
-        return Verdict(Outcome.SHAPE, f"{len(found)} outputs in place of {len(expected)}", found=found)
+        return RunVerdict(RunOutcome.SHAPE, f"{len(found)} outputs in place of {len(expected)}", found=found)
     distance = 0.0
     for (name, wanted), array in zip(expected.items(), found, strict=True):
         if array.shape != wanted.value.shape:
             detail = f"the shape is {list(array.shape)} in place of {list(wanted.value.shape)}"
-            return Verdict(Outcome.SHAPE, detail, name, 1.0, found)
+            return RunVerdict(RunOutcome.SHAPE, detail, name, 1.0, found)
         if (wrong := wanted.wrong(array)).any():
             return _mismatch(name, wanted, array, wrong, found)
         distance = max(distance, softmax_distance(wanted, array))
     is_judged = any(np.isfinite(wanted.tolerance).any() for wanted in expected.values())
-    return Verdict(Outcome.AGREES if is_judged else Outcome.UNJUDGED, distance=distance, found=found)
+    return RunVerdict(RunOutcome.AGREES if is_judged else RunOutcome.UNJUDGED, distance=distance, found=found)
 
 
 def softmax_distance(wanted: Expected, found: np.ndarray) -> float:
@@ -89,7 +89,7 @@ def softmax_distance(wanted: Expected, found: np.ndarray) -> float:
 
 def _mismatch(
     name: str, wanted: Expected, array: np.ndarray, wrong: np.ndarray, found: Sequence[np.ndarray]
-) -> Verdict:
+) -> RunVerdict:
     one_sided = wrong & (np.isfinite(array) != np.isfinite(wanted.value))
     with np.errstate(invalid="ignore"):
         gaps = np.where(wrong, abs(array.astype(np.float64) - wanted.value), -1)
@@ -99,4 +99,4 @@ def _mismatch(
         f"it gives {float(array[worst]):.6g} in place of {float(wanted.value[worst]):.6g}"
     )
     # Wrong values may be whatever lay in memory, which must not steer a hunt: their distance counts as full.
-    return Verdict(Outcome.NAN if one_sided.any() else Outcome.VALUES, detail, name, 1.0, found)
+    return RunVerdict(RunOutcome.NAN if one_sided.any() else RunOutcome.VALUES, detail, name, 1.0, found)
