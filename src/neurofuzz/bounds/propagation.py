@@ -25,9 +25,9 @@ class LinearBounds:
 
 
 class BoundPropagation:
-    """`nodes` are an `ancestry`. `known` holds intervals from boxes around these.
+    """Bounds every node over a batch of boxes. `nodes` are an `ancestry`; `known` holds intervals from larger boxes.
 
-    `budget` caps the work spent on linear bounds, in the units of `BoundNode.cost`; with none, there are only intervals.
+    `budget` caps the work on linear bounds, in units of `BoundNode.cost`. With none, there are only intervals.
     """
 
     def __init__(
