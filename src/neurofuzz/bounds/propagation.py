@@ -214,3 +214,6 @@ def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def _repeated(weights: np.ndarray, runs: int) -> np.ndarray:
     return weights if runs == 1 else weights.repeat(runs, 1)
+
+
+Lines = LinearBounds

@@ -150,3 +150,6 @@ def _fold(node: Node, step: steps.CompiledNode, constants: dict[str, Tensor]) ->
         return False
     constants.update(results)
     return True
+
+
+Graph = Interpreter

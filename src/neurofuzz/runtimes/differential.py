@@ -41,6 +41,10 @@ class MinimalCase:
     agreeing: list[str]  # other engines that give what the reference does
     alike: list[str]  # other engines that give what this runtime does
 
+    @property
+    def specimen(self) -> TestCase:
+        return self.case
+
 
 def run_case(lineup: PoolSpec, case: TestCase) -> CaseResult:
     panel = pool_for(lineup)

@@ -161,3 +161,6 @@ def _gap(rival: str) -> str:
 
 def _identifier(name: str) -> str:
     return re.sub(r"\W", "_", name, flags=re.ASCII)
+
+
+sameness = agreement_spec

@@ -108,3 +108,6 @@ class HuntState:
 
     def _known(self, signature: Signature) -> Disagreement:
         return next(each for each in self.summary.found if each.signature.matches(signature))
+
+
+Rounds = HuntState

@@ -1,0 +1,5 @@
+"""The former names of `guard.builder`."""
+
+from neurofuzz.guard.builder import GuardBuilder as Draft
+
+__all__ = ["Draft"]
