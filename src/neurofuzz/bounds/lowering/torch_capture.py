@@ -92,9 +92,9 @@ def _real_calls(whole: _AdapterModule, inputs: Tensors) -> list[tuple[bool, Obse
 
 
 def _generators(state: Snapshot) -> bytes:
-    own = [
-        each for each in state.objects if isinstance(each, random.Random | np.random.RandomState | np.random.Generator)
-    ]
+    """The state of the random generators in reach. The system's has none, and shows as an impure call instead."""
+    kinds = random.Random, np.random.RandomState, np.random.Generator
+    own = [each for each in state.objects if isinstance(each, kinds) and not isinstance(each, random.SystemRandom)]
     return pickle.dumps([own, random.getstate(), np.random.get_state()])  # noqa: NPY002
 
 

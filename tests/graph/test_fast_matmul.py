@@ -17,7 +17,7 @@ from neurofuzz.graph.interpreter import Interpreter
         ("Gemm<transA=1>(x, w)", False),
     ],
 )
-def test_a_quickened_layer_has_pytorchs_values_and_gradients(program, is_borrowed):
+def test_a_fast_layer_has_pytorchs_values_and_gradients(program, is_borrowed):
     rng = np.random.default_rng(0)
     model = onnx.parser.parse_model(
         f'<ir_version: 9, opset_import: ["": 18]> g (float[N, 200] x) => (y) {{ y = {program} }}'
@@ -28,7 +28,7 @@ def test_a_quickened_layer_has_pytorchs_values_and_gradients(program, is_borrowe
     quick, plain = Interpreter(model, fast_matmul=True), Interpreter(model)
     results = [graph({"x": x.requires_grad_()})["y"] for graph in (quick, plain)]
     steps = [results[0].grad_fn, *(step for step, _ in results[0].grad_fn.next_functions)]
-    assert any("Product" in type(step).__name__ for step in steps) == is_borrowed
+    assert any("RuntimeMatmul" in type(step).__name__ for step in steps) == is_borrowed
     torch.testing.assert_close(*results, atol=1e-3, rtol=0)
     torch.testing.assert_close(*(torch.autograd.grad(y, x, pull.T)[0] for y in results), atol=1e-3, rtol=0)
 
