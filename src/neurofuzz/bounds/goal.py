@@ -47,14 +47,14 @@ class Goal:
             values = np.hstack([values, parts.max(2) if gate.needs_all else parts.min(2)])
         return np.nan_to_num(values[:, -self.sites :], nan=np.inf, posinf=np.inf, neginf=-np.inf)
 
-    def highest(self, sweep: BoundPropagation) -> tuple[np.ndarray, np.ndarray, LinearBounds | None]:
+    def highest(self, propagation: BoundPropagation) -> tuple[np.ndarray, np.ndarray, LinearBounds | None]:
         """Upper bounds on the gaps; and, if the budget allows, those that got a line, with their lines."""
-        highest = sweep.intervals[self.gaps].high.copy()
+        highest = propagation.intervals[self.gaps].high.copy()
         box, gap = np.nonzero(self.gap_excess(highest) > 0)
-        if not len(box) or not sweep.can_afford(self.gaps, len(box)):
+        if not len(box) or not propagation.can_afford(self.gaps, len(box)):
             return highest, gap, None
-        lines = sweep.lines(self.gaps, box, gap, np.ones(len(box)))
-        highest[box, gap] = np.minimum(highest[box, gap], sweep.highest(lines))
+        lines = propagation.lines(self.gaps, box, gap, np.ones(len(box)))
+        highest[box, gap] = np.minimum(highest[box, gap], propagation.highest(lines))
         return highest, gap, lines
 
 

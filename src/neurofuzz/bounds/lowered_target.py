@@ -84,9 +84,9 @@ class LoweredTarget:
         probes = slice(-int(np.clip(_COST_OF_PROBES // cost, 1, _MOST_PROBES)), None)
         x = self.target.space.flatten(runner.probes)[probes].astype(np.float64)
         x = np.pad(x, ((0, 0), (0, self.source.size - x.shape[1])))
-        sweep = BoundPropagation(nodes, Interval(x, x))
+        propagation = BoundPropagation(nodes, Interval(x, x))
         for name, node in bounded.items():
-            own, found = runner.fingerprint[name][probes].reshape(len(x), -1), sweep.intervals[node]
+            own, found = runner.fingerprint[name][probes].reshape(len(x), -1), propagation.intervals[node]
             if own.shape != found.low.shape or not found.holds(own).all():
                 raise Unbounded(
                     f"the model's own '{name}' lies outside the bounds on its graph, so they can't be trusted"

@@ -24,25 +24,28 @@ class Proofs(Stateful):
     saved = ("excess", "method")
 
     def __init__(self, target: Target, is_quick: bool = True) -> None:
-        self.limits, self.circuit = target.limits, LoweredTarget(target, is_quick)
+        self.limits, self.lowered = target.limits, LoweredTarget(target, is_quick)
+        self.circuit = self.lowered
         self.excess = np.full(self.limits.sites, np.inf)  # see `Goal`
         self.method = np.full(len(self.limits.all), INTERVALS)
-        self.is_in_doubt = np.array([self.circuit.is_in_doubt(limit) for limit in self.limits.all])
-        self.goals = {index: goal for index, goal in enumerate(self.circuit.goals) if isinstance(goal, Goal)}
+        self.is_in_doubt = np.array([self.lowered.is_in_doubt(limit) for limit in self.limits.all])
+        self.goals = {index: goal for index, goal in enumerate(self.lowered.goals) if isinstance(goal, Goal)}
         nodes = ancestry(*(goal.gaps for goal in self.goals.values()))
         if not nodes:
             return
         most = int(np.clip(_QUICK_INTERVALS / FORWARD_COST // sum(node.cost for node in nodes), 1, _MOST_QUICK_BOXES))
         # Limits on constants alone need no box, which for a large input is itself costly.
-        boxes = regions.cover(target, most) if self.circuit.source in nodes else regions.NOWHERE
+        boxes = regions.cover(target, most) if self.lowered.source in nodes else regions.NOWHERE
         plain = BoundPropagation(nodes, boxes.box)
         for index, goal in self.goals.items():
             self.record(index, self.by_site(index, goal.excess(plain.intervals[goal.gaps].high), boxes.seed), INTERVALS)
         still_open = {index: goal for index, goal in self.goals.items() if not self.is_kept(index)}
         if still_open and plain.work < _QUICK_LINES / 3:
-            sweep = BoundPropagation(ancestry(*(goal.gaps for goal in still_open.values())), boxes.box, _QUICK_LINES)
+            propagation = BoundPropagation(
+                ancestry(*(goal.gaps for goal in still_open.values())), boxes.box, _QUICK_LINES
+            )
             for index, goal in still_open.items():
-                self.record(index, self.by_site(index, goal.excess(goal.highest(sweep)[0]), boxes.seed), LINEAR)
+                self.record(index, self.by_site(index, goal.excess(goal.highest(propagation)[0]), boxes.seed), LINEAR)
 
     @property
     def proved(self) -> np.ndarray:
@@ -63,11 +66,11 @@ class Proofs(Stateful):
     def obstacle(self, index: int) -> str:
         """Why a limit has no bound, if it has none."""
         if index not in self.goals:
-            return str(self.circuit.goals[index])
+            return str(self.lowered.goals[index])
         if self.is_in_doubt[index]:
             kept = "keeps this limit" if self.is_kept(index) else "is open too"
             return (
-                f"only the module's export could be examined, and the module, when it is called, {self.circuit.doubt}. "
+                f"only the module's export could be examined, and the module, when it is called, {self.lowered.doubt}. "
                 f"The export {kept}. If that is what you deploy, save it as .pt2 or ONNX and prove the file"
             )
         name = self.limits.all[index].name

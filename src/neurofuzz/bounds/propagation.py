@@ -40,13 +40,14 @@ class BoundPropagation:
         self.nodes, self.box, self.budget, self.boxes = nodes, box, budget, len(box.low)
         self.intervals: dict[BoundNode, Interval] = {}
         # Of the elements that were tightened: their boxes, their places, and how much each input moves them.
-        self.pulls: dict[BoundNode, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
+        self.input_sensitivities: dict[BoundNode, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
+        self.pulls = self.input_sensitivities
         self._planes: dict[BoundNode, Relaxation] = {}
         self._place = {node: place for place, node in enumerate(nodes)}
         self._cost = np.cumsum([node.cost for node in nodes])
         self._widest = np.maximum.accumulate([node.size for node in nodes])
         self._varies: set[BoundNode] = set()
-        # Those that lines can't improve on. With few inputs they get them anyway, for the sake of their `pulls`.
+        # Those that linear bounds can't improve. With few inputs they get them anyway, for their sensitivities.
         self._tight: set[BoundNode] = set()
         self._has_many_inputs = box.low.shape[1] > _FEW_INPUTS
         self._largest = np.full(self.boxes, _HUGE)  # no finite value so far is larger
@@ -146,7 +147,7 @@ class BoundPropagation:
             x = self.intervals[operand]
             gap = gap + ((over - under) * (x.low + x.high) / 2).reshape(self.boxes, node.size, -1).sum(2)
         for operand in node.operands:
-            if operand in self.pulls and not operand.size % node.size:
+            if operand in self.input_sensitivities and not operand.size % node.size:
                 loss = _repeated(abs(weights) * gap.take(box, 0), operand.size // node.size)
                 losses[operand] = losses.get(operand, 0) + loss
 
@@ -191,21 +192,23 @@ class BoundPropagation:
         before = self.intervals[node]
         box, element = np.nonzero(wanted & np.isfinite(before.magnitude))
         count, inputs = len(box), self.box.low.shape[1]
-        is_done = node in self.pulls or node in self._tight or node not in self._varies
+        is_done = node in self.input_sensitivities or node in self._tight or node not in self._varies
         if not count or is_done or not self.can_afford(node, 2 * count):
             return
         if self._has_many_inputs and (wanted | (before.low == before.high)).all():
             self._tight.add(node)
-        low, high, pulls = before.low.copy(), before.high.copy(), []
+        low, high, slopes = before.low.copy(), before.high.copy(), []
         step = max(1, _MOST_KEPT_SLOPES // inputs)
         for start in range(0, count, step):
             at = box[start : start + step], element[start : start + step]
             lines = self.lines(node, np.tile(at[0], 2), np.tile(at[1], 2), np.repeat([1.0, -1.0], len(at[0])))
             upper, lower = self.highest(lines).reshape(2, -1)
             low[at], high[at] = np.maximum(low[at], -lower), np.minimum(high[at], upper)
-            pulls = [abs(lines.slopes).reshape(2, -1, inputs).sum(0)] if count <= step else []
+            slopes = [abs(lines.slopes).reshape(2, -1, inputs).sum(0)] if count <= step else []
         self.intervals[node] = Interval(low, high, before.error)
-        self.pulls[node] = (box, element, pulls[0]) if pulls else (box[:0], element[:0], np.zeros((0, inputs)))
+        self.input_sensitivities[node] = (
+            (box, element, slopes[0]) if slopes else (box[:0], element[:0], np.zeros((0, inputs)))
+        )
 
 
 def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:

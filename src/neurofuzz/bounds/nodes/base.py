@@ -83,7 +83,7 @@ class InputNode(BoundNode):
     """The columns of a box."""
 
     def interval(self, *operands: Interval) -> Interval:
-        raise AssertionError("a sweep is given the source's interval")
+        raise AssertionError("a propagation is given the source's interval")
 
 
 class Constant(Nonlinear):
