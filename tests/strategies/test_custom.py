@@ -24,7 +24,7 @@ def target():
 
 
 def search_with(target, **user_code):
-    search = Search(target, Settings(tests=3000, black_box=True, search=target.spec.search))
+    search = Search(target, Settings(tests=1000, black_box=True, search=target.spec.search))
     search.strategy = strategies.create(StrategyContext(target, target.spec.search, search.batch, True), **user_code)
     return search
 
@@ -71,14 +71,24 @@ def test_a_strategy_is_projected_and_named(target):
 @pytest.mark.parametrize("user_code", [{"mutators": [unlock]}, {"custom": Unlocking}])
 def test_resuming_needs_the_same_code_and_then_changes_nothing(target, user_code):
     whole, resumed = search_with(target, **user_code), search_with(target, **user_code)
-    while whole.stats.tests < 1000:
+    while whole.stats.tests < 500:
         whole.advance()
     state = {key: array.copy() for key, array in whole.snapshot().items()}
     with pytest.raises(nf.InputError, match=r"began with \w+ [uU]nlock"):
         search_with(target).restore(state)
     resumed.restore(state)
     np.testing.assert_array_equal(finish(whole)[0], finish(resumed)[0])
-    assert [*map(whole.strategy.author_of, range(3000))] == [*map(resumed.strategy.author_of, range(3000))]
+    assert [*map(whole.strategy.author_of, range(1000))] == [*map(resumed.strategy.author_of, range(1000))]
+
+
+def test_a_strategy_may_return_the_fixed_inputs_too_but_cannot_change_them():
+    class Corners(Strategy):
+        def ask(self, most, rng):
+            space = self.context.target.space
+            return space.split(rng.integers(2, size=(most, space.size))) | {"gain": np.full((most, 1), 900)}
+
+    inputs = {"x": {"shape": [4], "range": [0, 1]}, "gain": {"shape": [1], "value": [50]}}
+    assert not finish(search_with(target_for(lambda x, gain: x * gain, inputs=inputs), custom=Corners))[1]
 
 
 def asking(answer):

@@ -34,7 +34,7 @@ class MarkovChains:
 
 
 class MetropolisKernel:
-    """A random-kernel Metropolis step that keeps the uniform distribution above one limit's level.
+    """A random-walk Metropolis step that keeps the uniform distribution above one limit's level.
 
     Its proposals are symmetric, and reflect off the cube's walls.
     """

@@ -1,11 +1,12 @@
 """How the tests are spent: plain sampling first, then splitting for each limit that it hit too seldom."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from neurofuzz.estimate import intervals, splitting
-from neurofuzz.estimate.chains import MarkovChains, MetropolisKernel, Result, Testing
+from neurofuzz.estimate.chains import MarkovChains, MetropolisKernel, Testing
 from neurofuzz.estimate.distribution import InputDistribution
 from neurofuzz.store.summary import Probability, Range
 
@@ -31,6 +32,15 @@ class SamplingPlan:
         self._chunk = max(1, min(4096, 2**20 // distribution.size))
 
     def run(self) -> Testing[None]:
+        """Yield each batch of points to test, to be sent back their importance, until the tests are spent."""
+        stages = self._stages()
+        with suppress(StopIteration):
+            points = next(stages)
+            while True:
+                self.left -= len(points)
+                points = stages.send((yield points))
+
+    def _stages(self) -> Testing[None]:
         tests = self.left
         yield from self._sample(int(tests * _FIRST_SHARE))
         rare = [limit for limit in self.climbable if self.hits[limit] < _COMMON_HITS]
@@ -67,16 +77,14 @@ class SamplingPlan:
         kernels = {limit: MetropolisKernel(self.distribution.blocks, limit, self.rng) for limit in rare}
         chosen = {}
         for self.climbing in rare:
-            schedule = yield from self._counted(splitting.pilot(kernels[self.climbing], self._draw, pilot_tests))
+            schedule = yield from splitting.pilot(kernels[self.climbing], self._draw, pilot_tests)
             if schedule.is_complete:
                 chosen[self.climbing] = schedule
             else:
                 self.unreached[self.climbing] = float(np.prod(schedule.shares))
         for done, (self.climbing, schedule) in enumerate(chosen.items()):
             tests, kernel = self.left // (len(chosen) - done), kernels[self.climbing]
-            estimates = yield from self._counted(
-                splitting.climb(kernel, self._draw, schedule, tests, list(self.replicas))
-            )
+            estimates = yield from splitting.climb(kernel, self._draw, schedule, tests, list(self.replicas))
             if estimates.any():
                 self.replicas[self.climbing] = estimates
             else:
@@ -85,7 +93,7 @@ class SamplingPlan:
 
     def _sample(self, tests: int) -> Testing[None]:
         for start in range(0, tests, self._chunk):
-            yield from self._counted(self._draw(min(self._chunk, tests - start)))
+            yield from self._draw(min(self._chunk, tests - start))
 
     def _draw(self, count: int) -> Testing[MarkovChains]:
         """Independent points, which always count as plain samples too."""
@@ -95,16 +103,6 @@ class SamplingPlan:
         self.hits += (importance == np.inf).sum(0)
         self.any_hits += int((importance == np.inf).any(1).sum())
         return MarkovChains(points, importance)
-
-    def _counted(self, testing: Generator[np.ndarray, np.ndarray, Result]) -> Testing[Result]:
-        try:
-            points = next(testing)
-            while True:
-                self.left -= len(points)
-                points = testing.send((yield points))
-        except StopIteration as end:
-            result: Result = end.value
-            return result
 
 
 Plan = SamplingPlan  # former name

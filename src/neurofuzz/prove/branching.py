@@ -61,12 +61,12 @@ class BranchAndBound:
         known = {node: Interval(boxes.known[:, 0, at], boxes.known[:, 1, at]) for node, at in self._known.items()}
         bounds = BoundPropagation(self.goal.nodes, Interval(boxes.low, boxes.high), self.budget, known)
         with np.errstate(all="ignore"):
-            suspects = self._settle(boxes, bounds)
+            candidates = self._settle(boxes, bounds)
         self.pace.count(bounds)
         waiting = self.frontier.boxes
         excess = np.maximum(self._left_behind, self.proofs.by_site(self.index, waiting.excess, waiting.seed))
         self.proofs.record(self.index, excess, BRANCHING)
-        return suspects
+        return candidates
 
     def _settle(self, boxes: Boxes, bounds: BoundPropagation) -> Batch:
         goal, low, high = self.goal, boxes.low, boxes.high
@@ -87,7 +87,7 @@ class BranchAndBound:
         remaining = Boxes(low, high, boxes.seed, excess, known)[is_open]
         slopes, gains = split_heuristic.gains(goal, bounds, np.flatnonzero(is_open), weights[is_open])
         self._halve(remaining, gains * ((high - low) / (boxes.high - boxes.low))[is_open])
-        return self._suspects(remaining, slopes)
+        return self._candidates(remaining, slopes)
 
     def _halve(self, boxes: Boxes, gains: np.ndarray) -> None:
         """A box that is too small to halve, or that there is no room for, is left open for good."""
@@ -112,7 +112,7 @@ class BranchAndBound:
     def _leave(self, excess: np.ndarray, seed: np.ndarray, rows: np.ndarray) -> None:
         self._left_behind = np.maximum(self._left_behind, self.proofs.by_site(self.index, excess[rows], seed[rows]))
 
-    def _suspects(self, boxes: Boxes, slopes: np.ndarray) -> Batch:
+    def _candidates(self, boxes: Boxes, slopes: np.ndarray) -> Batch:
         order = np.argsort(-boxes.excess.max(1), kind="stable")
         low, high, slopes = (each[order, : self.space.size] for each in (boxes.low, boxes.high, slopes))
         points = np.stack([(low + high) / 2, np.where(slopes > 0, high, low)], 1).reshape(-1, self.space.size)

@@ -97,7 +97,7 @@ class CheckedStrategy(Strategy):
                 raise OptionError("strategy", f"{blame[1]} names a seed that is not among the {len(space.seeds)}.")
             return Batch.of(given.on(HOST).x, Origin.FREE, given.seed)
         arrays = given if isinstance(given, Mapping) else {space.searched[0].name: given}
-        if arrays.keys() != space.columns.keys():
+        if not space.columns.keys() <= arrays.keys() <= space.inputs.keys():
             raise OptionError("strategy", f"{blame[1]} must return a dict with the keys {', '.join(space.columns)}.")
         parts = []
         for each in space.searched:

@@ -4,21 +4,16 @@ Each step ascends the limit's score within a ball round the ordinary input. The 
 and grows while it holds, so only the gradient's direction is needed.
 """
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from neurofuzz.gradients.ascent import L2Ascent
 from neurofuzz.triage.trials import Minimisation
 
-if TYPE_CHECKING:
-    from neurofuzz.gradients.torch_surrogate import TorchSurrogate
-
 _CONFIRMATIONS, _STEPS_PER_RUN, _MOST_RUNS = 3, 130, 6
 _MOMENTUM = 0.6
 
 
-def descend(trials: Minimisation, surrogate: "TorchSurrogate", calls: int) -> None:
+def descend(trials: Minimisation, calls: int) -> None:
     """Run DDN within `calls` model calls. If they allow several runs, each aims at another of the highest sites."""
     guide = trials.best_sample.results(trials.target.limits).guide[0, trials.columns]
     runs = int(np.clip(calls // _STEPS_PER_RUN, 1, min(_MOST_RUNS, (guide > -np.inf).sum() or 1, trials.most_at_once)))
@@ -31,7 +26,7 @@ def descend(trials: Minimisation, surrogate: "TorchSurrogate", calls: int) -> No
     candidates: list[np.ndarray] = []
     nearest = float(trials.distance(trials.best))
     for progress in np.linspace(0, 1, max(steps, 0)):
-        outcome = trials.climbed(trials.rows(change), aim, surrogate)
+        outcome = trials.climbed(trials.rows(change), aim)
         distances = np.where(outcome.breaks, trials.distance(outcome.x), np.inf)
         if distances.min() < nearest:
             nearest = float(distances.min())

@@ -80,7 +80,7 @@ def minimise(
 ) -> Minimised | None:
     """Minimise one finding, deterministically, within `calls`. None if the model raises on the ordinary input."""
     start, name = _ordinary(target, finding)
-    trials = Minimisation(target, finding, limit, start, calls)
+    trials = Minimisation(target, finding, limit, start, calls, surrogate)
     before = float(trials.distance(trials.best))
     try:
         ordinary = trials.alone(start.x[0])
@@ -92,13 +92,13 @@ def minimise(
     with suppress(ModelError):
         if ordinary.keeps[0]:
             passing = trials.sample(ordinary)
-            passing = _shrink(trials, surrogate) or passing
+            passing = _shrink(trials) or passing
             restored = _restored(trials)
         elif trials.undefined == ordinary.results.worst(0, limit).undefined:
             trials.take(ordinary)
             passing = _passing_near_ordinary(trials)
         else:
-            passing = _shrink(trials, surrogate)
+            passing = _shrink(trials)
     return Minimised(
         test=finding.test,
         limit=limit,
@@ -124,14 +124,14 @@ def _ordinary(target: Target, finding: Finding) -> tuple[Batch, str]:
     return space.project(space.seeds[[seed]]), space.seed_names[seed]
 
 
-def _shrink(trials: Minimisation, surrogate: "TorchSurrogate | None") -> Sample | None:
+def _shrink(trials: Minimisation) -> Sample | None:
     steps = int(np.clip(trials.left // 10, 5, 12))
     parts = len(_parts(trials))
     spare = trials.left - steps - (parts if trials.left > 3 * parts + steps else 0)
     floor = trials.left - spare
-    if surrogate and not trials.undefined and spare >= _FEWEST_GRADIENT_CALLS:
+    if trials.surrogate and not trials.undefined and spare >= _FEWEST_GRADIENT_CALLS:
         tidying = steps + 1 if spare > 4 * steps + _FEWEST_GRADIENT_CALLS else 0
-        descend(trials, surrogate, min(spare - tidying, _GRADIENT_CALLS))
+        descend(trials, min(spare - tidying, _GRADIENT_CALLS))
         if tidying:
             delta_debugging.put_back_slight_changes(trials, steps)
         # Gradients leave little for the groups to gain.

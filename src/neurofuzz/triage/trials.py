@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -37,9 +38,17 @@ class Minimisation:
     A change is a row's difference from the ordinary input, in shares of each element's range.
     """
 
-    def __init__(self, target: Target, finding: Finding, limit: str, ordinary: Batch, calls: int) -> None:
+    def __init__(
+        self,
+        target: Target,
+        finding: Finding,
+        limit: str,
+        ordinary: Batch,
+        calls: int,
+        surrogate: "TorchSurrogate | None",
+    ) -> None:
         space = target.space
-        self.target, self.left = target, calls
+        self.target, self.left, self.surrogate = target, calls, surrogate
         self.columns = target.limits.columns[limit]
         self.ordinary, self.seed = ordinary.x[0], ordinary.seed[0]
         self.scale = np.where(space.span > 0, space.span, 1)
@@ -100,11 +109,12 @@ class Minimisation:
                 changes[row, group] = vary(change[group], group)
             yield self.screened(self.rows(changes))
 
-    def climbed(self, x: np.ndarray, aim: np.ndarray, surrogate: "TorchSurrogate") -> TrialBatch:
+    def climbed(self, x: np.ndarray, aim: np.ndarray) -> TrialBatch:
         """Run a batch on the surrogate, with the gradients of the sites in `aim`."""
         self.left -= len(x)
+        assert self.surrogate is not None
         seed = np.full(len(x), self.seed)
-        return self._outcome(x, self.target.evaluate(x, lambda rows: surrogate.climb(rows, aim, seed), seed))
+        return self._outcome(x, self.target.evaluate(x, partial(self.surrogate.climb, aim=aim, seed=seed), seed))
 
     def sample(self, outcome: TrialBatch) -> Sample:
         both = (self.target.space.split(outcome.x), outcome.results.outputs)
