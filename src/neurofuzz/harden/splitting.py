@@ -16,7 +16,7 @@ _HELD_OUT, _MOST_HELD_OUT, FEWEST_SEEDS = 0.2, 1000, 5
 
 
 @dataclass(frozen=True)
-class DataSplit:
+class TrainTestSplit:
     """The target over the training inputs, and the space of the held-out ones."""
 
     training: Target
@@ -25,7 +25,7 @@ class DataSplit:
     held_out_seeds: np.ndarray  # those of the target's own, by number; none if data took their place
 
 
-def split(target: Target, data: str | None, labels: str | None, rng: np.random.Generator) -> DataSplit:
+def split(target: Target, data: str | None, labels: str | None, rng: np.random.Generator) -> TrainTestSplit:
     space = target.space
     if not target.spec.limits:
         raise InputError("limits: there are none to train towards. To remove NaN, use neurofuzz limit.")
@@ -40,10 +40,10 @@ def split(target: Target, data: str | None, labels: str | None, rng: np.random.G
         space = ordinary.with_data(space, data, labels, tuple(classes or ()))
     count = len(ordinary.main_input(space).seed_names)
     if count < FEWEST_SEEDS:
-        return DataSplit(_over(target, space), space, False, np.zeros(0, int))
+        return TrainTestSplit(_over(target, space), space, False, np.zeros(0, int))
     held_out, kept = np.split(rng.permutation(count), [min(round(count * _HELD_OUT), _MOST_HELD_OUT)])
     training, unseen = (_with_only(space, np.sort(rows)) for rows in (kept, held_out))
-    return DataSplit(_over(target, training), unseen, True, held_out[: 0 if data else None])
+    return TrainTestSplit(_over(target, training), unseen, True, held_out[: 0 if data else None])
 
 
 def seen_over(target: Target, space: Space) -> Target:
