@@ -6,7 +6,7 @@ import pytest
 
 from neurofuzz.graph.operator_table import operators_in
 from neurofuzz.runtimes import pool
-from neurofuzz.runtimes.differential import exhibit, run_case
+from neurofuzz.runtimes.differential import minimise, run_case
 from neurofuzz.runtimes.generator import draw
 from neurofuzz.runtimes.oracle import RunOutcome, judge
 from neurofuzz.runtimes.policies import Uniform
@@ -61,7 +61,7 @@ def test_the_first_of_two_faults_is_the_one_traced():
 
 def test_an_exhibit_is_tiny_and_has_a_second_opinion():
     (fault,) = run_case(LINEUP, chain(*BEFORE, ("LeakyRelu", {"alpha": 0.25}), *AFTER)).faults
-    shown = exhibit(LINEUP, pickle.loads(pickle.dumps(fault)))
+    shown = minimise(LINEUP, pickle.loads(pickle.dumps(fault)))
     (x,) = shown.case.inputs.values()
     assert x.size <= 4 and x.min() < 0
     assert (shown.verdict.outcome, shown.agreeing, shown.alike) == (RunOutcome.VALUES, ["onnx-reference"], [])

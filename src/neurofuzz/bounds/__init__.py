@@ -3,8 +3,9 @@
     proofs = Proofs(target)  # the quick bounds
     proofs.proved            # (sites,)
 
-lowering/ turns the model and the limits into nodes/, `Sweep` bounds those over boxes, and a `Goal` reads a
-limit's truth from the result. The bounds hold for whatever the model's own runtime may compute in floating point.
+lowering/ turns the model and the limits into nodes/, `BoundPropagation` bounds those over boxes, and a `Goal`
+reads a limit's truth from the result.
+The bounds hold for whatever the model's own runtime may compute in floating point.
 """
 
 from neurofuzz.bounds.proofs import Proofs

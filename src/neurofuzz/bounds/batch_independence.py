@@ -8,17 +8,17 @@ from collections.abc import Mapping
 import numpy as np
 
 from neurofuzz.bounds.lowering import model
-from neurofuzz.bounds.lowering.tensor import Tensor, Value, lifted
+from neurofuzz.bounds.lowering.tensor import Tensor, lifted
 from neurofuzz.bounds.nodes.base import BoundNode, InputNode, ancestry
 from neurofuzz.bounds.nodes.indexing import Concat, Gather
-from neurofuzz.bounds.precision import JUDGE, Unbounded, precision_of
+from neurofuzz.bounds.precision import JUDGE, Unbounded
 from neurofuzz.bounds.value_numbering import hashes
 from neurofuzz.models.runner import BatchingMode, agree, count, take
 from neurofuzz.target.target import Target
 
 
 def require_rows_as_alone(target: Target, graph: model.ModelLowering, alone: Mapping[str, np.ndarray]) -> None:
-    """`alone` holds the `hashes` of the outputs to check, for one test."""
+    """Raise Unbounded unless each row of a batch is computed as one test is. `alone` has that test's `hashes`."""
     runner, space = target.runner, target.space
     rows = runner.model.fixed_batch or (2 if runner.batching is BatchingMode.STEADY else 1)
     if rows == 1:
@@ -28,14 +28,8 @@ def require_rows_as_alone(target: Target, graph: model.ModelLowering, alone: Map
         together = runner.arrange(runner.model.run(take(runner.probes, probes)), rows)
         if not agree(take(runner.fingerprint, probes), together):
             raise Unbounded(model.BATCH_DEPENDENT)
-    source, batch = InputNode(rows * space.size), dict[str, Value]()
-    columns = np.arange(source.size).reshape(rows, -1)
-    for name, each in space.inputs.items():
-        shape = (rows, *each.shape)
-        if each.value is None:
-            batch[name] = Tensor(source, columns[:, space.columns[name]].reshape(shape), precision_of(each.dtype))
-        else:
-            batch[name] = np.tile(each.value.astype(each.dtype), rows).reshape(shape)
+    source = InputNode(rows * space.size)
+    batch = model.input_values(space, source, np.arange(source.size).reshape(rows, -1))
     outputs = model.lower_batch(target, graph, batch, rows)
     wanted = [outputs[name] for name in alone]
     if reason := next((each for each in wanted if isinstance(each, Unbounded)), None):

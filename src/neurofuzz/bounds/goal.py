@@ -1,4 +1,4 @@
-"""What must be shown of one limit: its comparisons as gaps that must stay at or under zero, joined by gates."""
+"""The proof obligation of one limit: differences ("gaps") that must stay at or under zero, joined by AND and OR."""
 
 from dataclasses import dataclass
 
@@ -19,14 +19,14 @@ _LEAST_EXCESS = 1e-300
 
 @dataclass(frozen=True)
 class LogicGate:
-    """Each row of `parts` gives one truth. Parts number the gaps first, then the gates' rows in order."""
+    """An AND (`needs_all`) or an OR over each row of `parts`, which number the gaps and then earlier gates' rows."""
 
     needs_all: bool
     parts: np.ndarray
 
 
 class Goal:
-    """Its excess is how far a limit may be broken, on the scale of its score. At or under zero, it holds."""
+    """What must be proved of one limit. Its excess bounds the violation on the score's scale: at most 0 is a proof."""
 
     def __init__(self, gaps: BoundNode, is_strict: np.ndarray, scale: np.ndarray, gates: list[LogicGate]) -> None:
         self.gaps, self.is_strict, self.scale, self.gates = gaps, is_strict, scale, gates
@@ -37,7 +37,7 @@ class Goal:
         """(boxes, gaps). It stays NaN where a gap may be, since that breaks the limit whatever the rest."""
         with np.errstate(all="ignore"):
             is_open = (highest > 0) | (self.is_strict & (highest == 0))
-            return np.where(is_open, np.maximum(highest / self.scale, _LEAST_EXCESS), highest / self.scale)
+            return np.asarray(np.where(is_open, np.maximum(highest / self.scale, _LEAST_EXCESS), highest / self.scale))
 
     def excess(self, highest: np.ndarray) -> np.ndarray:
         """(boxes, sites), from upper bounds on the gaps. Infinite where a NaN is possible."""
@@ -45,7 +45,7 @@ class Goal:
         for gate in self.gates:
             parts = values[:, gate.parts]
             values = np.hstack([values, parts.max(2) if gate.needs_all else parts.min(2)])
-        return np.nan_to_num(values[:, -self.sites :], nan=np.inf, posinf=np.inf, neginf=-np.inf)
+        return np.asarray(np.nan_to_num(values[:, -self.sites :], nan=np.inf, posinf=np.inf, neginf=-np.inf))
 
     def highest(self, propagation: BoundPropagation) -> tuple[np.ndarray, np.ndarray, LinearBounds | None]:
         """Upper bounds on the gaps; and, if the budget allows, those that got a line, with their lines."""
@@ -60,14 +60,14 @@ class Goal:
 
 @dataclass(frozen=True)
 class _OpenGate:
-    """A gate that is still being put together, so that a chain of `or` makes one. Its parts are on the last axis."""
+    """A gate that can still take more parts, so that a chain of `or` becomes one. Its parts are on the last axis."""
 
     needs_all: bool
     parts: np.ndarray
 
 
 class GoalBuilder:
-    """The goal is met where the limit holds for each of these `versions` of the model."""
+    """Builds the `Goal` that a limit holds in each of these `versions` of the model."""
 
     def __init__(self, versions: list[LimitLowering]) -> None:
         self._versions, self.bounds = versions, versions[0]
@@ -151,11 +151,13 @@ class GoalBuilder:
 
 
 def fixed_bound(comparison: tree.Expression) -> np.ndarray | None:
+    """The right side of a comparison, or None unless it is a constant."""
     bound = comparison.args[1]
     return None if bound.sources else np.broadcast_to(Evaluation({}).value(bound)[0], comparison.shape)
 
 
 def scale_of(comparison: tree.Expression) -> np.ndarray:
+    """What a gap is divided by: the size of the bound or, if that varies or is zero, its unit."""
     bound = fixed_bound(comparison)
     unit = np.full(comparison.shape, comparison.unit.scale)
     return unit if bound is None else np.where((bound != 0) & np.isfinite(bound), abs(bound), unit)

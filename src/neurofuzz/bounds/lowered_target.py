@@ -12,7 +12,7 @@ from neurofuzz.bounds.lowering import arithmetic, model
 from neurofuzz.bounds.lowering.limit_tree import LimitLowering
 from neurofuzz.bounds.lowering.tensor import Tensor, Value, lifted
 from neurofuzz.bounds.nodes.base import BoundNode, InputNode, Interval, ancestry
-from neurofuzz.bounds.precision import JUDGE, Unbounded, precision_of
+from neurofuzz.bounds.precision import JUDGE, Unbounded
 from neurofuzz.bounds.propagation import BoundPropagation
 from neurofuzz.bounds.value_numbering import hashes
 from neurofuzz.graph.node import UnsupportedGraph
@@ -25,7 +25,10 @@ _QUICK_COST, _MOST_PROBES, _COST_OF_PROBES = 2.5e7, 7, 1e7
 
 
 class LoweredTarget:
-    """With `is_quick`, a model that would take more than a moment is left unbounded."""
+    """A target as one bound graph. `goals` has, for each limit, its `Goal` or the reason why it has none.
+
+    With `is_quick`, a model that would take more than a moment is left unbounded.
+    """
 
     def __init__(self, target: Target, is_quick: bool) -> None:
         self.target = target
@@ -39,16 +42,8 @@ class LoweredTarget:
         self.goals = [_or_reason(partial(self._goal, limit)) for limit in target.limits.all]
 
     def _sources(self) -> dict[str, Value]:
-        space, sources = self.target.space, dict[str, Value]()
-        columns = np.arange(self.source.size)
-        for name, each in space.inputs.items():
-            if each.value is None:
-                sources[name] = Tensor(
-                    self.source, columns[space.columns[name]].reshape(each.shape), precision_of(each.dtype)
-                )
-            else:
-                sources[name] = each.value.astype(each.dtype).reshape(each.shape)
-        start = space.size
+        start, columns = self.target.space.size, np.arange(self.source.size)
+        sources = model.input_values(self.target.space, self.source, columns[:start])
         for name, table in self.target.limits.seed_tables.items():
             sources[name] = Tensor(self.source, columns[start : start + table[0].size].reshape(table.shape[1:]), JUDGE)
             start += table[0].size

@@ -18,6 +18,8 @@ READS_BATCH_SIZE = "the model's output depends on the size of its batch"
 
 @dataclass(frozen=True)
 class Precision:
+    """The rounding behaviour of one number type."""
+
     dtype: np.dtype
     unit: float  # the relative error of one rounding
     tiny: float  # anything smaller may be flushed to zero
@@ -47,6 +49,7 @@ class Precision:
         return np.where(abs(above) < self.tiny, self.tiny * (above > 0), above)
 
 
+# The double precision in which limits are evaluated.
 JUDGE = Precision(np.dtype(np.float64), 2.0**-53, 2.0**-1022, float(np.finfo(np.float64).max), is_judge=True)
 
 
@@ -63,6 +66,7 @@ def precision_of(dtype: np.dtype) -> Precision:
 
 
 def loosened(low: np.ndarray, high: np.ndarray, relative: float) -> tuple[np.ndarray, np.ndarray]:
+    """An interval widened by a relative error at each end."""
     if not relative:
         return low, high
     shrink, grow = 1 - relative, 1 + relative

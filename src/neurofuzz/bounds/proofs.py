@@ -19,7 +19,7 @@ _QUICK_INTERVALS, _QUICK_LINES, _MOST_QUICK_BOXES = 1e8, 1e8, 256
 
 
 class Proofs(Stateful):
-    """Starts with the quick bounds, which follow from the target alone."""
+    """The best proved bound on each site of a target. It starts with the bounds that are quick to compute."""
 
     saved = ("excess", "method")
 
@@ -50,18 +50,18 @@ class Proofs(Stateful):
     @property
     def proved(self) -> np.ndarray:
         """(sites,)"""
-        return (self.excess <= 0) & ~self.is_in_doubt.repeat([limit.sites for limit in self.limits.all])
+        return np.asarray((self.excess <= 0) & ~self.is_in_doubt.repeat([limit.sites for limit in self.limits.all]))
 
     def is_proved(self, index: int) -> bool:
         return self.is_kept(index) and not self.is_in_doubt[index]
 
     def is_kept(self, index: int) -> bool:
-        """By the graph that was bounded. That is a proof unless the model may do more than its graph shows."""
+        """Whether the bounded graph keeps a limit: a proof, unless the model may do more than its graph shows."""
         return bool((self.of(index) <= 0).all())
 
     def of(self, index: int) -> np.ndarray:
         """The excess at a limit's sites."""
-        return self.excess[self.limits.columns[self.limits.all[index].name]]
+        return np.asarray(self.excess[self.limits.columns[self.limits.all[index].name]])
 
     def obstacle(self, index: int) -> str:
         """Why a limit has no bound, if it has none."""
@@ -89,7 +89,7 @@ class Proofs(Stateful):
         return highest
 
     def record(self, index: int, excess: np.ndarray, method: int) -> None:
-        """`excess` must hold over the whole space."""
+        """Tighten a limit's bounds with an `excess` that holds over the whole space."""
         known = self.of(index)
         if excess.max() < known.max():
             self.method[index] = max(self.method[index], method)

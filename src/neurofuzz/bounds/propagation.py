@@ -11,13 +11,13 @@ from neurofuzz.bounds.precision import JUDGE, OWN_ERROR
 _ELEMENTS_IN_CACHE, _FEWEST_ROWS = 2**15, 16
 _MOST_KEPT_SLOPES, _FEW_INPUTS = 2**22, 64
 _LARGEST_HALF, _HUGE = float(np.finfo(np.float16).max), 2.0**130
-# Intervals take several products, and planes several more passes.
+# Intervals take several products, and relaxations several more passes.
 FORWARD_COST = 6
 
 
 @dataclass(frozen=True)
 class LinearBounds:
-    """For each row: in its box, the weighted node is at most slopes @ x + level."""
+    """Linear upper bounds, one for each row: in its box, the bounded value is at most slopes @ x + level."""
 
     box: np.ndarray
     slopes: np.ndarray
@@ -42,7 +42,7 @@ class BoundPropagation:
         # Of the elements that were tightened: their boxes, their places, and how much each input moves them.
         self.input_sensitivities: dict[BoundNode, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
         self.pulls = self.input_sensitivities
-        self._planes: dict[BoundNode, Relaxation] = {}
+        self._relaxations: dict[BoundNode, Relaxation] = {}
         self._place = {node: place for place, node in enumerate(nodes)}
         self._cost = np.cumsum([node.cost for node in nodes])
         self._widest = np.maximum.accumulate([node.size for node in nodes])
@@ -116,14 +116,14 @@ class BoundPropagation:
             if (error := self.intervals[node].error) is not None:
                 level += _dot(abs(weights), error.take(box, 0))
             return node.transposed(weights)
-        planes = self._planes_of(node)
+        relaxation = self._relaxation_of(node)
         rising = np.maximum(weights, 0)
         falling = weights - rising
-        level += _dot(rising, planes.high.take(box, 0)) + _dot(falling, planes.low.take(box, 0))
+        level += _dot(rising, relaxation.high.take(box, 0)) + _dot(falling, relaxation.low.take(box, 0))
         if losses is not None:
-            self._note_losses(node, planes, box, weights, losses)
+            self._note_losses(node, relaxation, box, weights, losses)
         passed = []
-        for under, over in zip(planes.under, planes.over, strict=True):
+        for under, over in zip(relaxation.under, relaxation.over, strict=True):
             runs = under.shape[1] // node.size
             if under is over:
                 passed.append(_repeated(weights, runs) * over.take(box, 0))
@@ -137,13 +137,13 @@ class BoundPropagation:
     def _note_losses(
         self,
         node: BoundNode,
-        planes: Relaxation,
+        relaxation: Relaxation,
         box: np.ndarray,
         weights: np.ndarray,
         losses: dict[BoundNode, np.ndarray],
     ) -> None:
-        gap = planes.high - planes.low
-        for operand, under, over in zip(node.operands, planes.under, planes.over, strict=False):
+        gap = relaxation.high - relaxation.low
+        for operand, under, over in zip(node.operands, relaxation.under, relaxation.over, strict=False):
             x = self.intervals[operand]
             gap = gap + ((over - under) * (x.low + x.high) / 2).reshape(self.boxes, node.size, -1).sum(2)
         for operand in node.operands:
@@ -151,17 +151,19 @@ class BoundPropagation:
                 loss = _repeated(abs(weights) * gap.take(box, 0), operand.size // node.size)
                 losses[operand] = losses.get(operand, 0) + loss
 
-    def _planes_of(self, node: BoundNode) -> Relaxation:
-        if node not in self._planes:
+    def _relaxation_of(self, node: BoundNode) -> Relaxation:
+        if node not in self._relaxations:
             own = self.intervals[node]
             if isinstance(node, Nonlinear) and node in self._varies:
-                planes = node.planes(own, *(self.intervals[operand] for operand in node.operands))
+                relaxation = node.relaxation(own, *(self.intervals[operand] for operand in node.operands))
             else:
-                planes = Relaxation(own.low, own.high)
-            if not planes.over:
-                planes = Relaxation(planes.low - OWN_ERROR * own.magnitude, planes.high + OWN_ERROR * own.magnitude)
-            self._planes[node] = planes
-        return self._planes[node]
+                relaxation = Relaxation(own.low, own.high)
+            if not relaxation.over:
+                relaxation = Relaxation(
+                    relaxation.low - OWN_ERROR * own.magnitude, relaxation.high + OWN_ERROR * own.magnitude
+                )
+            self._relaxations[node] = relaxation
+        return self._relaxations[node]
 
     def _visit(self, node: BoundNode, known: Interval | None) -> None:
         if isinstance(node, InputNode) or self._varies.intersection(node.operands):

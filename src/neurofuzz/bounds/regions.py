@@ -22,6 +22,8 @@ Ends = tuple[np.ndarray, np.ndarray]
 
 @dataclass(frozen=True)
 class Regions:
+    """Input boxes, (boxes, columns), each with the seed that it surrounds."""
+
     low: np.ndarray
     high: np.ndarray
     seed: np.ndarray  # NO_SEED for a box that covers them all

@@ -64,7 +64,7 @@ def _bits(numbers: np.ndarray | float) -> np.ndarray:
 
 
 def _odd_numbers(count: int) -> np.ndarray:
-    return _mixed(np.arange(count, dtype=np.uint64)) | np.uint64(1)
+    return np.asarray(_mixed(np.arange(count, dtype=np.uint64)) | np.uint64(1))
 
 
 def _mixed(x: np.ndarray) -> np.ndarray:

@@ -108,7 +108,7 @@ def add_weight(graph: ir.Graph, name: str, array: np.ndarray) -> ir.Value:
 
 
 def serialise(model: ir.Model) -> bytes:
-    return ir.serde.serialize_model(model).SerializeToString()
+    return bytes(ir.serde.serialize_model(model).SerializeToString())
 
 
 @cache

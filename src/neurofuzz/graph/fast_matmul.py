@@ -28,11 +28,11 @@ def with_fast_matmul(node: Node, kernel: Kernel, constants: Mapping[str, Tensor]
         return kernel
     is_transposed = bool(node.attributes.get("transB"))
 
-    def run(x: Tensor, weight: Tensor, *bias: Tensor | None) -> Tensor:
+    def run(x: Tensor, weight: Tensor, *bias: Tensor | None) -> Any:
         is_plain = x.is_cpu and x.ndim == 2 and x.dtype == weight.dtype == torch.float32 and not weight.requires_grad
         if not is_plain or len(x) * weight.numel() < _LEAST_MULTIPLICATIONS:
             return kernel(x, weight, *bias)
-        product: Tensor = _RuntimeMatmul.apply(x, weight, is_transposed)
+        product: Tensor = _RuntimeMatmul.apply(x, weight, is_transposed)  # type: ignore[no-untyped-call]
         return product + bias[0] if bias and bias[0] is not None else product
 
     return run

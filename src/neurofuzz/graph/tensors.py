@@ -2,10 +2,12 @@
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from onnx import TensorProto
 from torch import Tensor, nn
 
 from neurofuzz.graph.node import UnsupportedGraph, element_type
+from neurofuzz.graph.window import Pads
 
 _DTYPES: dict[int, torch.dtype] = {
     TensorProto.BOOL: torch.bool,
@@ -33,6 +35,17 @@ def to_torch(array: np.ndarray) -> Tensor:
     return torch.tensor(array, dtype=torch_dtype(element_type(array.dtype)))
 
 
+def pad_axes(x: Tensor, pads: Pads, value: float = 0) -> Tensor:
+    """Pad the last axes by (before, after) each; a negative amount crops."""
+    flat = [amount for pair in reversed(pads) for amount in pair]
+    if not any(flat):
+        return x
+    # Pad before cropping, as a crop may reach into the padding at the other end.
+    for amounts in ([max(n, 0) for n in flat], [min(n, 0) for n in flat]):
+        x = F.pad(x, amounts, value=value) if any(amounts) else x
+    return x
+
+
 class Placement(nn.Module):
     """The device and float types of new tensors. It follows the interpreter through `.to()` and `.double()`."""
 
@@ -44,7 +57,7 @@ class Placement(nn.Module):
 
     @property
     def device(self) -> torch.device:
-        return getattr(self, self._probes[torch.float32]).device
+        return self.get_buffer(self._probes[torch.float32]).device
 
     def dtype(self, declared: torch.dtype) -> torch.dtype:
         return getattr(self, self._probes[declared]).dtype if declared in self._probes else declared

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from neurofuzz.graph.window import Window
 from neurofuzz.guard.builder import GuardBuilder
 from neurofuzz.guard.structure import ModelStructure, WeightedLayer
 
@@ -75,14 +76,10 @@ class _InputStatistics:
         node, kernel = self.layer.node, self.layer.weights.shape[2:]
         if node.op != "Conv":
             return rows.reshape(-1, self.fan_in)
-        dilations = list(node.attributes.get("dilations", [1] * len(kernel)))
-        reach = [(length - 1) * step + 1 for length, step in zip(kernel, dilations, strict=True)]
-        pads_itself = node.attributes.get("auto_pad", "").startswith("SAME")
-        pads = node.attributes.get("pads", [length // 2 * pads_itself for length in reach] * 2)
-        edges = zip(pads[: len(kernel)], pads[len(kernel) :], strict=True)
-        maps = np.pad(rows.reshape(-1, *self.layer.data.shape[1:]), [(0, 0), (0, 0), *edges])
-        windows = sliding_window_view(maps, reach, tuple(range(2, maps.ndim)))
-        taps = [slice(None, None, step) for step in [1] * maps.ndim + dilations]
+        window, shape = Window(node.attributes, kernel), self.layer.data.shape
+        maps = np.pad(rows.reshape(-1, *shape[1:]), [(0, 0), (0, 0), *window.pads(shape[2:])])
+        windows = sliding_window_view(maps, window.spans, tuple(range(2, maps.ndim)))
+        taps = [slice(None, None, step) for step in (*[1] * maps.ndim, *window.dilations)]
         return np.moveaxis(windows[tuple(taps)], 1, -1 - len(kernel))
 
     def core(self) -> LayerCore:

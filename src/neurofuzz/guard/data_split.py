@@ -20,7 +20,7 @@ _STRENGTH = 0.5
 
 @dataclass(frozen=True)
 class DataSplit:
-    """Rows of the target's space."""
+    """The ordinary inputs, as rows of the target's space: for fitting, for tuning and for setting the threshold."""
 
     fit: np.ndarray
     tune: np.ndarray  # for scales, which would look too small on the rows that were fitted
@@ -30,7 +30,7 @@ class DataSplit:
 
 
 def fewest_inputs(rate: float) -> int:
-    """A third at least is kept for fitting."""
+    """How many distinct inputs a false-alarm rate needs, with at least a third kept for fitting."""
     held_out = fewest_held_out(rate)
     return held_out + max(_FEWEST_FITTED, math.ceil(held_out / 2))
 

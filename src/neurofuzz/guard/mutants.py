@@ -28,7 +28,7 @@ Mutation = Callable[[float, np.random.Generator], LayerChange]
 
 
 def with_noise(layer: WeightedLayer, noise: np.ndarray) -> LayerChange:
-    """`noise` is in units of the weights' own size."""
+    """Add `noise` to a layer's weights, in units of their root mean square."""
     size = np.sqrt(np.square(layer.weights, dtype=np.float32).mean())
     return LayerChange(layer, weights=(layer.weights + size * noise).astype(layer.weights.dtype))
 

@@ -18,13 +18,18 @@ SCORE, FLAG = "guard_score", "guard_flag"
 
 
 class Guarded(NamedTuple):
+    """The result of calling a `Guard`: the model's outputs, and each input's score and flag."""
+
     outputs: Arrays  # the model's own, whether flagged or not
     score: np.ndarray  # (batch,), higher for stranger inputs
     flag: np.ndarray  # (batch,), true where the outputs should not be used
 
 
 class Guard:
-    """A guarded file, or the folder that holds it. It is called as the model is, with batches."""
+    """Runs a guarded model. `path` is its ONNX file, or the folder that holds it.
+
+    Call it with a batch of each input, by name. Raises InputError if the file has no guard, or the inputs don't fit.
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path) / MODEL if Path(path).is_dir() else Path(path)

@@ -22,6 +22,8 @@ Source = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class InputPool:
+    """The distinct ordinary inputs, and how many came from each source."""
+
     batch: Batch  # NaN stands for an input that a row's source doesn't give
     sources: dict[str, int]
 

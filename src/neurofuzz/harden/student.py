@@ -30,7 +30,7 @@ _VALUES_IN_A_BATCH, _SMALLEST_BATCH, _LARGEST_BATCH = 2**21, 8, 96
 
 
 class Student:
-    """`teacher` is the unchanged model over the seeds that are trained on. Files go into `folder`."""
+    """A trainable copy of the model. `teacher` is the unchanged one, on the training seeds. Files go into `folder`."""
 
     def __init__(self, target: Target, training: Target, folder: Path, frozen: Sequence[str] = ()) -> None:
         self._proto, self._file = onnx_of(target, folder), folder / "student.onnx"

@@ -19,6 +19,8 @@ _PRIOR_FAULTS = 1.0
 
 
 class Agent:
+    """Steers the generator towards faults, by reinforcement learning. `memory` restores what it has learnt."""
+
     def __init__(self, runtimes: Sequence[str], memory: bytes = b"{}") -> None:
         self._memory = {name: {"table": {}, "seen": {}, "found": 0} for name in runtimes} | json.loads(memory)
 
@@ -28,7 +30,7 @@ class Agent:
         return json.dumps(self._memory).encode()
 
     def policy(self, rng: np.random.Generator) -> QLearner:
-        """More often that of a runtime in which more faults have been found."""
+        """The learner of one runtime, picked more often the more faults that runtime has shown."""
         weights = np.array([_PRIOR_FAULTS + each["found"] for each in self._memory.values()])
         return QLearner(list(self._memory.values())[rng.choice(len(weights), p=weights / weights.sum())]["table"])
 

@@ -1,4 +1,4 @@
-"""The work on one model. Both functions are plain and picklable, and depend on nothing but their arguments."""
+"""Differential testing of one generated model, and minimisation of its faults. Both can run in another process."""
 
 from dataclasses import dataclass, field
 
@@ -15,6 +15,8 @@ from neurofuzz.runtimes.test_case import InvalidModel, TestCase
 
 @dataclass(frozen=True, eq=False)
 class Fault:
+    """A failure of one runtime, localised to a few nodes."""
+
     runtime: str
     signature: Signature
     operator: str  # the first that diverges
@@ -25,6 +27,8 @@ class Fault:
 
 @dataclass(frozen=True)
 class CaseResult:
+    """What each runtime did with one test case."""
+
     outcomes: dict[str, RunOutcome] = field(default_factory=dict)  # by runtime; none for an invalid model
     distances: dict[str, float] = field(default_factory=dict)
     faults: list[Fault] = field(default_factory=list)
@@ -33,7 +37,7 @@ class CaseResult:
 
 @dataclass(frozen=True)
 class MinimalCase:
-    """A fault at its smallest, with what the other runtimes say of that model."""
+    """The smallest test case found for a fault, with the results of the other runtimes on it."""
 
     case: TestCase
     verdict: RunVerdict
@@ -46,40 +50,42 @@ class MinimalCase:
         return self.case
 
 
-def run_case(lineup: PoolSpec, case: TestCase) -> CaseResult:
-    panel = pool_for(lineup)
+def run_case(spec: PoolSpec, case: TestCase) -> CaseResult:
+    """Run a test case on every runtime, and localise each failure."""
+    pool = pool_for(spec)
     # This may be another machine.
-    panel.require_versions(lineup.versions)
+    pool.require_versions(spec.versions)
     try:
-        trial = DifferentialTest(panel, case)
-        verdicts = trial.verdicts(lineup.names)
-        faults = [_traced(FailingCase(name, trial, each)) for name, each in verdicts.items() if each.outcome.is_fault]
+        test = DifferentialTest(pool, case)
+        verdicts = test.verdicts(spec.names)
+        faults = [_traced(FailingCase(name, test, each)) for name, each in verdicts.items() if each.outcome.is_fault]
     except InvalidModel as error:
         return CaseResult(invalid=str(error))
     distances = {name: each.distance for name, each in verdicts.items()}
     return CaseResult({name: each.outcome for name, each in verdicts.items()}, distances, faults)
 
 
-def exhibit(lineup: PoolSpec, fault: Fault) -> MinimalCase:
-    panel = pool_for(lineup)
-    suspect = FailingCase(fault.runtime, DifferentialTest(panel, fault.case), fault.verdict)
-    shrink(suspect)
-    # Our interpreter in float32 is no witness for itself in float64.
+def minimise(spec: PoolSpec, fault: Fault) -> MinimalCase:
+    """Shrink a fault's test case, and run the other runtimes on it."""
+    pool = pool_for(spec)
+    failing = FailingCase(fault.runtime, DifferentialTest(pool, fault.case), fault.verdict)
+    shrink(failing)
+    # Our interpreter in float32 is no independent check of itself in float64.
     engines = (fault.signature.engine, INTERPRETER)
-    verdicts = suspect.trial.verdicts([name for name in panel.witnesses if panel.traits(name).engine not in engines])
+    verdicts = failing.test.verdicts([name for name in pool.cross_checks if pool.traits(name).engine not in engines])
     # Where values are not at issue, it is enough to run and give the right shapes.
-    enough = [RunOutcome.AGREES] + [RunOutcome.UNJUDGED] * (suspect.verdict.outcome.family is not RunOutcome.VALUES)
+    enough = [RunOutcome.AGREES] + [RunOutcome.UNJUDGED] * (failing.verdict.outcome.family is not RunOutcome.VALUES)
     agreeing = [name for name, each in verdicts.items() if each.outcome in enough]
-    alike = [name for name, each in verdicts.items() if each.outcome.is_fault and _same(each, suspect.verdict)]
-    return MinimalCase(suspect.case, suspect.verdict, suspect.trial.expected, agreeing, alike)
+    alike = [name for name, each in verdicts.items() if each.outcome.is_fault and _same(each, failing.verdict)]
+    return MinimalCase(failing.case, failing.verdict, failing.test.expected, agreeing, alike)
 
 
-def _traced(suspect: FailingCase) -> Fault:
-    localise(suspect)
-    case, engine = suspect.case, suspect.trial.panel.traits(suspect.runtime).engine
-    signature = Signature.of(engine, suspect.verdict.outcome, case)
-    layer = case.layers.get(suspect.culprit.outputs[0], 0)
-    return Fault(suspect.runtime, signature, suspect.culprit.op, layer, case, suspect.verdict)
+def _traced(failing: FailingCase) -> Fault:
+    localise(failing)
+    case, engine = failing.case, failing.test.pool.traits(failing.runtime).engine
+    signature = Signature.of(engine, failing.verdict.outcome, case)
+    layer = case.layers.get(failing.faulty_node.outputs[0], 0)
+    return Fault(failing.runtime, signature, failing.faulty_node.op, layer, case, failing.verdict)
 
 
 def _same(first: RunVerdict, second: RunVerdict) -> bool:

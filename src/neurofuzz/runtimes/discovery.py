@@ -32,10 +32,10 @@ def plan(names: Sequence[str], settings: Settings) -> Manifest:
         missing={},
         versions=_versions(),
     )
-    panel = assemble(manifest)
+    pool = assemble(manifest)
     for name in named:
         try:
-            manifest.runtimes[name] = panel.traits(name).version
+            manifest.runtimes[name] = pool.traits(name).version
         except InputError as error:
             if names:
                 raise InputError(f"--runtime {name}: {error}.") from error
@@ -46,10 +46,10 @@ def plan(names: Sequence[str], settings: Settings) -> Manifest:
 
 def assemble(manifest: Manifest) -> RuntimePool:
     """Starts all the workers at once, so that they load side by side."""
-    panel = pool_for(manifest.lineup)
-    panel.reference()
-    panel.start(manifest.runtimes)
-    return panel
+    pool = pool_for(manifest.lineup)
+    pool.reference()
+    pool.start(manifest.runtimes)
+    return pool
 
 
 def require_unchanged(manifest: Manifest) -> None:

@@ -26,7 +26,9 @@ def to_int8(proto: onnx.ModelProto, target: Target, path: Path) -> None:
     """Weights and activations, with ranges from the seeds."""
     from onnxruntime import quantization
 
-    class Reader(quantization.CalibrationDataReader):
+    class CalibrationReader(quantization.CalibrationDataReader):  # type: ignore[misc]
+        """Hands the quantiser its calibration inputs, one at a time."""
+
         def __init__(self, feeds: Sequence[Arrays]) -> None:
             self._feeds = iter(feeds)
 
@@ -35,7 +37,7 @@ def to_int8(proto: onnx.ModelProto, target: Target, path: Path) -> None:
 
     # From a file, as the quantiser changes a model that it is handed.
     onnx.save(proto, path)
-    quantization.quantize_static(path, path, Reader(_calibration(target)))
+    quantization.quantize_static(path, path, CalibrationReader(_calibration(target)))
 
 
 def _calibration(target: Target) -> list[Arrays]:

@@ -20,77 +20,77 @@ class FailingCase:
     """The smallest model so far on which the runtime fails in the way that it first did."""
 
     runtime: str
-    trial: DifferentialTest
+    test: DifferentialTest
     verdict: RunVerdict
 
     @property
     def case(self) -> TestCase:
-        return self.trial.case
+        return self.test.case
 
     def attempt(self, case: TestCase, in_any_way: bool = False) -> bool:
         """Takes this model instead, if it is valid and fails too."""
         try:
-            trial = DifferentialTest(self.trial.panel, case)
-            verdict = trial.verdict(self.runtime)
+            test = DifferentialTest(self.test.pool, case)
+            verdict = test.verdict(self.runtime)
         except InvalidModel:
             return False
         if fails := verdict.outcome.is_fault and (in_any_way or verdict.outcome.family is self.verdict.outcome.family):
-            self.trial, self.verdict = trial, verdict
+            self.test, self.verdict = test, verdict
         return fails
 
     def attempt_nodes(self, nodes: list[Node], in_any_way: bool = False) -> bool:
-        return bool(nodes) and self.attempt(self.case.with_nodes(nodes, self.trial.values), in_any_way)
+        return bool(nodes) and self.attempt(self.case.with_nodes(nodes, self.test.values), in_any_way)
 
     @property
-    def culprit(self) -> Node:
+    def faulty_node(self) -> Node:
         """The node that gives the wrong output, or else the last."""
         nodes = self.case.nodes
         return next((node for node in nodes if self.verdict.output in node.outputs), nodes[-1])
 
 
-def localise(suspect: FailingCase) -> None:
-    if len(suspect.case.nodes) > 1 and not _one_fails(suspect, _first_to_diverge(suspect)):
-        _drop_nodes(suspect)
-        if len(suspect.case.nodes) > 1 and not _one_fails(suspect, suspect.case.nodes):
-            _blank_nodes(suspect)
-    for place in range(len(suspect.case.nodes)):
+def localise(failing: FailingCase) -> None:
+    if len(failing.case.nodes) > 1 and not _one_fails(failing, _first_to_diverge(failing)):
+        _drop_nodes(failing)
+        if len(failing.case.nodes) > 1 and not _one_fails(failing, failing.case.nodes):
+            _blank_nodes(failing)
+    for place in range(len(failing.case.nodes)):
         # One setting may be free to go only once another has gone.
-        while [name for name in settings_of(suspect.case.nodes[place]) if _drops_setting(suspect, place, name)]:
+        while [name for name in settings_of(failing.case.nodes[place]) if _drops_setting(failing, place, name)]:
             pass
 
 
-def _drops_setting(suspect: FailingCase, place: int, name: str) -> bool:
-    nodes = list(suspect.case.nodes)
+def _drops_setting(failing: FailingCase, place: int, name: str) -> bool:
+    nodes = list(failing.case.nodes)
     nodes[place] = _without(nodes[place], name)
     # An ignored dilation gives wrong values or a wrong shape, as the padding has it.
-    return suspect.attempt_nodes(nodes, in_any_way=len(nodes) == 1 and bool(suspect.verdict.output))
+    return failing.attempt_nodes(nodes, in_any_way=len(nodes) == 1 and bool(failing.verdict.output))
 
 
-def _first_to_diverge(suspect: FailingCase) -> list[Node]:
+def _first_to_diverge(failing: FailingCase) -> list[Node]:
     """Once every value is an output. None may, since that keeps a runtime from fusing nodes."""
-    case = suspect.case
-    if not suspect.verdict.output:
+    case = failing.case
+    if not failing.verdict.output:
         return []
-    first = DifferentialTest(suspect.trial.panel, replace(case, outputs=case.computed)).verdict(suspect.runtime)
+    first = DifferentialTest(failing.test.pool, replace(case, outputs=case.computed)).verdict(failing.runtime)
     return [node for node in case.nodes if first.output in node.outputs]
 
 
-def _one_fails(suspect: FailingCase, nodes: Sequence[Node]) -> bool:
+def _one_fails(failing: FailingCase, nodes: Sequence[Node]) -> bool:
     """In any way: a wrong shape inside a model may show as wrong values at its end, or as an error."""
-    return any(suspect.attempt_nodes([node], in_any_way=True) for node in nodes)
+    return any(failing.attempt_nodes([node], in_any_way=True) for node in nodes)
 
 
-def _drop_nodes(suspect: FailingCase) -> None:
+def _drop_nodes(failing: FailingCase) -> None:
     """From the end, so that the first divergence is the one that stays; until no node can go."""
-    length = len(suspect.case.nodes) // 2
-    while length and suspect.attempt_nodes(list(suspect.case.nodes[:length])):
+    length = len(failing.case.nodes) // 2
+    while length and failing.attempt_nodes(list(failing.case.nodes[:length])):
         length //= 2
     needed: list[Node] = []
-    while node := next((node for node in reversed(suspect.case.nodes) if node not in needed), None):
-        others = [each for each in suspect.case.nodes if each != node]
-        count = len(suspect.case.nodes)
-        removals = _removals(suspect.case, node, others)
-        if not any(suspect.attempt_nodes(each, in_any_way=not suspect.verdict.outcome.ends_it) for each in removals):
+    while node := next((node for node in reversed(failing.case.nodes) if node not in needed), None):
+        others = [each for each in failing.case.nodes if each != node]
+        count = len(failing.case.nodes)
+        removals = _removals(failing.case, node, others)
+        if not any(failing.attempt_nodes(each, in_any_way=not failing.verdict.outcome.ends_it) for each in removals):
             needed.append(node)
         elif count <= 4:
             needed.clear()
@@ -105,16 +105,16 @@ def _removals(case: TestCase, node: Node, others: list[Node]) -> Iterator[list[N
         yield [replace(each, inputs=tuple(source if n == result else n for n in each.inputs)) for each in others]
 
 
-def _blank_nodes(suspect: FailingCase) -> None:
+def _blank_nodes(failing: FailingCase) -> None:
     """So that one fault is not counted once for each operator that happens to stand beside it."""
-    for place, node in enumerate(suspect.case.nodes):
-        nodes, case, values = list(suspect.case.nodes), suspect.case, suspect.trial.values
+    for place, node in enumerate(failing.case.nodes):
+        nodes, case, values = list(failing.case.nodes), failing.case, failing.test.values
         result, inner = node.outputs[0], [name for name in node.inputs if name in case.computed]
         source = inner[0] if inner else f"{result}_given"
         is_read = any(result in each.inputs for each in nodes)
         if len(node.outputs) == 1 and not (inner and is_read and case.shapes[source] != case.shapes[result]):
             nodes[place] = Node(ANY_OPERATOR, (source,), node.outputs, {}, node.opset)
-            suspect.attempt(case.with_nodes(nodes, {source: values[result]} | values))
+            failing.attempt(case.with_nodes(nodes, {source: values[result]} | values))
 
 
 def settings_of(node: Node) -> list[str]:

@@ -1,4 +1,4 @@
-"""What a runtime's answer amounts to."""
+"""The test oracle: compares a runtime's outputs with the reference's, within each element's tolerance."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,6 +8,8 @@ import numpy as np
 
 
 class RunOutcome(StrEnum):
+    """How one model fared on one runtime."""
+
     AGREES = "agrees"
     UNSUPPORTED = "unsupported"
     UNJUDGED = "unjudged"  # it ran, but no output is well enough defined to compare
@@ -36,6 +38,8 @@ class RunOutcome(StrEnum):
 
 @dataclass(frozen=True)
 class Expected:
+    """The reference value of one tensor, and how far from it a runtime may be."""
+
     value: np.ndarray  # floats are float64
     tolerance: np.ndarray  # for each element; infinite where it can't be judged
 
@@ -53,6 +57,8 @@ class Expected:
 
 @dataclass(frozen=True)
 class RunVerdict:
+    """The outcome of one model on one runtime, with the outputs and what is wrong with them."""
+
     outcome: RunOutcome
     detail: str = ""
     output: str = ""  # the first that is wrong
@@ -61,7 +67,7 @@ class RunVerdict:
 
 
 def judge(expected: Mapping[str, Expected], found: Sequence[np.ndarray]) -> RunVerdict:
-    """`expected` holds the model's outputs, in order."""
+    """Compare a runtime's outputs with `expected`, which holds the model's outputs in order."""
     if len(found) != len(expected):
         return RunVerdict(RunOutcome.SHAPE, f"{len(found)} outputs in place of {len(expected)}", found=found)
     distance = 0.0

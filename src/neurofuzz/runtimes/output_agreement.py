@@ -1,4 +1,4 @@
-"""A target whose limits say that its rivals give what the model gives. They are ordinary limits, as text."""
+"""Writes the target of a comparison: ordinary limits which say that other back ends give what the model gives."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -10,29 +10,33 @@ from neurofuzz.errors import InputError
 from neurofuzz.files.validation import validate
 from neurofuzz.limits import units
 from neurofuzz.limits.limit import FAILED, PHYSICAL, TRACE, Limit
+from neurofuzz.target.results import Results
 from neurofuzz.target.schema import ComparisonSpec, LimitSpec, SignalSpec, TargetSpec
-from neurofuzz.target.target import Results, Target
+from neurofuzz.target.target import Target
 
 # Any two float32 runtimes straddle a bound somewhere. Below this share of a signal's size, that is rounding.
 ROUNDING = 1e-4
 _WORD = re.compile(r"(?P<number>(?<![\w.])\.?\d[\d_.]*(?:[eE][-+]?\d+)?\s*)?(?P<name>[^\W\d]\w*)(?P<call>\s*\()?")
 
 
-def agreement_spec(target: Target, rivals: Mapping[str, ComparisonSpec], tolerance: float, notes: str) -> TargetSpec:
+def agreement_spec(target: Target, backends: Mapping[str, ComparisonSpec], tolerance: float, notes: str) -> TargetSpec:
+    """A target whose limits are that each back end keeps the same limits, and stays within `tolerance`."""
     writer = _AgreementWriter(target)
     verdicts: dict[str, Any] = {}
     gaps: dict[str, Any] = {}
-    for rival in rivals:
-        names = writer.copy_signals(rival)
-        shares = writer.gaps(rival, names)
-        verdicts |= dict(writer.verdicts(rival, names))
+    for backend in backends:
+        names = writer.copy_signals(backend)
+        shares = writer.gaps(backend, names)
+        verdicts |= dict(writer.verdicts(backend, names))
         gaps |= {
-            f"{rival}.{name}": {"holds": f"{gap} <= {tolerance!r} * {size}"} for name, (gap, size) in shares.items()
+            f"{backend}.{name}": {"holds": f"{gap} <= {tolerance!r} * {size}"} for name, (gap, size) in shares.items()
         }
     keys = target.spec.as_written()
-    keys["model"] = keys.get("model", {}) | {"against": {n: r.model_dump(exclude_none=True) for n, r in rivals.items()}}
+    keys["model"] = keys.get("model", {}) | {
+        "against": {n: r.model_dump(exclude_none=True) for n, r in backends.items()}
+    }
     keys |= {
-        "name": f"{target.name} against {', '.join(rivals)}",
+        "name": f"{target.name} against {', '.join(backends)}",
         "notes": f"{notes} {target.spec.notes}".strip(),
         "signals": writer.signals,
         "limits": verdicts | gaps,
@@ -43,6 +47,8 @@ def agreement_spec(target: Target, rivals: Mapping[str, ComparisonSpec], toleran
 
 
 class _AgreementWriter:
+    """Writes the signals and limits that compare a back end's outputs with the model's."""
+
     def __init__(self, target: Target) -> None:
         self.target, self.nodes = target, target.limits.signals
         self.signals: dict[str, Any] = dict(target.spec.as_written().get("signals", {}))
@@ -72,9 +78,9 @@ class _AgreementWriter:
         size = self._define(f"{name}_size", {"value": f"max({_peak(signed, spec.rate)}, {floor})", "signed": True})
         self.compared[name] = signed, size
 
-    def copy_signals(self, rival: str) -> dict[str, str]:
+    def copy_signals(self, backend: str) -> dict[str, str]:
         """Returns the new name of each."""
-        names = {name: f"{name}_{_identifier(rival)}" for name in self.varying}
+        names = {name: f"{name}_{_identifier(backend)}" for name in self.varying}
         for name, copy in names.items():
             keys = dict(self.signals[name])
             if name in self.nodes and self.nodes[name] in self.target.limits.timings:
@@ -84,11 +90,11 @@ class _AgreementWriter:
                 continue
             # Signed, and by way of a pure number, or `physical` would take a duration of -1e-8 ms for a finding.
             unit, signed = keys.pop("unit"), keys.pop("signed", False)
-            raw = self._define(f"{copy}_raw", keys | {"from": f"{rival}.{keys['from'].strip()}", "unit": "1"})
+            raw = self._define(f"{copy}_raw", keys | {"from": f"{backend}.{keys['from'].strip()}", "unit": "1"})
             self._define(copy, {"value": raw, "unit": unit, "signed": signed})
         return names
 
-    def gaps(self, rival: str, names: Mapping[str, str]) -> dict[str, tuple[str, str]]:
+    def gaps(self, backend: str, names: Mapping[str, str]) -> dict[str, tuple[str, str]]:
         """Each signal's gap and size. Also defines the largest gap of all, as a share."""
         shares, gaps = [], {}
         for name, (signed, size) in self.compared.items():
@@ -98,19 +104,19 @@ class _AgreementWriter:
         largest = shares[0]
         for share in shares[1:]:
             largest = f"max({largest}, {share})"
-        self._define(_gap(rival), {"value": largest})
+        self._define(_gap(backend), {"value": largest})
         return gaps
 
-    def verdicts(self, rival: str, names: Mapping[str, str]) -> Iterator[tuple[str, dict[str, Any]]]:
-        """For each limit: the rival breaks it where the model keeps it, and the other way round."""
+    def verdicts(self, backend: str, names: Mapping[str, str]) -> Iterator[tuple[str, dict[str, Any]]]:
+        """For each limit: the backend breaks it where the model keeps it, and the other way round."""
         for limit in self.target.limits.stated:
             own = units.plain_symbols(limit.text)
             if limit.name not in self.target.spec.limits or (theirs := _renamed(own, names)) == own:
                 continue
             spec: LimitSpec = self.target.spec.limits[limit.name]
             for verb, kept, other in (("breaks", own, theirs), ("hides", theirs, own)):
-                holds = _implication(limit, f"({kept}) and {_gap(rival)} > {ROUNDING!r}", other)
-                yield f"{rival}.{verb}_{limit.name}", {"holds": holds, "exact": spec.exact}
+                holds = _implication(limit, f"({kept}) and {_gap(backend)} > {ROUNDING!r}", other)
+                yield f"{backend}.{verb}_{limit.name}", {"holds": holds, "exact": spec.exact}
         timings = [name for name in self.compared if self.nodes[name] in self.target.limits.timings]
         clauses = [
             f"not ({name} >= 0 and {names[name]} < -{ROUNDING!r} * {self.compared[name][1]})" for name in timings
@@ -119,7 +125,7 @@ class _AgreementWriter:
             every = (
                 f"all(all({c}))" if self.nodes[n].frame else f"all({c})" for n, c in zip(timings, clauses, strict=True)
             )
-            yield f"{rival}.breaks_{PHYSICAL}", {"holds": " and ".join(every)}
+            yield f"{backend}.breaks_{PHYSICAL}", {"holds": " and ".join(every)}
 
     def _define(self, name: str, keys: dict[str, Any]) -> str:
         if name in self.signals:
@@ -155,8 +161,8 @@ def _peak(expression: str, rate: str | None) -> str:
     return f"max(max(abs({expression})))" if rate else f"max(abs({expression}))"
 
 
-def _gap(rival: str) -> str:
-    return f"gap_{_identifier(rival)}"
+def _gap(backend: str) -> str:
+    return f"gap_{_identifier(backend)}"
 
 
 def _identifier(name: str) -> str:

@@ -28,7 +28,7 @@ _REFERENCE_SECONDS, _REFERENCE_MB, _MOST_CHARACTERS = 120, 4096, 700
 
 @dataclass(frozen=True)
 class PoolSpec:
-    """All that a process needs to start its own panel."""
+    """Which runtimes to test, and their time and memory limits: all that a process needs to start a `RuntimePool`."""
 
     runtimes: tuple[tuple[str, str], ...]  # name, and file or "" for a built-in one
     seconds: float
@@ -44,17 +44,17 @@ class PoolSpec:
 
 
 class RuntimePool:
-    def __init__(self, lineup: PoolSpec) -> None:
-        self.lineup = lineup
+    """A worker process for each runtime, and one for the reference. Each starts when it is first needed."""
+
+    def __init__(self, spec: PoolSpec) -> None:
+        self.spec = spec
         self._workers: dict[str, Worker] = {}
         self._reference: Worker | None = None
 
     def start(self, names: Iterable[str]) -> None:
         for name in names:
             if name not in self._workers:
-                self._workers[name] = hosted_runtime.start(
-                    self.lineup.file(name), self.lineup.memory_mb, is_hunted=True
-                )
+                self._workers[name] = hosted_runtime.start(self.spec.file(name), self.spec.memory_mb, is_hunted=True)
 
     def traits(self, name: str) -> hosted_runtime.RuntimeTraits:
         """Raises InputError if that runtime can't be started."""
@@ -76,11 +76,11 @@ class RuntimePool:
         return self._reference
 
     @property
-    def witnesses(self) -> list[str]:
-        return list(dict.fromkeys([*self.lineup.names, SECOND_OPINION]))
+    def cross_checks(self) -> list[str]:
+        return list(dict.fromkeys([*self.spec.names, SECOND_OPINION]))
 
     def run(self, names: Sequence[str], model: bytes, inputs: Arrays) -> dict[str, RunVerdict]:
-        """Side by side. What ran is UNJUDGED, with its outputs."""
+        """Run a model on these runtimes at once. One that answers is UNJUDGED, with its outputs."""
         self.start(names)
         for name in names:
             self._ask(name, model, inputs)
@@ -102,7 +102,7 @@ class RuntimePool:
 
     def _answer(self, name: str) -> RunVerdict:
         try:
-            return RunVerdict(RunOutcome.UNJUDGED, found=self._workers[name].answer(self.lineup.seconds))
+            return RunVerdict(RunOutcome.UNJUDGED, found=self._workers[name].answer(self.spec.seconds))
         except WorkerFailure as failure:
             is_open = failure.kind == supervisor.EXCEPTION and self.traits(name).declines(failure)
             outcome = RunOutcome.UNSUPPORTED if is_open else _FAILURES[failure.kind]
@@ -110,11 +110,11 @@ class RuntimePool:
 
 
 class DifferentialTest:
-    """A model before the panel. Raises Invalid unless the specification and the reference both accept it."""
+    """Runs one test case on runtimes, against the reference. Raises InvalidModel if the case is not well defined."""
 
-    def __init__(self, panel: RuntimePool, case: TestCase) -> None:
+    def __init__(self, pool: RuntimePool, case: TestCase) -> None:
         specification.check(case)
-        self.panel, self.case = panel, case
+        self.pool, self.case = pool, case
         self._quick = self._expected(_QUICK_PAIRS)
         if any(each.value.shape != case.shapes[name] for name, each in self._quick.items()):
             raise InvalidModel("the reference and ONNX's inference differ on a shape")
@@ -131,8 +131,8 @@ class DifferentialTest:
     def verdicts(self, names: Sequence[str]) -> dict[str, RunVerdict]:
         case = self.case
         rank = min(len(case.shapes[name]) for name in (*case.inputs, *case.computed))
-        able = [name for name in names if rank >= self.panel.traits(name).least_rank]
-        answers = self.panel.run(able, case.serialised, case.inputs)
+        able = [name for name in names if rank >= self.pool.traits(name).least_rank]
+        answers = self.pool.run(able, case.serialised, case.inputs)
         declined = RunVerdict(RunOutcome.UNSUPPORTED, f"it has no tensors of {rank} axes")
         return {name: self._judged(answers[name]) if name in answers else declined for name in names}
 
@@ -150,7 +150,7 @@ class DifferentialTest:
         return {name: expected[name] for name in self.case.outputs}
 
     def _expected(self, pairs: int) -> dict[str, Expected]:
-        reference, arguments = self.panel.reference(), (self.case.serialised, self.case.inputs, pairs)
+        reference, arguments = self.pool.reference(), (self.case.serialised, self.case.inputs, pairs)
         try:
             reference.facts()
         except WorkerFailure as failure:
@@ -164,17 +164,17 @@ class DifferentialTest:
 _PANELS: dict[PoolSpec, RuntimePool] = {}
 
 
-def pool_for(lineup: PoolSpec) -> RuntimePool:
-    """This process's own, whose workers live until they are dismissed."""
-    return _PANELS.setdefault(lineup, RuntimePool(lineup))
+def pool_for(spec: PoolSpec) -> RuntimePool:
+    """This process's pool for these runtimes. Its workers live until `closing_pools` ends."""
+    return _PANELS.setdefault(spec, RuntimePool(spec))
 
 
 @contextmanager
 def closing_pools() -> Iterator[None]:
-    """Ends the workers of the panels that were first used inside."""
+    """On leaving, end the workers of the pools that were first used inside."""
     before = set(_PANELS)
     try:
         yield
     finally:
-        for lineup in _PANELS.keys() - before:
-            _PANELS.pop(lineup).close()
+        for spec in _PANELS.keys() - before:
+            _PANELS.pop(spec).close()

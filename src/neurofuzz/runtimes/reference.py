@@ -27,6 +27,8 @@ _LARGEST = 1e9  # so that a cube still fits float32
 
 
 class Float64Reference:
+    """Computes the expected values of a model, and their tolerances."""
+
     def expected(self, model: bytes, inputs: Arrays, pairs: int) -> dict[str, Expected]:
         """For every computed value, from this many pairs of opposite disturbances."""
         program = _PerturbedModel(onnx.load_from_string(model), inputs)
@@ -42,6 +44,8 @@ class Float64Reference:
 
 
 class _PerturbedModel:
+    """A model in float64 that can be run with noise in place of float32's rounding."""
+
     def __init__(self, model: onnx.ModelProto, inputs: Arrays) -> None:
         graph = read_graph(model)
         self.constants = {name: _widened(array) for name, array in graph.constants.items()}

@@ -1,4 +1,4 @@
-"""What each step of a model earned: the outcome of running it and the softmax distance, less for the familiar."""
+"""The agent's rewards: for new faults, for untried settings and for outputs far from the reference."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ _NEW_SEQUENCE, _NEW_DISTANCE = 0.1, 0.2
 
 
 class Rewards:
-    """On one runtime."""
+    """Computes the reward of each generation step on one runtime. `seen` counts what has been tried there."""
 
     def __init__(self, seen: dict[str, int]) -> None:
         self.seen = seen

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from neurofuzz.runtimes.agent import Agent
-from neurofuzz.runtimes.differential import CaseResult, Fault, MinimalCase, exhibit, run_case
+from neurofuzz.runtimes.differential import CaseResult, Fault, MinimalCase, minimise, run_case
 from neurofuzz.runtimes.generator import GeneratedCase, draw
 from neurofuzz.runtimes.oracle import RunOutcome
 from neurofuzz.runtimes.policies import Uniform
@@ -25,11 +25,15 @@ ROUND = 20
 
 @dataclass(frozen=True)
 class Discovery:
+    """A newly found disagreement, with its minimal test case."""
+
     disagreement: Disagreement
     exhibit: MinimalCase
 
 
 class HuntState:
+    """The summary and the agent of a hunt, which `advance` takes one round further."""
+
     def __init__(self, manifest: Manifest, summary: Summary | None = None, memory: bytes = b"{}") -> None:
         self.settings, self.lineup = manifest.settings, manifest.lineup
         fresh = Summary(generator=self.settings.generator, runtimes=self.lineup.names, missing=manifest.missing)
@@ -48,18 +52,18 @@ class HuntState:
         drawn = [draw(self.agent.policy(rng) if self._learns else Uniform(), rng) for _ in range(count)]
         examinations = list(map(partial(run_case, self.lineup), [each.case for each in drawn]))
         news = self._firsts(fault for each in examinations for fault in each.faults)
-        exhibits = dict(zip(news, map(partial(exhibit, self.lineup), news), strict=True))
+        minimal = dict(zip(news, map(partial(minimise, self.lineup), news), strict=True))
 
         discoveries = []
         for each, examination in zip(drawn, examinations, strict=True):
             self._count(each, examination)
             for fault in examination.faults:
-                if shown := exhibits.get(fault):
+                if shown := minimal.get(fault):
                     discoveries.append(Discovery(self._add(fault, shown), shown))
                 else:
                     self._merge(fault, examination)
             if self._learns:
-                self.agent.learn(each.steps, examination, exhibits)
+                self.agent.learn(each.steps, examination, minimal)
         return discoveries
 
     def _firsts(self, faults: Iterable[Fault]) -> list[Fault]:

@@ -14,18 +14,18 @@ _MOST_ATTEMPTS, _MOST_HANGS = 40, 2
 _WITH_PARAMETERS = ("Resize", "Pow", "Clip")
 
 
-def shrink(suspect: FailingCase) -> None:
-    attempts, tried = _MOST_HANGS if suspect.verdict.outcome is RunOutcome.HANG else _MOST_ATTEMPTS, set()
+def shrink(failing: FailingCase) -> None:
+    attempts, tried = _MOST_HANGS if failing.verdict.outcome is RunOutcome.HANG else _MOST_ATTEMPTS, set()
     while attempts:
-        smaller = next((each for each in _smaller(suspect.case) if _sizes(each) not in tried), None)
+        smaller = next((each for each in _smaller(failing.case) if _sizes(each) not in tried), None)
         if smaller is None:
             break
         tried.add(_sizes(smaller))
-        suspect.attempt(smaller)
+        failing.attempt(smaller)
         attempts -= 1
-    if suspect.verdict.outcome is not RunOutcome.HANG:
-        for name in _floats(suspect.case):
-            any(suspect.attempt(_changed(suspect.case, {name: plain})) for plain in _plainer(suspect, name))
+    if failing.verdict.outcome is not RunOutcome.HANG:
+        for name in _floats(failing.case):
+            any(failing.attempt(_changed(failing.case, {name: plain})) for plain in _plainer(failing, name))
 
 
 def _floats(case: TestCase) -> Arrays:
@@ -52,8 +52,8 @@ def _cutter(size: int, length: int) -> Callable[[np.ndarray], np.ndarray]:
     return lambda array: np.array(array[tuple(slice(length if n == size else n) for n in array.shape)])
 
 
-def _plainer(suspect: FailingCase, name: str) -> Iterator[np.ndarray]:
-    array = _floats(suspect.case)[name]
+def _plainer(failing: FailingCase, name: str) -> Iterator[np.ndarray]:
+    array = _floats(failing.case)[name]
     yield np.arange(1, array.size + 1, dtype=array.dtype).reshape(array.shape)
     yield np.asarray(array.round())
     yield np.asarray(array.round(1))

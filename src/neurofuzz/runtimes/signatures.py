@@ -1,4 +1,4 @@
-"""When two faults are one."""
+"""Deduplicates faults by their signatures."""
 
 from dataclasses import dataclass
 
@@ -13,6 +13,8 @@ _INCIDENTAL = ("kernel_shape", "hidden_size", "num_outputs", "roi", "scales", "s
 
 @dataclass(frozen=True)
 class Signature:
+    """What identifies a fault: the engine, the kind of failure, the operators and the settings that it needs."""
+
     engine: str
     ending: str  # how the process failed, if it did; one fault may give a wrong shape, wrong values or an error
     operators: tuple[str, ...]

@@ -13,6 +13,7 @@ import numpy as np
 
 from neurofuzz.graph.node import Node
 from neurofuzz.graph.operator_table import rule_for
+from neurofuzz.graph.window import Window
 from neurofuzz.models.base import Arrays
 from neurofuzz.runtimes.test_case import InvalidModel, Shape, TestCase
 
@@ -63,18 +64,13 @@ def _require(holds: object, otherwise: str) -> None:
 
 def _axes(use: _NodeContext, kernel: Sequence[int]) -> Sequence[tuple[int, ...]]:
     """For each spatial axis: size, result's size, stride, dilation, span, and the padding before and after."""
-    rank, mode = len(kernel), use.get("auto_pad", "NOTSET")
-    _require(mode == "NOTSET" or not use.get("pads"), "pads go with no auto_pad")
-    pads, axes = use.get("pads", [0] * 2 * rank), []
-    for axis, (size, result) in enumerate(zip(use.shape(0)[2:], use.result[2:], strict=True)):
-        stride, dilation = (use.get(name, [1] * rank)[axis] for name in ("strides", "dilations"))
-        span, before, after = (kernel[axis] - 1) * dilation + 1, pads[axis], pads[axis + rank]
-        if mode.startswith("SAME") and use.node.op != "ConvTranspose":
-            total = (result - 1) * stride + span - size
-            _require(total >= 0, "auto_pad asks for negative padding")
-            before, after = sorted((total // 2, total - total // 2), reverse=mode == "SAME_LOWER")
-        axes.append((size, result, stride, dilation, span, before, after))
-    return axes
+    window, sizes = Window(use.node.attributes, kernel), use.shape(0)[2:]
+    _require(window.auto_pad == "NOTSET" or not use.get("pads"), "pads go with no auto_pad")
+    pads = window.pads(sizes) if use.node.op != "ConvTranspose" else window.explicit_pads
+    if window.keeps_size and use.node.op != "ConvTranspose":
+        _require(min(window.automatic_padding(sizes)) >= 0, "auto_pad asks for negative padding")
+    before, after = zip(*pads, strict=True)
+    return list(zip(sizes, use.result[2:], window.strides, window.dilations, window.spans, before, after, strict=True))
 
 
 @rule_for("validate", "Conv", "ConvTranspose")

@@ -53,7 +53,7 @@ class TestCase:
         model = onnx.ModelProto()
         model.CopyFrom(self._inferred)
         del model.graph.value_info[:]
-        return model.SerializeToString()
+        return bytes(model.SerializeToString())
 
     @property
     def computed(self) -> tuple[str, ...]:

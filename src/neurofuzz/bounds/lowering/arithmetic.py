@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -73,6 +74,10 @@ def curve(x: Tensor, shape: smooth.Function1D) -> Tensor:
     if x.precision.is_whole:
         raise Unbounded("there is no sound rule for powers and quotients of integers")
     return x.then(smooth.Smooth(x.flat, shape, x.precision), "curve", x, shape)
+
+
+def sinusoid(x: Tensor, function: Callable[[np.ndarray], np.ndarray]) -> Tensor:
+    return x.then(smooth.Sinusoid(x.flat, function, x.precision))
 
 
 def power(base: Value, exponent: Value) -> Tensor:
@@ -179,7 +184,7 @@ def one_of(a: Tensor, b: Tensor) -> Tensor:
     return where(a.then(Constant(differs / 2, differs / 2)), a, b)
 
 
-def _is_guarded_softplus(made: tuple, a: Value, b: Value) -> bool:
+def _is_guarded_softplus(made: tuple[Any, ...], a: Value, b: Value) -> bool:
     """PyTorch exports softplus as where(x > 20, x, softplus(x))."""
     if made[0] != "greater" or made[1] is not a or not isinstance(made[2], np.ndarray) or not isinstance(b, Tensor):
         return False
@@ -189,7 +194,7 @@ def _is_guarded_softplus(made: tuple, a: Value, b: Value) -> bool:
     return bool(SOFTPLUS_IS_STRAIGHT <= made[2].item() < np.log(b.precision.largest / 2))
 
 
-def _given(made: tuple, is_true: bool, branch: Value) -> Value:
+def _given(made: tuple[Any, ...], is_true: bool, branch: Value) -> Value:
     """A branch, knowing that it is taken. This is what makes where(x > 5, 5, x) a clamp."""
     if not isinstance(branch, Tensor) or not any(branch is each for each in made[1:]):
         return branch

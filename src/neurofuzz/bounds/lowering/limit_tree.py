@@ -1,4 +1,4 @@
-"""The reading of a limit tree for bounds. It mirrors limits/exact.py, NaN and tolerance included."""
+"""Lowers limit expressions to bound nodes. It mirrors limits/evaluation.py, NaN and tolerance included."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -34,7 +34,7 @@ _RULES: dict[str, Callable[..., Value]] = {
     "floor": lambda x: arithmetic.whole(x, np.floor),
     "ceil": lambda x: arithmetic.whole(x, np.ceil),
 }
-_REDUCTIONS = {
+_REDUCTIONS: dict[str, Callable[..., Tensor]] = {
     "sum": reductions.total,
     "mean": reductions.mean,
     "count": lambda truth, axes: arithmetic.whole(reductions.total(truth, axes), np.rint),
@@ -46,6 +46,8 @@ _REDUCTIONS = {
 
 
 class LimitLowering:
+    """Lowers each expression once, given the lowered inputs and outputs that it reads."""
+
     def __init__(self, sources: Mapping[str, Value | Unbounded]) -> None:
         self._sources = sources
         self._values: dict[Expression, Value] = {}

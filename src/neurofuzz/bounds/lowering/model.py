@@ -6,11 +6,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from neurofuzz.bounds.lowering.tensor import Tensor, Value, stacked
-from neurofuzz.bounds.precision import Unbounded
+from neurofuzz.bounds.lowering.tensor import Tensor, Value, moved, stacked
+from neurofuzz.bounds.nodes.base import InputNode
+from neurofuzz.bounds.precision import Unbounded, precision_of
 from neurofuzz.files import MEGABYTE
 from neurofuzz.models.base import Model
 from neurofuzz.models.runner import BatchingMode
+from neurofuzz.space.space import Space
 from neurofuzz.target.target import Target
 from neurofuzz.target.wrappers.wiring import WiredModel
 
@@ -24,7 +26,7 @@ Outputs = dict[str, Value | Unbounded]
 
 
 class ModelLowering(Protocol):
-    """It is called with a single test first, and takes any axis that grows after that for the batch."""
+    """Lowers a model's inputs to its outputs. The first call is one test; an axis that grows later is the batch."""
 
     doubt: str  # why the model may do more than this graph shows, if it may
 
@@ -32,7 +34,7 @@ class ModelLowering(Protocol):
 
 
 def graphs(target: Target, is_quick: bool) -> Iterator[ModelLowering]:
-    """A proof must hold for each of these."""
+    """Each graph that the model may run as. A proof must hold for all of them."""
     runner = target.runner
     if target.spec.model.isolate:
         raise Unbounded("an isolated model can't be looked into")
@@ -80,7 +82,7 @@ def _onnx_graphs(model: Model, exposed: Sequence[str], is_quick: bool) -> Iterat
 
 
 class _MergedLowering:
-    """A graph that lacks some outputs, with those of another."""
+    """A graph that lacks some outputs, completed with those of another."""
 
     doubt = ""
 
@@ -91,14 +93,24 @@ class _MergedLowering:
         return self.other(inputs) | self.graph(inputs)
 
 
+def input_values(space: Space, source: InputNode, columns: np.ndarray) -> dict[str, Value]:
+    """Each input of the model: fixed, or read from `source`. `columns` is (space.size,) or (batch, space.size)."""
+    values: dict[str, Value] = {}
+    for name, each in space.inputs.items():
+        shape = (*columns.shape[:-1], *each.shape)
+        if each.value is None:
+            values[name] = Tensor(source, columns[..., space.columns[name]].reshape(shape), precision_of(each.dtype))
+        else:
+            values[name] = np.broadcast_to(each.value.astype(each.dtype).reshape(each.shape), shape).copy()
+    return values
+
+
 def lower(target: Target, graph: ModelLowering, inputs: Mapping[str, Value]) -> Outputs:
     """The outputs of one test run alone, as `Runner.alone` runs it. No value here has a batch axis."""
     copies = target.runner.model.fixed_batch or 1
-    batch = {
-        name: _TorchLike(value).each(np.broadcast_to, (copies, *value.shape)).value for name, value in inputs.items()
-    }
+    batch = {name: moved(value, np.broadcast_to, (copies, *value.shape)) for name, value in inputs.items()}
     return {
-        name: found if isinstance(found, Unbounded) else _TorchLike(found).each(np.take, 0, 0).value
+        name: found if isinstance(found, Unbounded) else moved(found, np.take, 0, 0)
         for name, found in lower_batch(target, graph, batch, copies).items()
     }
 
@@ -111,7 +123,7 @@ def lower_batch(target: Target, graph: ModelLowering, batch: dict[str, Value], r
     return {
         name: found
         if isinstance(found := outputs.get(name, Unbounded(f"the graph lacks the output {name}")), Unbounded)
-        else _TorchLike(found).each(layout.batch_first, rows).value
+        else moved(found, layout.batch_first, rows)
         for name, layout in runner.layouts.items()
     }
 
@@ -138,10 +150,7 @@ class _TorchLike:
         self.value, self.ndim = value, value.ndim
 
     def each(self, move: Any, *arguments: Any) -> "_TorchLike":
-        value = self.value
-        return _TorchLike(
-            value.moved(move, *arguments) if isinstance(value, Tensor) else np.asarray(move(value, *arguments))
-        )
+        return _TorchLike(moved(self.value, move, *arguments))
 
     def contiguous(self) -> "_TorchLike":
         return self

@@ -9,7 +9,7 @@ import numpy as np
 from neurofuzz.bounds.lowering import arithmetic, layers, reductions
 from neurofuzz.bounds.lowering.arithmetic import number
 from neurofuzz.bounds.lowering.onnx_rules import Attributes, Rule
-from neurofuzz.bounds.lowering.tensor import Tensor, Value, constant, rearranged
+from neurofuzz.bounds.lowering.tensor import Tensor, Value, constant, moved, rearranged
 from neurofuzz.bounds.precision import Unbounded
 from neurofuzz.graph.node import Node
 from neurofuzz.graph.operator_table import OPERATORS, extend
@@ -45,7 +45,7 @@ def _conv(given: Attributes, x: Tensor, weights: Value, bias: Value | None = Non
 def _matmul(given: Attributes, a: Value, b: Value) -> Tensor:
     def arranged(x: Value, side: str) -> Value:
         if given.get(f"transBatch{side}"):
-            x = x.moved(np.moveaxis, 0, -2) if isinstance(x, Tensor) else np.moveaxis(x, 0, -2)
+            x = moved(x, np.moveaxis, 0, -2)
         return reductions.transposed(x) if given.get(f"trans{side}") and x.ndim > 1 else x
 
     return reductions.matmul(arranged(a, "A"), arranged(b, "B"), given.get("alpha", 1.0))

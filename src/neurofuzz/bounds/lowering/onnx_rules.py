@@ -14,6 +14,7 @@ from neurofuzz.bounds.lowering.tensor import Tensor, Value, constant, stacked
 from neurofuzz.bounds.nodes import affine, smooth
 from neurofuzz.bounds.precision import Unbounded
 from neurofuzz.graph.operator_table import extend
+from neurofuzz.graph.window import Window
 
 Attributes = dict[str, Any]  # with the model's "opset" among them
 Rule = Callable[..., Tensor]
@@ -83,20 +84,13 @@ def _gemm(given: Attributes, a: Value, b: Value, c: Value | None = None) -> Tens
 
 
 def _window(given: Attributes, x: Tensor, size: Sequence[int]) -> windows.SlidingWindow:
-    axes, mode = len(size), given.get("auto_pad", "NOTSET")
-    strides, dilations = given.get("strides", [1] * axes), given.get("dilations", [1] * axes)
-    pads = np.array(given.get("pads", [0] * 2 * axes)) * (mode == "NOTSET")
-    if mode.startswith("SAME"):
-        if max(dilations) > 1:
-            raise Unbounded("runtimes differ on automatic padding with dilation")
-        lengths = np.array(x.shape[2:])
-        needed = (-(-lengths // strides) - 1) * strides + size - lengths
-        if needed.min() < 0:
-            raise Unbounded("runtimes differ on automatic padding with a stride past the window")
-        before = needed // 2 if mode == "SAME_UPPER" else needed - needed // 2
-        pads = np.concatenate([before, needed - before])
-    rounds_up = bool(given.get("ceil_mode"))
-    return windows.SlidingWindow(size, strides, dilations, pads[:axes].tolist(), pads[axes:].tolist(), rounds_up)
+    window = Window(given, size)
+    if window.keeps_size and max(window.dilations) > 1:
+        raise Unbounded("runtimes differ on automatic padding with dilation")
+    if window.keeps_size and min(window.automatic_padding(x.shape[2:])) < 0:
+        raise Unbounded("runtimes differ on automatic padding with a stride past the window")
+    before, after = zip(*window.pads(x.shape[2:]), strict=True)
+    return windows.SlidingWindow(size, window.strides, window.dilations, before, after, bool(window.rounds_up))
 
 
 def _conv(given: Attributes, x: Tensor, weights: Value, bias: Value | None = None) -> Tensor:
@@ -150,10 +144,6 @@ def _softplus(_: Attributes, x: Tensor) -> Tensor:
     return arithmetic.curve(x, smooth.SOFTPLUS if x.precision.dtype == np.float32 else smooth.LITERAL_SOFTPLUS)
 
 
-def _wave(function: Callable[[np.ndarray], np.ndarray]) -> Rule:
-    return lambda _, x: x.then(smooth.Sinusoid(x.flat, function, x.precision))
-
-
 _SIGMOID = smooth.onnx_sigmoid(platform.machine())
 _CURVES = {
     "Exp": smooth.EXP,
@@ -188,8 +178,8 @@ _RULES: dict[str, Rule] = {
     "Floor": _plain(arithmetic.whole, np.floor),
     "Ceil": _plain(arithmetic.whole, np.ceil),
     "Round": _plain(arithmetic.whole, np.rint),
-    "Sin": _wave(np.sin),
-    "Cos": _wave(np.cos),
+    "Sin": _plain(arithmetic.sinusoid, np.sin),
+    "Cos": _plain(arithmetic.sinusoid, np.cos),
     "Cast": lambda given, x: arithmetic.cast(x, np.dtype(onnx.helper.tensor_dtype_to_np_dtype(given["to"]))),
     "Greater": _plain(arithmetic.greater),
     "GreaterOrEqual": _plain(arithmetic.greater, True),

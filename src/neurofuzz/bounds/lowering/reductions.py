@@ -8,7 +8,7 @@ import numpy as np
 
 from neurofuzz.bounds.lowering import arithmetic
 from neurofuzz.bounds.lowering.arithmetic import number
-from neurofuzz.bounds.lowering.tensor import Tensor, Value, require_room
+from neurofuzz.bounds.lowering.tensor import Tensor, Value, moved, require_room
 from neurofuzz.bounds.nodes import affine, binary, maxima
 from neurofuzz.bounds.nodes.base import BoundNode
 from neurofuzz.bounds.precision import Unbounded, precision_of
@@ -93,4 +93,4 @@ def matmul(a: Value, b: Value, scale: float = 1.0) -> Tensor:
 
 
 def transposed(value: Value) -> Value:
-    return value.moved(np.swapaxes, -1, -2) if isinstance(value, Tensor) else value.swapaxes(-1, -2)
+    return moved(value, np.swapaxes, -1, -2)

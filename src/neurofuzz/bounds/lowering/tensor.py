@@ -17,6 +17,8 @@ MOST_ELEMENTS = 2**23
 
 @dataclass(frozen=True, eq=False)
 class Tensor:
+    """A symbolic tensor: elements of a bound node, arranged in a shape."""
+
     node: BoundNode
     index: np.ndarray  # has the tensor's shape, and holds each element's place in the node
     precision: Precision
@@ -66,13 +68,20 @@ def require_room(shape: Sequence[int]) -> None:
 
 
 def lifted(value: Value, precision: Precision) -> Tensor:
+    """The value as a `Tensor`, even if it is a constant."""
     return value if isinstance(value, Tensor) else Tensor.of(Constant(value), value.shape, precision)
 
 
 def constant(value: Value, what: str) -> np.ndarray:
+    """The value as an array. Raises Unbounded, naming `what`, if it varies."""
     if isinstance(value, Tensor):
         raise Unbounded(f"{what} varies with the input")
     return value
+
+
+def moved(value: Value, move: Callable[..., Any], *arguments: Any) -> Value:
+    """Apply a NumPy function that only moves elements, to a tensor or to a constant."""
+    return value.moved(move, *arguments) if isinstance(value, Tensor) else np.asarray(move(value, *arguments))
 
 
 def rearranged(values: Sequence[Value], move: Callable[..., Sequence[np.ndarray]]) -> list[Tensor]:

@@ -158,7 +158,7 @@ class _OperationRecorder(TorchDispatchMode):
     """Keeps a hash of how each storage was computed from the inputs. Views and unused results leave no trace in it."""
 
     def __init__(self, inputs: Tensors) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.reads_values = self.is_random = self.writes_state = False
         self.may_raise = ""
         self._history = {_storage(tensor): name for name, tensor in inputs.items()}
@@ -229,7 +229,7 @@ class _ReadDetector(TorchFunctionMode):
 
 
 def _storage(tensor: torch.Tensor) -> int:
-    return tensor.untyped_storage()._cdata
+    return int(tensor.untyped_storage()._cdata)
 
 
 def _digest(tensor: torch.Tensor) -> str:

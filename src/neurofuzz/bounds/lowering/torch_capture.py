@@ -6,6 +6,7 @@ import pickle
 import random
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -136,9 +137,11 @@ def _difference_by_size(
 
 
 class _PathRecorder(nn.Module):
+    """Wraps a module for export, and records which of its Python instructions run."""
+
     def __init__(self, whole: _AdapterModule, path: CodePath) -> None:
         super().__init__()
-        self.whole, self._follow = whole, lambda: following(path)
+        self.whole, self._follow = whole, partial(following, path)
 
     def forward(self, inputs: Tensors) -> Tensors:
         with _symbolic_len(), self._follow():

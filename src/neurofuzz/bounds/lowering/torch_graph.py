@@ -27,6 +27,8 @@ _CUT_SHORT = {"tf32": 2**15, "bf16": 2**18}
 
 
 class TorchLowering:
+    """Lowers a PyTorch model to bound nodes, exporting it once for each shape of input."""
+
     def __init__(self, adapter: Any) -> None:
         self._adapter, self.doubt = adapter, ""
         self._programs: dict[tuple[tuple[int, ...], ...], ExportedProgram] = {}
@@ -63,6 +65,8 @@ class TorchLowering:
 
 
 class _FxLowering(fx.Interpreter):
+    """Walks an exported FX graph with symbolic tensors."""
+
     def __init__(self, module: fx.GraphModule) -> None:
         super().__init__(module)
         self.constants: set[int] = set()  # for each constant that it computes, a hash of its distinct values

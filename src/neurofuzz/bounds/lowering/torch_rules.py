@@ -222,10 +222,6 @@ def _nearest(given: Arguments) -> Tensor:
     return x
 
 
-def _wave(x: Tensor, function: Callable[[np.ndarray], np.ndarray]) -> Tensor:
-    return x.then(smooth.Sinusoid(x.flat, function, x.precision))
-
-
 _CURVES = {"exp": smooth.EXP, "log": smooth.LOG, "log10": smooth.LOG10, "sigmoid": smooth.SIGMOID}
 _CURVES |= {"tanh": smooth.TANH, "erf": smooth.ERF, "atan": smooth.ATAN}
 _POWERS = {"sqrt": 0.5, "rsqrt": -0.5, "reciprocal": -1, "square": 2}
@@ -261,8 +257,8 @@ RULES: dict[str, Rule] = {
     "floor": _of(arithmetic.whole, np.floor),
     "ceil": _of(arithmetic.whole, np.ceil),
     "round": _round,
-    "sin": _of(_wave, np.sin),
-    "cos": _of(_wave, np.cos),
+    "sin": _of(arithmetic.sinusoid, np.sin),
+    "cos": _of(arithmetic.sinusoid, np.cos),
     "gt": _comparison(arithmetic.greater),
     "ge": _comparison(lambda a, b: arithmetic.greater(a, b, True)),
     "lt": _comparison(lambda a, b: arithmetic.greater(b, a)),

@@ -16,6 +16,8 @@ from neurofuzz.bounds.precision import Unbounded
 
 @dataclass(frozen=True)
 class SlidingWindow:
+    """A window with explicit padding, which gives the input indices that each output reads."""
+
     size: Sequence[int]
     strides: Sequence[int]
     dilations: Sequence[int]
@@ -104,7 +106,8 @@ def _is_padding(x: Tensor) -> np.ndarray:
     while isinstance(node, Gather | Cast | ConstantScale):
         node, index = node.operands[0], node.index[index] if isinstance(node, Gather) else index
     parts = node.operands if isinstance(node, Concat) else [node]
-    return np.concatenate([np.full(part.size, isinstance(part, Constant) and part.size == 1) for part in parts])[index]
+    flags = [np.full(part.size, isinstance(part, Constant) and part.size == 1) for part in parts]
+    return np.asarray(np.concatenate(flags)[index])
 
 
 def _pooled(x: Tensor, window: SlidingWindow) -> Tensor:

@@ -1,1 +1,1 @@
-"""The few kinds of step that models and limits are broken down into. Each knows how to bound itself."""
+"""The primitive operations that models and limits are lowered to, each with its interval and linear bounds."""

@@ -18,6 +18,8 @@ _HEADROOM = 2.0**-24
 
 
 class WeightedSum(Linear):
+    """Sums of `terms` products with constant weights, with a bound on their rounding error."""
+
     follows_one = False
 
     def __init__(self, size: int, operand: BoundNode, weights: np.ndarray, terms: int, precision: Precision) -> None:
@@ -66,7 +68,7 @@ class WeightedSum(Linear):
 
 
 class Dense(WeightedSum):
-    """Each run of k values times a (k, n) matrix."""
+    """A dense layer: each group of k values times a (k, n) matrix, plus a bias."""
 
     def __init__(
         self, operand: BoundNode, matrix: np.ndarray, precision: Precision, bias: np.ndarray | None = None
@@ -81,18 +83,19 @@ class Dense(WeightedSum):
         return super().cost + self.size * self.terms / 16
 
     def apply(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return (values.reshape(-1, len(weights)) @ weights).reshape(len(values), -1)
+        return np.asarray((values.reshape(-1, len(weights)) @ weights).reshape(len(values), -1))
 
     def nonzero_terms(self, magnitude: np.ndarray) -> np.ndarray | int:
-        return np.minimum((magnitude != 0).sum(1, keepdims=True), self.terms)
+        return np.asarray(np.minimum((magnitude != 0).sum(1, keepdims=True), self.terms))
 
     def transposed(self, weights: np.ndarray) -> Sequence[np.ndarray]:
         return [self.apply(weights, self.weights.T)]
 
 
 class Convolution(WeightedSum):
-    """`patches` is (taps, positions): the place in a channel that each tap reads, or `places` for padding.
+    """A grouped convolution, computed from patches.
 
+    `patches` is (taps, positions): the place in a channel that each tap reads, or `places` for padding.
     `kernel` is (groups, outputs of a group, channels of a group, taps).
     """
 
@@ -105,12 +108,12 @@ class Convolution(WeightedSum):
 
     @property
     def cost(self) -> float:
-        return super().cost + self.size * self.terms * (1 / 16 + 1 / self.weights.shape[1])
+        return float(super().cost + self.size * self.terms * (1 / 16 + 1 / self.weights.shape[1]))
 
     def apply(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         padded = np.pad(values.reshape(-1, self._places), ((0, 0), (0, 1)))
         columns = padded.take(self._patches, 1).reshape(-1, len(weights), self.terms, self._patches.shape[1])
-        return (weights @ columns).reshape(len(values), -1)
+        return np.asarray((weights @ columns).reshape(len(values), -1))
 
     def transposed(self, weights: np.ndarray) -> Sequence[np.ndarray]:
         groups, outputs, _ = self.weights.shape
@@ -132,7 +135,7 @@ def fusable(node: BoundNode) -> WeightedSum | None:
 
 
 class ConstantScale(Linear):
-    """`roundings` are those that went into the factor, or into dividing by way of it."""
+    """The elementwise product with a constant. `roundings` counts those already made in that constant."""
 
     def __init__(self, operand: BoundNode, factor: np.ndarray, precision: Precision, roundings: int = 0) -> None:
         super().__init__(operand.size, operand)
@@ -158,6 +161,8 @@ class ConstantScale(Linear):
 
 
 class Add(Linear):
+    """The elementwise sum of two operands."""
+
     def __init__(self, left: BoundNode, right: BoundNode, precision: Precision) -> None:
         super().__init__(left.size, left, right)
         self.precision = precision
@@ -181,7 +186,7 @@ class Add(Linear):
 
 
 class Cast(Linear):
-    """To fewer digits. A runtime may also keep them all."""
+    """A cast to a narrower type, which a runtime may also leave out."""
 
     def __init__(self, operand: BoundNode, precision: Precision) -> None:
         super().__init__(operand.size, operand)

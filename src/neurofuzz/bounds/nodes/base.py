@@ -1,4 +1,4 @@
-"""A node is a flat vector that follows from its operands. Every array here has the boxes on axis 0."""
+"""The base classes of the bound graph. Every array here has the input boxes on axis 0."""
 
 import itertools
 from abc import ABC, abstractmethod
@@ -13,7 +13,7 @@ _numbers = itertools.count()
 
 @dataclass(frozen=True)
 class Interval:
-    """NaN at either end means anything at all, NaN included. An infinite end may be reached."""
+    """Lower and upper bounds, (boxes, size). A NaN end allows any value, NaN too. An infinite end may be reached."""
 
     low: np.ndarray
     high: np.ndarray
@@ -25,7 +25,7 @@ class Interval:
 
     @property
     def is_undefined(self) -> np.ndarray:
-        return np.isnan(self.magnitude)
+        return np.asarray(np.isnan(self.magnitude))
 
     def holds(self, values: np.ndarray) -> np.ndarray:
         return np.asarray(self.is_undefined | (self.low <= values) & (values <= self.high))
@@ -45,6 +45,8 @@ class Relaxation:
 
 
 class BoundNode(ABC):
+    """One operation of the bound graph, whose value is a flat vector of `size` elements."""
+
     follows_one = True  # each element depends on a single element of an operand
 
     def __init__(self, size: int, *operands: "BoundNode") -> None:
@@ -61,7 +63,7 @@ class BoundNode(ABC):
 
 
 class Linear(BoundNode):
-    """Linear in its operands, but for a constant and its interval's `error`."""
+    """A node that is linear in its operands, apart from an offset and the rounding `error` of its interval."""
 
     offset: np.ndarray | None = None
 
@@ -71,7 +73,9 @@ class Linear(BoundNode):
 
 
 class Nonlinear(BoundNode):
-    def planes(self, own: Interval, *operands: Interval) -> Relaxation:
+    """A node that linear bounds pass through by a relaxation. The default one is its constant interval."""
+
+    def relaxation(self, own: Interval, *operands: Interval) -> Relaxation:
         return Relaxation(own.low, own.high)
 
     def worth_tightening(self, *operands: Interval) -> Sequence[np.ndarray]:
@@ -80,14 +84,14 @@ class Nonlinear(BoundNode):
 
 
 class InputNode(BoundNode):
-    """The columns of a box."""
+    """The input variables, whose interval is the box itself."""
 
     def interval(self, *operands: Interval) -> Interval:
         raise AssertionError("a propagation is given the source's interval")
 
 
 class Constant(Nonlinear):
-    """`spread` is for one that a runtime computes with its own rounding."""
+    """A constant, give or take `spread` if a runtime computes it with its own rounding."""
 
     def __init__(self, value: np.ndarray, spread: np.ndarray | float = 0.0) -> None:
         super().__init__(value.size)
@@ -99,7 +103,7 @@ class Constant(Nonlinear):
 
 
 def ancestry(*ends: BoundNode) -> list[BoundNode]:
-    """These nodes and all that they follow from, operands first."""
+    """These nodes and all that they depend on, in topological order."""
     seen, waiting = set(ends), list(ends)
     while waiting:
         fresh = set(waiting.pop().operands) - seen
@@ -109,6 +113,7 @@ def ancestry(*ends: BoundNode) -> list[BoundNode]:
 
 
 def nan_where(is_undefined: np.ndarray, low: np.ndarray, high: np.ndarray, error: np.ndarray | None = None) -> Interval:
+    """An interval that is NaN, and so unknown, wherever `is_undefined`."""
     if not is_undefined.any():
         return Interval(low, high, error)
     return Interval(np.where(is_undefined, np.nan, low), np.where(is_undefined, np.nan, high), error)

@@ -9,6 +9,8 @@ from neurofuzz.bounds.precision import OWN_ERROR, Precision
 
 
 class Multiply(Nonlinear):
+    """The elementwise product of two varying operands."""
+
     def __init__(self, left: BoundNode, right: BoundNode, precision: Precision) -> None:
         super().__init__(left.size, left, right)
         self.precision = precision
@@ -19,7 +21,7 @@ class Multiply(Nonlinear):
         zero_by_infinity = [(x.low <= 0) & (x.high >= 0) & np.isinf(y.magnitude) for x, y in ((a, b), (b, a))]
         return nan_where(np.logical_or(*zero_by_infinity), *self.precision.outward(corners.min(0), corners.max(0)))
 
-    def planes(self, own: Interval, *operands: Interval) -> Relaxation:
+    def relaxation(self, own: Interval, *operands: Interval) -> Relaxation:
         """The tangent at the middle of the two intervals."""
         a, b = operands
         slopes = [(b.low + b.high) / 2, (a.low + a.high) / 2]
@@ -30,7 +32,7 @@ class Multiply(Nonlinear):
 
 
 class Where(Nonlinear):
-    """By a condition that is 1 or 0. In a limit, unlike a model, a NaN spoils it from either branch."""
+    """Selects by a condition of 1 or 0. With `propagates_nan`, as in a limit, a NaN in either branch gives NaN."""
 
     def __init__(self, if_true: BoundNode, if_false: BoundNode, condition: BoundNode, propagates_nan: bool) -> None:
         super().__init__(condition.size, if_true, if_false, condition)
@@ -47,7 +49,7 @@ class Where(Nonlinear):
         high = np.where(always, a.high, np.where(never, b.high, np.maximum(a.high, b.high)))
         return nan_where(self.propagates_nan & (a.is_undefined | b.is_undefined | condition.is_undefined), low, high)
 
-    def planes(self, own: Interval, *operands: Interval) -> Relaxation:
+    def relaxation(self, own: Interval, *operands: Interval) -> Relaxation:
         always, never = operands[2].low > 0, operands[2].high < 1
         slopes, error = [always * 1.0, never * 1.0], OWN_ERROR * own.magnitude
         low, high = (np.where(always | never, 0, end) for end in (own.low, own.high))
@@ -55,7 +57,7 @@ class Where(Nonlinear):
 
 
 class ErrorMargin(Nonlinear):
-    """A value, give or take a share of another's magnitude."""
+    """Its first operand, give or take a share of the second's magnitude: an allowance for rounding."""
 
     def __init__(self, operand: BoundNode, other: BoundNode, share: float) -> None:
         super().__init__(operand.size, operand, other)
@@ -68,6 +70,6 @@ class ErrorMargin(Nonlinear):
         x, radius = operands[0], self.share * operands[1].magnitude
         return nan_where(~np.isfinite(radius), x.low - radius, x.high + radius)
 
-    def planes(self, own: Interval, *operands: Interval) -> Relaxation:
+    def relaxation(self, own: Interval, *operands: Interval) -> Relaxation:
         radius, slopes = self.share * operands[1].magnitude + OWN_ERROR * own.magnitude, [np.ones_like(own.low)]
         return Relaxation(-radius, radius, slopes, slopes)

@@ -1,4 +1,4 @@
-"""Nodes that move in steps, and those that deal with NaN."""
+"""Nodes with discrete results: comparisons, rounding and tests for NaN."""
 
 from collections.abc import Callable, Sequence
 
@@ -9,7 +9,7 @@ from neurofuzz.bounds.precision import OWN_ERROR
 
 
 class IsPositive(Nonlinear):
-    """1 or 0. In a limit, unlike a model, a NaN stays a NaN."""
+    """1 where its operand is positive, and otherwise 0. With `propagates_nan`, as in a limit, a NaN stays a NaN."""
 
     def __init__(self, operand: BoundNode, or_zero: bool, propagates_nan: bool) -> None:
         super().__init__(operand.size, operand)
@@ -25,7 +25,7 @@ class IsPositive(Nonlinear):
 
 
 class Rounding(Nonlinear):
-    """Floor, ceiling, or another function that never falls and stays within 1 of its operand."""
+    """Rounds to whole numbers, by a function that never decreases and stays within 1 of its operand."""
 
     def __init__(self, operand: BoundNode, function: Callable[[np.ndarray], np.ndarray]) -> None:
         super().__init__(operand.size, operand)
@@ -38,7 +38,7 @@ class Rounding(Nonlinear):
     def interval(self, *operands: Interval) -> Interval:
         return Interval(self.function(operands[0].low), self.function(operands[0].high))
 
-    def planes(self, own: Interval, *operands: Interval) -> Relaxation:
+    def relaxation(self, own: Interval, *operands: Interval) -> Relaxation:
         is_wide, error = own.high - own.low > 1, OWN_ERROR * (own.magnitude + 1)
         low, high = np.where(is_wide, -self._down, own.low), np.where(is_wide, self._up, own.high)
         return Relaxation(low - error, high + error, [is_wide * 1.0], [is_wide * 1.0])
@@ -61,7 +61,7 @@ class IsNonFinite(Nonlinear):
 
 
 class AssumeNotNan(Nonlinear):
-    """A value in a branch that a NaN can't take."""
+    """Its operand, inside a branch that is taken only when that is not NaN."""
 
     def __init__(self, operand: BoundNode) -> None:
         super().__init__(operand.size, operand)
@@ -73,6 +73,6 @@ class AssumeNotNan(Nonlinear):
         (x,) = operands
         return Interval(np.where(x.is_undefined, -np.inf, x.low), np.where(x.is_undefined, np.inf, x.high))
 
-    def planes(self, own: Interval, *operands: Interval) -> Relaxation:
+    def relaxation(self, own: Interval, *operands: Interval) -> Relaxation:
         error, slopes = OWN_ERROR * own.magnitude, [np.ones_like(own.low)]
         return Relaxation(-error, error, slopes, slopes)

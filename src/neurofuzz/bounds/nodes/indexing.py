@@ -9,6 +9,8 @@ from neurofuzz.bounds.nodes.base import BoundNode, Interval, Linear
 
 
 class Gather(Linear):
+    """The elements of its operand at fixed indices."""
+
     def __init__(self, operand: BoundNode, index: np.ndarray) -> None:
         super().__init__(index.size, operand)
         self.index = index.ravel()
@@ -33,6 +35,8 @@ class Gather(Linear):
 
 
 class Concat(Linear):
+    """Its operands, one after the other."""
+
     def __init__(self, *operands: BoundNode) -> None:
         super().__init__(sum(operand.size for operand in operands), *operands)
         self.starts = np.cumsum([0, *(operand.size for operand in operands[:-1])])

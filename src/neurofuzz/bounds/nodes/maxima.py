@@ -1,4 +1,4 @@
-"""Nodes that work on runs of values."""
+"""Max, argmax and softmax, each over consecutive groups of elements."""
 
 from collections.abc import Sequence
 
@@ -9,6 +9,8 @@ from neurofuzz.bounds.precision import OWN_ERROR, Precision, loosened
 
 
 class _RowWise(Nonlinear):
+    """A node that treats each group of `length` consecutive elements on its own."""
+
     follows_one = False
 
     def __init__(self, operand: BoundNode, length: int) -> None:
@@ -29,12 +31,14 @@ class _RowWise(Nonlinear):
 
 
 class Max(_RowWise):
+    """The largest element of each group."""
+
     def interval(self, *operands: Interval) -> Interval:
         low, high = self._runs(operands[0])
         return Interval(low.max(2), high.max(2))
 
-    def planes(self, own: Interval, *operands: Interval) -> Relaxation:
-        """Along the leader, plus what the others may exceed it by; or flat on top, if that is lower."""
+    def relaxation(self, own: Interval, *operands: Interval) -> Relaxation:
+        """Follow the likeliest maximum, plus what others may exceed it by; or a constant upper bound, if lower."""
         low, high = self._runs(operands[0])
         leader = np.arange(self.length) == (low + high).argmax(2)[..., None]
         leader_low, leader_high = (np.where(leader, end, 0).sum(2) for end in (low, high))
@@ -46,6 +50,8 @@ class Max(_RowWise):
 
 
 class ArgMax(_RowWise):
+    """The index of the largest element of each group."""
+
     def interval(self, *operands: Interval) -> Interval:
         contenders = self._contenders(operands[0])
         first, last = contenders.argmax(2), self.length - 1 - contenders[..., ::-1].argmax(2)
@@ -53,6 +59,8 @@ class ArgMax(_RowWise):
 
 
 class Softmax(_RowWise):
+    """The softmax of each group or, with `in_logs`, its logarithm."""
+
     def __init__(self, operand: BoundNode, length: int, precision: Precision, in_logs: bool) -> None:
         super().__init__(operand, length)
         self.size, self.precision, self.in_logs = operand.size, precision, in_logs

@@ -1,4 +1,4 @@
-"""Functions made of two straight pieces."""
+"""Piecewise linear functions with one breakpoint, such as ReLU, under the triangle relaxation."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ _LEAN = 1.5
 
 
 class PiecewiseLinear(Nonlinear):
-    """Passes through (at, at), with one slope to the left and another to the right."""
+    """A function through (at, at), with one slope to the left and another to the right."""
 
     def __init__(self, operand: BoundNode, at: Numbers, left: Numbers, right: Numbers) -> None:
         super().__init__(operand.size, operand)
@@ -22,7 +22,7 @@ class PiecewiseLinear(Nonlinear):
     def worth_tightening(self, *operands: Interval) -> Sequence[np.ndarray]:
         return [(operands[0].low < self.at) & (operands[0].high > self.at)]
 
-    def planes(self, own: Interval, *operands: Interval) -> Relaxation:
+    def relaxation(self, own: Interval, *operands: Interval) -> Relaxation:
         (x,), bend = operands, self.right - self.left
         before, after = np.maximum(self.at - x.low, 0), np.maximum(x.high - self.at, 0)
         width = before + after
@@ -45,7 +45,7 @@ class PiecewiseLinear(Nonlinear):
 
 
 class Clamp(PiecewiseLinear):
-    """The larger or the smaller of a value and a constant. It never rounds."""
+    """The maximum or minimum of a value and a constant, such as ReLU. It never rounds."""
 
     def __init__(self, operand: BoundNode, at: np.ndarray, is_floor: bool) -> None:
         super().__init__(operand, at.astype(np.float64).ravel(), float(not is_floor), float(is_floor))
@@ -56,7 +56,7 @@ class Clamp(PiecewiseLinear):
 
 
 class LeakyRelu(PiecewiseLinear):
-    """Negative values are scaled. By -1, that is the magnitude."""
+    """Scales negative values by `slope`. With a slope of -1 it is the absolute value."""
 
     def __init__(self, operand: BoundNode, slope: np.ndarray, precision: Precision) -> None:
         super().__init__(operand, 0.0, slope.astype(np.float64).ravel(), 1.0)
@@ -70,4 +70,4 @@ class LeakyRelu(PiecewiseLinear):
         return Interval(*self.precision.outward(low, np.maximum(*ends)))
 
     def _error(self, own: Interval) -> Numbers:
-        return self.precision.unit * own.magnitude + self.precision.tiny
+        return np.asarray(self.precision.unit * own.magnitude + self.precision.tiny)

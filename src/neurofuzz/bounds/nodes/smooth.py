@@ -16,6 +16,8 @@ _JUDGES_ERROR = 2.0**-46
 
 @dataclass(frozen=True)
 class Function1D:
+    """A smooth function of one variable, with its range and the error allowed to a runtime's kernel for it."""
+
     value: Function
     where_slope: Callable[[np.ndarray], Sequence[np.ndarray]]  # every place at which it has this slope
     relative: float = 4e-6
@@ -85,7 +87,7 @@ def onnx_sigmoid(machine: str) -> Function1D:
 
 
 class Smooth(Nonlinear):
-    """Its only turning point, if it has one, is at zero."""
+    """Applies a `Function1D` to each element. The function may have a turning point only at zero."""
 
     def __init__(self, operand: BoundNode, shape: Function1D, precision: Precision) -> None:
         super().__init__(operand.size, operand)
@@ -109,7 +111,7 @@ class Smooth(Nonlinear):
             high = np.where(x.high > math.log(self.precision.largest / 2), np.inf, high)
         return nan_where(~shape.is_defined(x.low, x.high), *self.precision.outward(low, high))
 
-    def planes(self, own: Interval, *operands: Interval) -> Relaxation:
+    def relaxation(self, own: Interval, *operands: Interval) -> Relaxation:
         """Two lines along the chord, which touch the curve at its ends or where it runs parallel."""
         (x,), value = operands, self.shape.value
         width = x.high - x.low
@@ -121,7 +123,7 @@ class Smooth(Nonlinear):
 
 
 class Sinusoid(Nonlinear):
-    """A sine or a cosine, which moves no faster than its operand."""
+    """A sine or a cosine, bounded by its Lipschitz constant of 1."""
 
     def __init__(self, operand: BoundNode, function: Function, precision: Precision) -> None:
         super().__init__(operand.size, operand)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from neurofuzz.graph.node import Node
 from neurofuzz.graph.operators.registry import Kernel, operator
-from neurofuzz.graph.operators.windows import pad_axes
+from neurofuzz.graph.tensors import pad_axes
 
 
 def _split_heads(x: Tensor, heads: int) -> Tensor:

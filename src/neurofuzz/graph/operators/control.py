@@ -20,7 +20,7 @@ def branch(node: Node, then_branch: Kernel, else_branch: Kernel) -> Kernel:
     return partial(_choose, then_branch, else_branch)
 
 
-def _choose(then_branch: Kernel, else_branch: Kernel, condition: Tensor, *outer: Tensor) -> tuple[Tensor, ...]:
+def _choose(then_branch: Kernel, else_branch: Kernel, condition: Tensor, *outer: Tensor) -> Any:
     return (then_branch if condition.item() else else_branch)(*outer)
 
 

@@ -1,6 +1,6 @@
 """Convolutions in one to three dimensions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import torch.nn.functional as F
@@ -8,29 +8,20 @@ from torch import Tensor
 
 from neurofuzz.graph.node import Node
 from neurofuzz.graph.operators.registry import Ints, Kernel, operator
-from neurofuzz.graph.operators.windows import Window, pad_axes
+from neurofuzz.graph.tensors import pad_axes
+from neurofuzz.graph.window import Window
 
-_CONVOLUTIONS: dict[int, Kernel] = {1: F.conv1d, 2: F.conv2d, 3: F.conv3d}
+_CONVOLUTIONS: dict[int, Callable[..., Tensor]] = {1: F.conv1d, 2: F.conv2d, 3: F.conv3d}
 _TRANSPOSED: dict[int, Kernel] = {1: F.conv_transpose1d, 2: F.conv_transpose2d, 3: F.conv_transpose3d}
 
 
 # Both take the kernel's shape from the weight, which `kernel_shape` only repeats.
-@operator("Conv")
-def convolve(
-    node: Node,
-    auto_pad: str = "NOTSET",
-    dilations: Ints = (),
-    group: int = 1,
-    kernel_shape: Ints = (),
-    pads: Ints = (),
-    strides: Ints = (),
-) -> Kernel:
-    Window.check(node)
-
+@operator("Conv", windowed=True)
+def convolve(node: Node, group: int = 1) -> Kernel:
     @lru_cache(maxsize=8)
     def geometry(kernel: Ints, sizes: Ints) -> tuple[Window, Sequence[tuple[int, int]], Ints]:
         node.require(len(kernel) in _CONVOLUTIONS, f"{len(kernel)} spatial axes")
-        window = Window.of(kernel, strides, dilations, pads, auto_pad)
+        window = Window(node.attributes, kernel)
         pairs = window.pads(sizes)
         # Torch pads evenly without a copy; only the uneven rest needs one.
         even = [min(pair) for pair in pairs]
@@ -44,24 +35,12 @@ def convolve(
     return run
 
 
-@operator("ConvTranspose")
-def convolve_transposed(
-    node: Node,
-    auto_pad: str = "NOTSET",
-    dilations: Ints = (),
-    group: int = 1,
-    kernel_shape: Ints = (),
-    output_padding: Ints = (),
-    output_shape: Ints = (),
-    pads: Ints = (),
-    strides: Ints = (),
-) -> Kernel:
-    Window.check(node)
-
+@operator("ConvTranspose", windowed=True)
+def convolve_transposed(node: Node, group: int = 1, output_padding: Ints = (), output_shape: Ints = ()) -> Kernel:
     def run(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         rank = x.ndim - 2
         node.require(rank in _TRANSPOSED, f"{rank} spatial axes")
-        window = Window.of(weight.shape[2:], strides, dilations, pads, auto_pad)
+        window = Window(node.attributes, weight.shape[2:])
         full = _TRANSPOSED[rank](x, weight, None, window.strides, 0, 0, group, window.dilations)
         full = pad_axes(full, [(0, amount) for amount in output_padding])
         crops = window.explicit_pads

@@ -1,18 +1,20 @@
 """Pools, over windows and over whole images."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from neurofuzz.graph.node import Node
-from neurofuzz.graph.operators.registry import Ints, Kernel, operator, plain
-from neurofuzz.graph.operators.windows import Window, pad_axes
+from neurofuzz.graph.operators.registry import Kernel, operator, plain
+from neurofuzz.graph.tensors import pad_axes
+from neurofuzz.graph.window import Window
 
 _MAX_POOLS: dict[int, Kernel] = {1: F.max_pool1d, 2: F.max_pool2d, 3: F.max_pool3d}
-_MEAN_POOLS: dict[int, Kernel] = {1: F.avg_pool1d, 2: F.avg_pool2d, 3: F.avg_pool3d}
+_MEAN_POOLS: dict[int, Callable[..., Tensor]] = {1: F.avg_pool1d, 2: F.avg_pool2d, 3: F.avg_pool3d}
 
 
 def _spatial_axes(x: Tensor) -> tuple[int, ...]:
@@ -23,31 +25,23 @@ plain("GlobalAveragePool", lambda x: torch.mean(x, _spatial_axes(x), keepdim=Tru
 plain("GlobalMaxPool", lambda x: torch.amax(x, _spatial_axes(x), keepdim=True))
 
 
-@operator("MaxPool")
-def max_pool(
-    node: Node,
-    kernel_shape: Ints,
-    auto_pad: str = "NOTSET",
-    ceil_mode: int = 0,
-    dilations: Ints = (),
-    pads: Ints = (),
-    storage_order: int = 0,
-    strides: Ints = (),
-) -> Kernel:
-    Window.check(node)
-    wants_indices = len(node.outputs) > 1
+def _window(node: Node) -> Window:
+    node.require(node.attributes.get("kernel_shape"), "no attribute kernel_shape")
+    return Window(node.attributes)
+
+
+@operator("MaxPool", windowed=True)
+def max_pool(node: Node, storage_order: int = 0) -> Kernel:
+    window, wants_indices = _window(node), len(node.outputs) > 1
     node.require(not (wants_indices and storage_order), "storage_order=1")
-    window = Window.of(kernel_shape, strides, dilations, pads, auto_pad)
-    pool = _MAX_POOLS[len(kernel_shape)]
+    pool = _MAX_POOLS[len(window.kernel)]
 
     def padded(x: Tensor, value: float) -> Tensor:
-        pairs = window.pads(x.shape[2:])
-        overhang = window.overhang(x.shape[2:], pairs) if ceil_mode else []
-        return pad_axes(pad_axes(x, pairs, value), overhang, value)
+        return pad_axes(pad_axes(x, window.pads(x.shape[2:]), value), window.overhang(x.shape[2:]), value)
 
-    def run(x: Tensor) -> Tensor | tuple[Tensor, Tensor]:
+    def run(x: Tensor) -> Any:
         lowest = -math.inf if x.is_floating_point() else torch.iinfo(x.dtype).min
-        arguments = (padded(x, lowest), kernel_shape, window.strides, 0, window.dilations)
+        arguments = (padded(x, lowest), window.kernel, window.strides, 0, window.dilations)
         if not wants_indices:
             return pool(*arguments)
         largest, in_plane = pool(*arguments, return_indices=True)
@@ -57,8 +51,9 @@ def max_pool(
     return run
 
 
-def _window_means(x: Tensor, window: Window, overhang: Sequence[tuple[int, int]]) -> Tensor:
-    x = pad_axes(x, overhang)
+def _window_means(x: Tensor, window: Window, padding: float = 0) -> Tensor:
+    """The mean of each whole window, with `padding` in the pads and zero in the overhang."""
+    x = pad_axes(pad_axes(x, window.pads(x.shape[2:]), padding), window.overhang(x.shape[2:]))
     if all(dilation == 1 for dilation in window.dilations):
         return _MEAN_POOLS[len(window.kernel)](x, window.kernel, window.strides)
     for axis, (span, stride, dilation) in enumerate(zip(window.spans, window.strides, window.dilations, strict=True)):
@@ -66,50 +61,20 @@ def _window_means(x: Tensor, window: Window, overhang: Sequence[tuple[int, int]]
     return x
 
 
-@operator("AveragePool")
-def average_pool(
-    node: Node,
-    kernel_shape: Ints,
-    auto_pad: str = "NOTSET",
-    ceil_mode: int = 0,
-    count_include_pad: int = 0,
-    dilations: Ints = (),
-    pads: Ints = (),
-    strides: Ints = (),
-) -> Kernel:
-    Window.check(node)
-    window = Window.of(kernel_shape, strides, dilations, pads, auto_pad)
+@operator("AveragePool", windowed=True)
+def average_pool(node: Node, count_include_pad: int = 0) -> Kernel:
+    window = _window(node)
 
     def run(x: Tensor) -> Tensor:
-        pairs = window.pads(x.shape[2:])
-        overhang = window.overhang(x.shape[2:], pairs) if ceil_mode else []
-        means = _window_means(pad_axes(x, pairs), window, overhang)
-        if not any(map(any, (*pairs, *overhang))):
+        means, sizes = _window_means(x, window), x.shape[2:]
+        if not any(map(any, (*window.pads(sizes), *window.overhang(sizes)))):
             return means
-        counted = pad_axes(x.new_ones(1, 1, *x.shape[2:]), pairs, count_include_pad)
-        return means / _window_means(counted, window, overhang)
+        return means / _window_means(x.new_ones(1, 1, *sizes), window, count_include_pad)
 
     return run
 
 
-@operator("LpPool")
-def lp_pool(
-    node: Node,
-    kernel_shape: Ints,
-    auto_pad: str = "NOTSET",
-    ceil_mode: int = 0,
-    dilations: Ints = (),
-    p: int = 2,
-    pads: Ints = (),
-    strides: Ints = (),
-) -> Kernel:
-    Window.check(node)
-    window = Window.of(kernel_shape, strides, dilations, pads, auto_pad)
-
-    def run(x: Tensor) -> Tensor:
-        pairs = window.pads(x.shape[2:])
-        overhang = window.overhang(x.shape[2:], pairs) if ceil_mode else []
-        means = _window_means(pad_axes(torch.abs(x) ** p, pairs), window, overhang)
-        return (means * math.prod(kernel_shape)) ** (1 / p)
-
-    return run
+@operator("LpPool", windowed=True)
+def lp_pool(node: Node, p: int = 2) -> Kernel:
+    window = _window(node)
+    return lambda x: (_window_means(torch.abs(x) ** p, window) * math.prod(window.kernel)) ** (1 / p)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from neurofuzz.graph.node import Node
 from neurofuzz.graph.operators.registry import Ints, Kernel, operator
-from neurofuzz.graph.operators.windows import pad_axes
+from neurofuzz.graph.tensors import pad_axes
 
 
 def _sum(x: Tensor, axes: Ints) -> Tensor:

@@ -18,6 +18,7 @@ from torch import Tensor
 from neurofuzz.graph.node import Node
 from neurofuzz.graph.operator_table import extend
 from neurofuzz.graph.tensors import to_torch
+from neurofuzz.graph.window import WINDOW_ATTRIBUTES
 
 Kernel = Callable[..., Any]
 Builder = Callable[..., Kernel]
@@ -25,6 +26,7 @@ Check = Callable[[Node, Mapping[str, Tensor]], None]
 Ints = Sequence[int]
 
 _B = TypeVar("_B", bound=Builder)
+_AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 
 
 @dataclass(frozen=True)
@@ -35,24 +37,31 @@ class KernelFactory:
     lists: Ints = ()  # Positions of inputs that the kernel takes as flat Python lists.
     placed: bool = False  # Whether the kernel takes the graph's Placement first.
     check: Check | None = None  # Refuses values of constant inputs.
+    windowed: bool = False  # Whether the factory reads the attributes of a `Window` from the node itself.
 
     @cached_property
     def _parameters(self) -> list[inspect.Parameter]:
         return list(inspect.signature(self.build).parameters.values())[1:]
 
     def kernel_for(self, node: Node, bodies: Mapping[str, Any]) -> Kernel:
-        unknown = sorted(node.attributes.keys() - {parameter.name for parameter in self._parameters})
+        named = {key: to_torch(each) if isinstance(each, np.ndarray) else each for key, each in node.attributes.items()}
+        if self.windowed:
+            node.require_one_of("auto_pad", named.get("auto_pad", "NOTSET"), *_AUTO_PADS)
+            node.require(len(named.get("kernel_shape", ())) <= 3, "more than three spatial axes")
+            named = {key: each for key, each in named.items() if key not in WINDOW_ATTRIBUTES}
+        unknown = sorted(named.keys() - {parameter.name for parameter in self._parameters})
         node.require(not unknown, f"the attribute {', '.join(unknown)}")
         for parameter in self._parameters:
             given = parameter.name in node.attributes or parameter.default is not parameter.empty
             node.require(given, f"no attribute {parameter.name}")
-        tensors = {key: to_torch(value) for key, value in node.attributes.items() if isinstance(value, np.ndarray)}
-        return self.build(node, **{**node.attributes, **tensors, **bodies})
+        return self.build(node, **{**named, **bodies})
 
 
-def operator(*names: str, lists: Ints = (), placed: bool = False, check: Check | None = None) -> Callable[[_B], _B]:
+def operator(*names: str, **options: Any) -> Callable[[_B], _B]:
+    """Register a factory for these operators. The options are the fields of `KernelFactory`."""
+
     def register(build: _B) -> _B:
-        extend("interpret", dict.fromkeys(names, KernelFactory(build, lists, placed, check)))
+        extend("interpret", dict.fromkeys(names, KernelFactory(build, **options)))
         return build
 
     return register

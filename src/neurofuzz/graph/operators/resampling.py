@@ -36,6 +36,8 @@ _ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 
 @dataclass(frozen=True)
 class _Filter:
+    """The interpolation settings of a Resize."""
+
     mode: str
     coordinates: str
     rounding: str
@@ -59,7 +61,7 @@ class _Filter:
 
     def weights(self, distance: np.ndarray) -> np.ndarray:
         if self.mode == "linear":
-            return np.maximum(1 - distance, 0)
+            return np.asarray(np.maximum(1 - distance, 0))
         a = self.cubic_coefficient
         near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
         far = a * (((distance - 5) * distance + 8) * distance - 4)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from neurofuzz.graph.node import Node
 from neurofuzz.graph.operators.registry import Ints, Kernel, operator, plain
-from neurofuzz.graph.operators.windows import pad_axes
+from neurofuzz.graph.tensors import pad_axes
 
 plain("Expand", lambda x, shape: x.expand(np.broadcast_shapes(x.shape, tuple(shape))), lists=[1])
 plain("Size", lambda x: torch.tensor(x.numel(), device=x.device))

@@ -9,15 +9,19 @@ from neurofuzz.guard.builder import GuardBuilder
 
 
 class FittedScore(NamedTuple):
+    """A detector's score in the graph, and a description of how it is computed."""
+
     score: str  # the name of a value of (batch,), never negative, and higher for stranger inputs
     method: str  # in a few words, for the user
 
 
 class Detector(ABC):
+    """An out-of-distribution detector that is built into the model's own graph."""
+
     name: ClassVar[str]
 
     @abstractmethod
     def add_score(
         self, graph: GuardBuilder, fit: np.ndarray, tune: np.ndarray, rng: np.random.Generator
     ) -> FittedScore:
-        """`fit` and `tune` are ordinary rows from different inputs."""
+        """Fit on `fit`, set scales on `tune`, and add the score's nodes. The two share no ordinary input."""

@@ -16,6 +16,8 @@ _SHRINKAGE = 0.01
 
 @dataclass(frozen=True)
 class Mahalanobis(Detector):
+    """Scores an input by the Mahalanobis distance of its activations from those of ordinary inputs."""
+
     name = "mahalanobis"
 
     def add_score(

@@ -21,6 +21,8 @@ _TRIAL_MUTANTS, _TRIAL_ROWS = 3, 128
 
 @dataclass(frozen=True)
 class MMutant(Detector):
+    """Scores an input by how much `mutants` copies of the model with noisy weights disagree with the model."""
+
     name = "mmutant"
     mutants: int = 10
 

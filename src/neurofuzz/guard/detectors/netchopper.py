@@ -17,13 +17,15 @@ MOST_MUTANTS = 10
 _FROZEN_UNITS = 0.8
 # A mutated unit reacts most to its first ten spreads from its mean, so many odd units outweigh one wild one.
 _REACH, _LEAST_SPREAD = 10, 0.1
-_EDGE = 0.9
-# Each kind's part in the score. Quiet units tell of more, and unused patterns catch what those miss.
-_SAY = {"units": 3, "weights": 1}
+_SCALE_QUANTILE = 0.9
+# Each kind's weight in the score. Unit mutants detect more, and weight mutants catch what those miss.
+_KIND_WEIGHTS = {"units": 3, "weights": 1}
 
 
 @dataclass(frozen=True)
 class NetChopper(Detector):
+    """Scores an input by how much it is changed by mutating the parts of the model that ordinary inputs leave idle."""
+
     name = "netchopper"
     mutants: int = MOST_MUTANTS
     freeze: bool = True
@@ -51,10 +53,12 @@ class NetChopper(Detector):
             distances.append(
                 _over_confidence(graph, distance) if kind == "weights" and structure.is_classifier else distance
             )
-        edges = [max(float(np.quantile(each, _EDGE)), 1e-6) for each in graph.run(distances, tune)]
-        total = sum(_SAY[kind] for kind in families)
+        edges = [max(float(np.quantile(each, _SCALE_QUANTILE)), 1e-6) for each in graph.run(distances, tune)]
+        total = sum(_KIND_WEIGHTS[kind] for kind in families)
         weighed = zip(distances, edges, families, strict=True)
-        score = graph.op("Sum", *(graph.op("Mul", each, _SAY[kind] / total / edge) for each, edge, kind in weighed))
+        score = graph.op(
+            "Sum", *(graph.op("Mul", each, _KIND_WEIGHTS[kind] / total / edge) for each, edge, kind in weighed)
+        )
         layers = f"{len(cores)} of {len(structure.layers)}" if len(cores) < len(structure.layers) else len(cores)
         return FittedScore(score, f"{self.mutants} mutants of {layers} layers")
 

@@ -17,6 +17,8 @@ _MOST_TRACES = 2000
 
 @dataclass(frozen=True)
 class Surprise(Detector):
+    """Scores an input by the distance of its last hidden layer from the nearest ordinary activation trace."""
+
     name = "surprise"
 
     def add_score(

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from typing import Any
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -12,7 +13,7 @@ ENGINE, VERSION = "onnxruntime", onnxruntime.__version__
 UNSUPPORTED = r"(?i)not_implemented|not support|unsupported|only support|supports only|OpKernelInfo.* was false"
 
 
-def load(model: bytes) -> Callable[[dict], list]:
+def load(model: bytes) -> Callable[[dict[str, Any]], list[Any]]:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, 4

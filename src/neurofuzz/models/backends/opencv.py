@@ -1,6 +1,7 @@
 """OpenCV's DNN module on the CPU."""
 
 from collections.abc import Callable
+from typing import Any
 
 import cv2
 import numpy as np
@@ -16,14 +17,14 @@ FORKED = True
 cv2.setNumThreads(1)
 
 
-def load(model: bytes) -> Callable[[dict], list]:
+def load(model: bytes) -> Callable[[dict[str, Any]], list[Any]]:
     net = cv2.dnn.readNetFromONNX(np.frombuffer(model, np.uint8))
     names = [output.name for output in onnx.load_from_string(model).graph.output]
 
-    def run(inputs: dict) -> list:
+    def run(inputs: dict[str, Any]) -> list[Any]:
         for name, array in inputs.items():
             # A plain array of three axes would be taken for a picture with channels.
-            net.setInput(cv2.Mat(array, wrap_channels=False), name)
+            net.setInput(cv2.Mat(array, wrap_channels=False), name)  # type: ignore[no-untyped-call]
         return list(net.forward(names))
 
     return run

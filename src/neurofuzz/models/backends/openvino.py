@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from typing import Any
 
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 
@@ -15,10 +16,10 @@ _core = openvino.Core()
 _SETTINGS = {"INFERENCE_PRECISION_HINT": "f32", "EXECUTION_MODE_HINT": "ACCURACY", "INFERENCE_NUM_THREADS": 1}
 
 
-def load(model: bytes) -> Callable[[dict], list]:
+def load(model: bytes) -> Callable[[dict[str, Any]], list[Any]]:
     compiled = _core.compile_model(_core.read_model(model), "CPU", _SETTINGS | {"ENABLE_CPU_PINNING": False})
 
-    def run(inputs: dict) -> list:
+    def run(inputs: dict[str, Any]) -> list[Any]:
         # Inputs keep their order, but one that reaches an output unchanged may lose its name.
         given = list(inputs.values()) if len(inputs) == len(compiled.inputs) else inputs
         return list(compiled(given).to_tuple())

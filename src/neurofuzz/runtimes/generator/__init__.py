@@ -1,4 +1,4 @@
-"""Builds valid models, layer by layer. Whoever draws one answers its questions; see `graph.Chooser`."""
+"""Generates valid random models, layer by layer. A `sampling.Policy` makes each choice."""
 
 from neurofuzz.runtimes.generator import elementwise, indexing, linear, reductions, shapes, windows
 from neurofuzz.runtimes.generator.sampling import GeneratedCase, draw

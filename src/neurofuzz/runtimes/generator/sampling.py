@@ -1,4 +1,4 @@
-"""One model, from a policy's answers."""
+"""Samples one random model, with a policy making the choices."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ _TRIES, _BRANCHING, _EXPOSING = 4, 0.15, 0.15
 
 @dataclass
 class GenerationStep:
-    """A state, the layer that was added in it, and that layer's hyper-parameters."""
+    """One step of generation: its state, the operator that was added, and that operator's hyper-parameters."""
 
     depth: int
     last: str
@@ -29,7 +29,7 @@ class GenerationStep:
 
 
 class Policy(Protocol):
-    """Each method returns a weight for every option."""
+    """Weighs the generator's choices. Each method returns a weight for every option."""
 
     def of_stopping(self, depth: int) -> np.ndarray:
         """For going on, and for stopping."""
@@ -41,6 +41,8 @@ class Policy(Protocol):
 
 @dataclass(frozen=True)
 class GeneratedCase:
+    """A generated test case, and the steps that made it."""
+
     case: TestCase
     steps: list[GenerationStep]  # the input, and then one for each layer
 
@@ -50,6 +52,8 @@ def draw(policy: Policy, rng: np.random.Generator) -> GeneratedCase:
 
 
 class _Sampler:
+    """The state of one model while it is generated."""
+
     def __init__(self, policy: Policy, rng: np.random.Generator) -> None:
         self.policy, self.rng = policy, rng
         self.step = GenerationStep(0, "", 0, "input")
