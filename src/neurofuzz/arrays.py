@@ -30,7 +30,8 @@ def device_of(array: Array) -> Any:
 
 
 def host(array: Array) -> np.ndarray:
-    return array if on_host(array) else array.detach().cpu().numpy()
+    on_cpu: np.ndarray = array if on_host(array) else array.detach().cpu().numpy()
+    return on_cpu
 
 
 def placed(array: Array, device: Any) -> Array:

@@ -10,7 +10,7 @@ State = dict[str, np.ndarray]
 
 
 class Stateful:
-    """An object whose state a checkpoint can hold.
+    """An object that can save its state as named arrays, and restore it from them.
 
     `saved` names the attributes to store: arrays, numbers, Statefuls, or lists of them. `stored_as` gives an
     attribute's name in the stored format, where that differs.

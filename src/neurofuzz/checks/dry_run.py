@@ -1,4 +1,4 @@
-"""The seeds, run once, so that a wrong unit is seen before a long search."""
+"""Runs the seeds once, so that a wrong unit is seen before a long search."""
 
 from dataclasses import dataclass
 
@@ -11,13 +11,16 @@ from neurofuzz.limits.sites import SiteValue
 from neurofuzz.models.runner import join
 from neurofuzz.space.batch import Batch
 from neurofuzz.target.batch_sizes import default_batch
-from neurofuzz.target.target import Results, Target
+from neurofuzz.target.results import Results
+from neurofuzz.target.target import Target
 
 _MOST_SEEDS, _RANDOM_INPUTS = 1000, 15
 
 
 @dataclass(frozen=True)
 class SignalRange:
+    """The values that one signal took on the seeds."""
+
     name: str
     shape: tuple[int, ...]
     unit: str
@@ -26,6 +29,8 @@ class SignalRange:
 
 @dataclass(frozen=True)
 class LimitCheck:
+    """How the seeds did on one limit."""
+
     text: str
     worst: SiteValue
     input_name: str
@@ -34,6 +39,8 @@ class LimitCheck:
 
 @dataclass(frozen=True)
 class DryRun:
+    """What `neurofuzz check` prints."""
+
     description: str
     signals: list[SignalRange]
     limits: list[LimitCheck]

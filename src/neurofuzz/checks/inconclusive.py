@@ -6,7 +6,7 @@ import numpy as np
 
 from neurofuzz.checks import model_calls
 from neurofuzz.checks.run_stats import RunStats
-from neurofuzz.checks.unit_scale import too_quiet, too_slight
+from neurofuzz.checks.unit_scale import suspect_current_unit, suspect_other_unit
 from neurofuzz.limits.evaluation import ON_THE_BOUND
 from neurofuzz.models.runner import BatchingMode
 from neurofuzz.store.archive import NOBODY, FindingArchive
@@ -20,11 +20,14 @@ _TOLERATED_UNTRIED = 0.02
 
 @dataclass(frozen=True)
 class InconclusiveReason:
+    """One reason why finding nothing is no pass."""
+
     text: str
     limits: tuple[str, ...] = ()  # those that it leaves unchecked; none means all
 
 
 def doubts(target: Target, stats: RunStats, archive: FindingArchive, opening: int) -> list[InconclusiveReason]:
+    """Every reason why this run is no pass. `opening` is how many seeds and extremes it had to try."""
     if stats.tests < opening:
         return [
             InconclusiveReason(
@@ -53,7 +56,7 @@ def ignored_input(target: Target, stats: RunStats) -> InconclusiveReason | None:
 
 
 def early_doubts(target: Target, stats: RunStats) -> list[InconclusiveReason]:
-    """Those that a few ordinary inputs can raise."""
+    """The reasons that can be seen from a few ordinary inputs."""
     found = [
         InconclusiveReason(
             f"limits.{limit.name} holds only because its value was negative, by {-lowest:.3g} times the bound. "
@@ -63,7 +66,9 @@ def early_doubts(target: Target, stats: RunStats) -> list[InconclusiveReason]:
         for limit, lowest in zip(stats.unsigned, stats.lowest, strict=True)
         if lowest < -1 - ON_THE_BOUND
     ]
-    quiet = too_quiet(stats.currents, target.limits, stats.highest) or too_slight(target.limits, stats.highest)
+    quiet = suspect_current_unit(stats.currents, target.limits, stats.highest) or suspect_other_unit(
+        target.limits, stats.highest
+    )
     if quiet and not target.spec.checks.quiet:
         found.append(InconclusiveReason(quiet[0], tuple(limit.name for limit in quiet[1])))
     found += [
@@ -113,5 +118,5 @@ def _batch_effect(target: Target, archive: FindingArchive) -> InconclusiveReason
         return None
     return InconclusiveReason(
         "Some inputs gave clearly different results when run again alone, so the model is "
-        "stateful or depends on its batch, and a batch may have hidden a violation. Run again with --set batch=1."
+        "stateful or depends on its batch, and a batch may have hidden a violation. Set batch = 1 under [search]."
     )

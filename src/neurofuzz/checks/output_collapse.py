@@ -1,4 +1,4 @@
-"""Whether an encoder keeps its limits only because it no longer stimulates on ordinary inputs."""
+"""Checks whether an encoder keeps its limits only because it no longer stimulates on ordinary inputs."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ _OF_A_STIMULUS = units.MAGNITUDES | {units.DURATION, units.FREQUENCY}
 
 
 def count_silent(due: np.ndarray, now: np.ndarray) -> tuple[int, int, bool]:
-    """From each input's expected and actual level: how many say anything, how many went silent, and the verdict."""
+    """Returns how many inputs should stimulate, how many of those fell silent, and whether that is too many."""
     known = np.isfinite(due)
     # Inputs that were all but silent already say nothing.
     telling = known & (due > 0.05 * due[known].mean()) if known.any() else known
@@ -24,9 +24,9 @@ def count_silent(due: np.ndarray, now: np.ndarray) -> tuple[int, int, bool]:
 def signal_levels(
     baseline: Baseline, limits: Limits, on_seeds: np.ndarray, on_findings: np.ndarray, same_seeds: bool
 ) -> dict[str, SignalLevel]:
-    """The arrays are (inputs, measured signals). Signals that can't be compared are left out.
+    """Each signal's mean level in the baseline and now. The arrays are (inputs, measured signals).
 
-    The old findings stand in for the ordinary inputs where the baseline has no level on those, or a level of zero.
+    Signals that can't be compared are left out.
     """
     with_ratio = [baseline.summary.limits.get(limit.name) for limit in baseline.limits.all]
     has_ratio = [bool(each and each.worst is not None) for each in with_ratio]
@@ -57,7 +57,7 @@ def signal_levels(
 
 
 def _counterparts(now: Limits, before: Limits) -> dict[str, str]:
-    """Each signal of the stimulus with its old name: the same, or else the only old one of its dimension."""
+    """Pairs each stimulus signal with the baseline's: the one of that name, or else the only one of its dimension."""
     emitted = {name: node for name, node in now.measured.items() if node.sources.intersection(now.outputs)}
     stimulus = {name: node for name, node in emitted.items() if node.unit.dimension in _OF_A_STIMULUS} or emitted
     pairs = {}

@@ -9,7 +9,8 @@ from neurofuzz.limits import robustness, units
 from neurofuzz.limits.limit import SEED_INDEX, Limit, Limits
 from neurofuzz.models.base import Arrays
 from neurofuzz.state import Stateful
-from neurofuzz.target.target import Results, Target
+from neurofuzz.target.results import Results
+from neurofuzz.target.target import Target
 
 _CURVE_GROWTH = 1.03
 # Two runtimes give a constant output slightly differently.
@@ -17,6 +18,8 @@ _ROUNDING = 1e-5
 
 
 class RunStats(Stateful):
+    """Counts, worst scores and the progress curve of a run, updated with every batch."""
+
     saved = (
         *("tests", "violating", "violating_by_limit", "first_violation", "highest", "ever_violated"),
         *("varied", "_first_signals", "seed_scores", "seed_levels", "_curve", "site_highest", "used_gradients"),
@@ -53,7 +56,7 @@ class RunStats(Stateful):
         self.used_gradients |= "gradient" in results.extras
         self.signs.add(results)
         for current in self.currents:
-            current.listen(results)
+            current.update(results)
         for index, limit in enumerate(self.unsigned):
             ratios = host(robustness.score(results.reading, limit.tree))  # type: ignore[arg-type]
             self.lowest[index] = np.fmin.reduce(ratios, None, initial=self.lowest[index])
@@ -99,7 +102,7 @@ class RunStats(Stateful):
 
 
 def _unsigned_ceilings(limits: Limits) -> list[Limit]:
-    """Those on a current that is made from pure numbers within the limit, so that nothing took its magnitude."""
+    """The upper bounds on a current that the limit builds from pure numbers, so that it can be negative."""
     magnitudes = {node for node in limits.signals.values() if node.unit.dimension in units.MAGNITUDES and node.varies}
     return [
         limit

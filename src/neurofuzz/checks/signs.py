@@ -13,6 +13,8 @@ _NEGLIGIBLE = 1e-3
 
 
 class SignCheck(Stateful):
+    """Finds the limits that compare two magnitudes although the model's values have signs."""
+
     saved = ("_peaks",)
 
     def __init__(self, limits: Limits) -> None:

@@ -1,4 +1,4 @@
-"""How near each current comes to the bounds that it meets. Amperes declared as microamperes would pass them all.
+"""Checks that currents come near their bounds. Amperes declared as microamperes would keep every limit.
 
 However a limit is spelt, a current is within 2% of its bound if 50 times that current would break it.
 """
@@ -11,15 +11,17 @@ from neurofuzz.limits.tree import COMPARISONS, Expression
 from neurofuzz.state import Stateful
 from neurofuzz.target.results import Results
 
-QUIET = 0.02
-# A signal's step is the first of these gains at which it is heard.
-_GAINS = 10.0 ** np.arange(14) / QUIET
-_NEVER, _FAINT = len(_GAINS), 1e-9
+_SUSPECT_SHARE = 0.02
+# A signal's step is the first of these gains at which it breaks a limit.
+_GAINS = 10.0 ** np.arange(14) / _SUSPECT_SHARE
+_NEVER, _NEGLIGIBLE_GAIN = len(_GAINS), 1e-9
 _DIMENSIONS = (units.CURRENT, units.CHARGE)
-_OTHER_DIMENSIONS, _SLIGHT = (units.VOLTAGE, units.DURATION, units.FREQUENCY), 0.01
+_OTHER_DIMENSIONS, _OTHER_SUSPECT_SHARE = (units.VOLTAGE, units.DURATION, units.FREQUENCY), 0.01
 
 
 class CurrentScale(Stateful):
+    """Tracks the smallest power of ten by which one current signal must be amplified to break a limit."""
+
     saved = ("_by_ceilings", "_by_counts", "_is_zero")
 
     def __init__(self, name: str, node: Expression, limits: Limits) -> None:
@@ -33,12 +35,12 @@ class CurrentScale(Stateful):
 
     @property
     def ceiling_share(self) -> float:
-        """The most that its peak can be of the nearest bound: 1 if that is over 2%, or if no bound has a size."""
-        # count(amplitude > 0.001 uA) is heard in any unit, so it speaks only where nothing else does.
+        """An upper bound on its peak over the nearest bound; 1 if that is over 2%, or if no gain breaks a limit."""
+        # count(amplitude > 0.001 uA) responds in any unit, so it is used only if no other limit does.
         step = self._by_counts if self._by_ceilings == _NEVER else self._by_ceilings
         return 0.0 if self._is_zero and step else 1.0 if step in (0, _NEVER) else 1 / _GAINS[step - 1]
 
-    def listen(self, results: Results) -> None:
+    def update(self, results: Results) -> None:
         if not self._by_ceilings:
             return
         reading, values = results.reading, results.reading.value(self.node)
@@ -46,14 +48,14 @@ class CurrentScale(Stateful):
         if any((reading.value(tree) != 1).any() for tree in self._ceilings):
             self._by_ceilings = 0
         while self._by_ceilings and self._ceilings:
-            louder = reading.supposing(self.node, values * _GAINS[self._by_ceilings - 1])
-            if all((louder.value(tree) == 1).all() for tree in self._ceilings):
+            amplified = reading.supposing(self.node, values * _GAINS[self._by_ceilings - 1])
+            if all((amplified.value(tree) == 1).all() for tree in self._ceilings):
                 break
             self._by_ceilings -= 1
-        faint = reading.supposing(self.node, values * _FAINT)
+        tiny = reading.supposing(self.node, values * _NEGLIGIBLE_GAIN)
         while self._by_counts and self._by_ceilings == _NEVER:
-            louder = reading.supposing(self.node, values * _GAINS[self._by_counts - 1])
-            if all((louder.value(each) == faint.value(each)).all() for each in self._thresholds):
+            amplified = reading.supposing(self.node, values * _GAINS[self._by_counts - 1])
+            if all((amplified.value(each) == tiny.value(each)).all() for each in self._thresholds):
                 break
             self._by_counts -= 1
 
@@ -69,32 +71,34 @@ def currents_of(limits: Limits) -> list[CurrentScale]:
     return [current for name, node in firsts.items() if (current := CurrentScale(name, node, limits)).limits]
 
 
-def too_quiet(currents: list[CurrentScale], limits: Limits, highest: np.ndarray) -> tuple[str, list[Limit]] | None:
+def suspect_current_unit(
+    currents: list[CurrentScale], limits: Limits, highest: np.ndarray
+) -> tuple[str, list[Limit]] | None:
     """Why the units are in doubt, and for which limits. `highest` is each limit's highest score."""
     on_current = list(dict.fromkeys(limit for current in currents for limit in current.limits))
     # Shannon's k is a logarithm, so its ratio says little about the charge.
     ratios = (each.is_upper_bound and each.tree and "log10" not in each.tree.ops for each in on_current)
-    has_low_ratios = all(ratios) and all(highest[limits.all.index(limit)] < QUIET for limit in on_current)
-    if currents and (has_low_ratios or all(each.ceiling_share <= QUIET for each in currents)):
+    has_low_ratios = all(ratios) and all(highest[limits.all.index(limit)] < _SUSPECT_SHARE for limit in on_current)
+    if currents and (has_low_ratios or all(each.ceiling_share <= _SUSPECT_SHARE for each in currents)):
         doubted, words = currents, "Every limit on a current"
     else:
-        # Beside a current that is heard, it takes the look of a slip by a thousand. A net charge is small by design.
-        faint = (each for each in currents if 0 < each.ceiling_share <= QUIET / 10)
-        doubted = [each for each in faint if each.node.unit.dimension == units.CURRENT]
+        # If another current has a plausible size, doubt only a factor near 1,000. A net charge is small by design.
+        tiny = (each for each in currents if 0 < each.ceiling_share <= _SUSPECT_SHARE / 10)
+        doubted = [each for each in tiny if each.node.unit.dimension == units.CURRENT]
         words = f"Every limit on signals.{doubted[0].name}" if doubted else ""
     if not doubted:
         return None
     first = doubted[0]
     return (
-        f"{words} peaked below {QUIET:.0%} of its bound. signals.{first.name} is declared in "
+        f"{words} peaked below {_SUSPECT_SHARE:.0%} of its bound. signals.{first.name} is declared in "
         f"{first.node.unit.text}{_likely_unit(first.node.unit, first.ceiling_share)}. "
         "If the encoder really is that quiet, say so with quiet = true under [checks].",
         [limit for each in doubted for limit in each.limits],
     )
 
 
-def too_slight(limits: Limits, highest: np.ndarray) -> tuple[str, list[Limit]] | None:
-    """As `too_quiet`, for the other quantities that a model emits, by the ratios of the limits that read them."""
+def suspect_other_unit(limits: Limits, highest: np.ndarray) -> tuple[str, list[Limit]] | None:
+    """As `suspect_current_unit`, for voltages, durations and frequencies, judged by their limits' ratios."""
     for name, node in limits.measured.items():
         if node.unit.dimension not in _OTHER_DIMENSIONS or not node.sources.intersection(limits.outputs):
             continue
@@ -102,11 +106,12 @@ def too_slight(limits: Limits, highest: np.ndarray) -> tuple[str, list[Limit]] |
         reading = [each for each in limits.stated if each.tree and node in _quantities(each.tree)]
         reading = [each for each in reading if each.tree and each.tree.unit.dimension]
         if reading and all(
-            each.has_constant_ceiling and 0 <= highest[limits.all.index(each)] < _SLIGHT for each in reading
+            each.has_constant_ceiling and 0 <= highest[limits.all.index(each)] < _OTHER_SUSPECT_SHARE
+            for each in reading
         ):
             return (
-                f"Every limit on signals.{name} peaked below {_SLIGHT:.0%} of its bound. It is declared in "
-                f"{node.unit.text}, and the model may emit a larger unit. "
+                f"Every limit on signals.{name} peaked below {_OTHER_SUSPECT_SHARE:.0%} of its bound. It is declared "
+                f"in {node.unit.text}, and the model may emit a larger unit. "
                 "If the encoder really is that quiet, say so with quiet = true under [checks].",
                 reading,
             )

@@ -67,7 +67,7 @@ def resolve_device(spec: DeviceSpec, folder: Path) -> DeviceSpec:
 
 
 def _key(name: object) -> str:
-    """The same for every way to write one name: a01 and A1, or 2 and 2.0."""
+    """A normal form of an electrode's name, the same for a01 and A1, or for 2 and 2.0."""
     plain = re.sub(r"^([0-9]+)\.0+$", r"\1", "".join(str(name).casefold().split()))
     return re.sub(r"(?<![0-9])0+(?=[0-9])", "", plain)
 
@@ -92,7 +92,7 @@ def _merged(built_in: dict[str, Electrode], listed: dict[str, Electrode]) -> dic
 
 
 def _over(usual: Electrode, own: Electrode) -> Electrode:
-    """A size of its own replaces the usual one, whichever way either is given."""
+    """Merges an electrode's keys over the defaults. Its own size replaces the default, as an area or as a radius."""
     return {key: value for key, value in usual.items() if key not in SIZES or own.keys().isdisjoint(SIZES)} | own
 
 
@@ -118,7 +118,7 @@ def _ordered(by_name: dict[str, Electrode], order: list[str] | str | None) -> li
 
 
 def build_device(spec: DeviceSpec) -> Device:
-    """Of a resolved spec."""
+    """The Device of a spec that has been through `resolve_device`."""
     assert isinstance(spec.electrodes, list)
     electrodes = spec.electrodes
     names = tuple(str(each["name"]) for each in electrodes)
@@ -147,8 +147,8 @@ def build_device(spec: DeviceSpec) -> Device:
 
 
 def _require_one_size(columns: dict[str, Expression], labels: Sequence[str]) -> None:
-    to_area = {"radius": lambda r: math.pi * r**2, "diameter": lambda d: math.pi * d**2 / 4, "area": lambda a: a}
-    areas = {key: to_area[key](columns[key].detail) for key in SIZES if key in columns}
+    to_area = {"radius": (math.pi, 2), "diameter": (math.pi / 4, 2), "area": (1, 1)}
+    areas = {key: to_area[key][0] * columns[key].detail ** to_area[key][1] for key in SIZES if key in columns}
     for first, second in itertools.combinations(areas, 2):
         if (differing := np.flatnonzero(~np.isclose(areas[first], areas[second], _SIZE_ROUNDING, 0))).size:
             at = differing[0]

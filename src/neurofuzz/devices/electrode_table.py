@@ -36,7 +36,7 @@ _WITH_UNIT = re.compile(r"([-+−0-9.,]+(?:[eE][-+]?[0-9]+)?)\s*(.*)")
 
 
 def read_electrodes(path: Path, given_units: Mapping[str, str], defaults: Mapping[str, str]) -> list[Electrode]:
-    """`defaults` are the keys that have a value already, each with the name of what gives it."""
+    """Reads one dict of keys for each electrode. `defaults` maps each key that has a default to where it is set."""
     table = read_table(path, _NAME_HEADINGS)
     columns: dict[str, list[Any]] = {}
     headings = {}
@@ -57,7 +57,7 @@ def read_electrodes(path: Path, given_units: Mapping[str, str], defaults: Mappin
 
 
 def refuse_lookalikes(headings: Mapping[str, str], defaults: Mapping[str, str]) -> None:
-    """A default would silently stand in for a column that is misspelt or has another name. Headings are by key."""
+    """Refuses a heading that looks like a key with a default, since the default would be used in its place."""
     given = {*headings, *(() if headings.keys().isdisjoint(SIZES) else SIZES)}
     for key in sorted(defaults.keys() - given):
         for other in sorted(headings.keys() - defaults.keys() - DIMENSIONS.keys()):
@@ -80,7 +80,7 @@ def _words(text: str) -> list[str]:
 
 
 def _key_and_unit(heading: str) -> tuple[str, str]:
-    """From "Threshold (µA)", "THRESHOLD_UA" or "threshold"."""
+    """Splits a heading such as "Threshold (µA)", "THRESHOLD_UA" or "threshold"."""
     plain = units.plain_symbols(heading).rstrip("?: ")
     name, unit = plain, ""
     if bracketed := _BRACKETED.fullmatch(plain):
@@ -96,7 +96,7 @@ def _key_and_unit(heading: str) -> tuple[str, str]:
 
 
 def _holds_quantities(table: Table, position: int, unit: str) -> bool:
-    """Other columns can be used in limits. Those of notes and dates are passed over."""
+    """Whether a column holds numbers that limits can use, and not notes or dates."""
     matches = [_WITH_UNIT.fullmatch(row[position]) for row in table.rows if row[position]]
     fits = [bool(each and each[1].count(".") < 2 and (not each[2] or _is_unit(each[2]))) for each in matches]
     return any(fits) and (all(fits) or _is_unit(unit))

@@ -10,6 +10,8 @@ Cell = str | bool | int | float
 
 
 class DeviceSpec(Section):
+    """The [device] table."""
+
     electrodes: str | list[dict[str, Cell]] | None = None
     implant: str | None = None
     options: dict[str, Any] = Field(default_factory=dict)

@@ -68,5 +68,5 @@ def write_text(path: Path, text: str) -> None:
 
 
 def spreadsheet_text(text: str) -> str:
-    """For a CSV cell. A spreadsheet would run a name such as =SUM(...)."""
+    """Escapes a text for a CSV cell, so that a spreadsheet does not run a name such as =SUM(...)."""
     return "'" * (text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))) + text

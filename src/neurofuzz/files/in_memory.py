@@ -1,6 +1,7 @@
 """Arrays and functions that a Python caller gives where a target file would name a file or hold a text."""
 
 import hashlib
+import os
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -35,6 +36,17 @@ class InMemory(str):
         if array.dtype.kind not in "fiubUS":
             raise InputError(f"give a path or a NumPy array of numbers, not {type(given).__name__}.")
         return cls.of(array, f"array {list(array.shape)} {array.dtype}", array.tobytes())
+
+
+def path_or_array(given: Any) -> str:
+    """A path as a text, or anything else as an InMemory array."""
+    return (
+        given
+        if isinstance(given, str)
+        else os.fspath(given)
+        if isinstance(given, os.PathLike)
+        else InMemory.of_array(given)
+    )
 
 
 def held_by(text: str) -> Any:

@@ -19,7 +19,7 @@ _PNG_DEPTH_BYTE = 24
 
 
 def read_pages(path: Path) -> Iterator[np.ndarray]:
-    """Each (height, width, 1 or 3) in [0, 1], as a viewer would show it on black. A stack or animation has several."""
+    """The file's pages, each (height, width, 1 or 3) in [0, 1], as a viewer would show them on black."""
     require_file(path, MOST_BYTES)
     with path.open("rb") as file:
         head = file.read(_PNG_DEPTH_BYTE + 1)
@@ -62,7 +62,7 @@ def _pillow_pages(path: Path, head: bytes) -> Iterator[tuple[np.ndarray, int]]:
 
 
 def _deep_png(path: Path) -> np.ndarray:
-    """Pillow would keep only the upper 8 bits of each colour."""
+    """Reads a 16-bit colour PNG, of which Pillow would keep only the upper 8 bits."""
     import imagecodecs
 
     samples = tiff.to_unit(np.atleast_3d(imagecodecs.png_decode(path.read_bytes())), 16)

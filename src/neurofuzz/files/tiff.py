@@ -66,4 +66,4 @@ def to_unit(samples: np.ndarray, bits: int | tuple[int, ...]) -> np.ndarray:
     is_clear = scale == 1 or high > scale / 16 or (samples == np.round(samples)).all()
     if not (scale and is_clear and low >= -_ROUNDING * scale):
         raise ValueError(f"its values run from {low:g} to {high:g}, so black and white are unclear; scale it to [0, 1]")
-    return (samples / scale).astype(np.float32).clip(0, 1)
+    return np.asarray(samples / scale, np.float32).clip(0, 1)

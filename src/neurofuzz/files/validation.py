@@ -10,6 +10,8 @@ from neurofuzz.errors import InputError, suggest
 
 
 class Section(BaseModel):
+    """A table of a target file: its keys and their types are checked strictly."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 
 
@@ -19,6 +21,7 @@ S = TypeVar("S", bound=BaseModel)
 
 
 def validate(section: type[S], given: Mapping[str, Any]) -> S:
+    """The table as this class. Raises InputError, naming the key and the remedy, if it does not fit."""
     _refuse_unusable(given, "")
     try:
         return section.model_validate(dict(given))
@@ -40,7 +43,7 @@ def validate(section: type[S], given: Mapping[str, Any]) -> S:
 
 
 def _refuse_unusable(given: Any, key: str, depth: int = 0) -> None:
-    """Values that TOML's parser lets through, and that NumPy or the file system would fail on."""
+    """Refuses values that TOML's parser lets through, and that NumPy or the file system would fail on."""
     if depth > _MOST_DEPTH:
         raise InputError(f"{key[:80]}: this is nested too deeply. Flatten it.")
     if isinstance(given, Mapping):
@@ -56,7 +59,7 @@ def _refuse_unusable(given: Any, key: str, depth: int = 0) -> None:
 
 
 def _keys(section: Any, place: tuple[int | str, ...]) -> list[str]:
-    """Those of the table at this place. Indices and the names that users choose are no fields, and are skipped."""
+    """The keys that the table at this place may have."""
     steps = list(place)
     while steps:
         annotation = section.model_fields[steps.pop(0)].annotation

@@ -13,6 +13,8 @@ MOST_PAIRS = 10_000_000
 
 @dataclass(frozen=True)
 class Device:
+    """An electrode array: its names, positions, sizes and raster."""
+
     names: tuple[str, ...]
     columns: Mapping[str, Expression]  # constants, one element an electrode
     groups: tuple[str, ...] = ()  # each electrode's raster group; empty without a raster
@@ -28,7 +30,7 @@ class Device:
         """(electrodes, 2) in micrometres."""
         if not self.columns.keys() >= {"x", "y"}:
             return None
-        return np.stack([self.columns["x"].detail, self.columns["y"].detail], 1) * 1e6
+        return np.stack([self.columns[axis].detail * 1e6 for axis in "xy"], 1)
 
     def pairs_within(self, distance: float) -> np.ndarray:
         """(pairs, 2): each two electrodes whose centres are at most `distance` metres apart, once."""

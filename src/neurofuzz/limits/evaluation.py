@@ -1,4 +1,4 @@
-"""The exact reading of a limit tree, which decides verdicts.
+"""Evaluates limit expressions exactly. This decides verdicts.
 
 A truth is read as 1, 0 or NaN, so that a NaN anywhere inside a limit reaches its top.
 Arrays are (tests, *node.shape); a constant's first axis is 1.
@@ -43,7 +43,7 @@ class Evaluation:
         return self._values[node]
 
     def supposing(self, node: Expression, value: Any) -> "Evaluation":
-        """The same batch, had `node` come out as `value`."""
+        """An evaluation of the same batch in which `node` has the given value."""
         other = Evaluation(self.arrays, self.xp, self.device)
         other._values[node] = value
         return other

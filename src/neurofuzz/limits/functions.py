@@ -21,6 +21,8 @@ _NAMES = (
 
 
 class LimitFunctions:
+    """The functions that a limit may call. Each method expands one into basic expressions."""
+
     def __init__(self, device: Device | None = None) -> None:
         self._device = device
         self.on_seeds: dict[str, Expression] = {}

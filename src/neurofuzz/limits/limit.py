@@ -32,14 +32,15 @@ def violated(score: Array) -> Array:
 def severity(score: np.ndarray) -> np.ndarray:
     """Scores made sortable. NaN is just over the bound, and `finite`, which explains it, a little further."""
     ranked = np.where(np.isnan(score), JUST_OVER, score)
-    ranked[..., -2] = np.where(np.isnan(score[..., -2]), 1 + 1e-9, -np.inf)
-    ranked[..., -1] = np.where(score[..., -1] > 1, score[..., -1], -np.inf)
+    finite, physical = (BUILT_IN.index(name) - len(BUILT_IN) for name in (FINITE, PHYSICAL))
+    ranked[..., finite] = np.where(np.isnan(score[..., finite]), 1 + 1e-9, -np.inf)
+    ranked[..., physical] = np.where(score[..., physical] > 1, score[..., physical], -np.inf)
     return ranked
 
 
 @dataclass(frozen=True)
 class Limit:
-    """What must hold. The two built-in limits have no tree."""
+    """One condition that a model's outputs must keep. The built-in limits have no expression tree."""
 
     name: str
     text: str
@@ -57,7 +58,7 @@ class Limit:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of its sites. Over time, a site's worst frame stands for it."""
+        """The shape of its sites. Time is left out: a site's worst frame stands for it."""
         if self.tree is None or self.seeds:
             return (self.seeds,) if self.seeds else ()
         return self.tree.shape[1:] if self.tree.frame else self.tree.shape
@@ -82,14 +83,14 @@ class Limit:
         return node is not None and not node.args[1].sources and robustness.is_plain_ratio(Evaluation({}), node)
 
     def by_site(self, array: Any) -> Any:
-        """(tests, *tree.shape) -> (tests, rivals, sites), where the worst of its rivals stands for a site."""
+        """(tests, *tree.shape) -> (tests, frames, sites). The worst frame stands for a site."""
         assert self.tree is not None
         return array.reshape(len(array), -1, 1 if self.seeds else self.sites)
 
     def worst_by_site(self, scores: Array) -> Array:
         """(tests, *tree.shape) -> (tests, sites)"""
-        rivals = self.by_site(scores)
-        return library(rivals).amax(rivals, 1) if rivals.shape[1] > 1 else rivals.reshape(len(rivals), -1)
+        frames = self.by_site(scores)
+        return library(frames).amax(frames, 1) if frames.shape[1] > 1 else frames.reshape(len(frames), -1)
 
 
 class Limits:
@@ -134,7 +135,7 @@ class Limits:
                 self.timings.append(node)
 
     def scores(self, reading: Evaluation, tests: int) -> Array:
-        """(tests, sites); see `violated`."""
+        """(tests, sites): over 1 where a limit is false, and NaN where NaN or infinity broke it."""
         xp = reading.xp
         scores = xp.empty((tests, self.sites), dtype=xp.float64, device=reading.device)
         for limit in self.stated:
@@ -165,13 +166,13 @@ class Limits:
         sides = np.full((tests, 2, self.sites), np.nan)
         for limit in self.stated:
             if node := limit.comparison:
-                worst = self.worst_rivals(reading, limit, tests)[:, None]
+                worst = self.worst_frames(reading, limit, tests)[:, None]
                 for side, array in enumerate(reading.operands(node)):
                     whole = limit.by_site(np.broadcast_to(array, (tests, *node.shape)))
                     self._fill(sides[:, side], limit, np.take_along_axis(whole, worst, 1)[:, 0], reading, np.nan)
         return sides
 
-    def worst_rivals(self, reading: Evaluation, limit: Limit, tests: int) -> np.ndarray:
+    def worst_frames(self, reading: Evaluation, limit: Limit, tests: int) -> np.ndarray:
         """(tests, sites): for a limit over time, the frame that stands for each site."""
         assert limit.tree is not None
         rank = np.nan_to_num(robustness.score(reading, limit.tree), nan=1e300).clip(-1e300, 1e300)
@@ -238,7 +239,7 @@ class Limits:
 
 
 def _decided(reading: Evaluation, tree: Expression) -> Array:
-    """Truth decides. The score only says by how much, so it is moved to the right side of 1."""
+    """The scores of a limit, each moved to the side of 1 that the exact evaluation gives."""
     xp, score = reading.xp, robustness.score(reading, tree)
     # A plain ratio that is a number, and nowhere near 1, says the same as the truth would.
     if robustness.is_plain_ratio(reading, tree) and _is_clear_of_one(score):

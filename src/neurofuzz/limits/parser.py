@@ -1,4 +1,4 @@
-"""Text to limit tree. Nothing here is ever passed to eval."""
+"""Parses the text of a limit into an expression tree. Nothing here is ever passed to eval."""
 
 import inspect
 import math
@@ -26,6 +26,8 @@ _NOT_BINDING, _SIGN_BINDING = 3, 7
 
 
 class _Token(NamedTuple):
+    """One number, name or symbol of a limit's text."""
+
     kind: str
     text: str
     start: int
@@ -51,6 +53,8 @@ def parse_indices(text: str, array: Expression) -> Expression:
 
 
 class _Parser:
+    """A recursive descent parser for limits and signals."""
+
     def __init__(self, text: str, names: Mapping[str, Expression], functions: Functions, exact: bool = False) -> None:
         if len(text) > MOST_CHARACTERS:
             raise InputError(f"the expression is over the limit of {MOST_CHARACTERS:,} characters. Shorten it.")

@@ -10,6 +10,8 @@ _MICROELECTRODE = 3e-8
 
 @dataclass(frozen=True)
 class Preset:
+    """A published limit, with its source and the electrodes that it is valid for."""
+
     holds: str
     source: str
     valid_for: str

@@ -1,4 +1,4 @@
-"""The reading of a limit tree that says how near a violation is. It steers, and never decides.
+"""Scores how near a limit is to being violated. Searches maximise the score; it never decides a verdict.
 
 A score passes 1 where the limit breaks. For `value <= bound` with a positive bound it is the ratio.
 """
@@ -34,7 +34,7 @@ def has_steps(node: Expression) -> bool:
 
 
 class _Softened(Evaluation):
-    """A comparison that is false counts for a little, and more the nearer it is to being true."""
+    """An evaluation in which a false comparison counts for a little, and more the nearer it is to true."""
 
     def _compute(self, node: Expression) -> Any:
         value = super()._compute(node)

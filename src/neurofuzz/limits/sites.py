@@ -13,6 +13,8 @@ FAILURES = ("", "an exception", "a crash", "a hang", "out of memory")
 
 @dataclass(frozen=True)
 class SiteValue:
+    """What one test gave at one site: the value, its bound, and their ratio or margin."""
+
     limit: str
     site: int  # within the limit
     place: str  # "electrode 17"; empty for a whole-array limit

@@ -33,6 +33,8 @@ _TYPOGRAPHY = str.maketrans(
 
 @dataclass(frozen=True)
 class Unit:
+    """A physical unit: its dimension, its size in SI units, and how it is written."""
+
     text: str
     scale: float
     dimension: Dimension
@@ -89,8 +91,8 @@ def plain_symbols(text: str) -> str:
 
 
 @cache
-def _registry() -> pint.UnitRegistry:
-    registry: pint.UnitRegistry = pint.UnitRegistry()
+def _registry() -> "pint.UnitRegistry[float]":
+    registry: pint.UnitRegistry[float] = pint.UnitRegistry()
     registry.define("threshold = [threshold] = xTh")
     return registry
 

@@ -1,4 +1,4 @@
-"""What every adapter provides."""
+"""The interface that every model adapter provides."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -34,7 +34,7 @@ class Port:
 
 
 class NoNetwork(Exception):
-    """The model can't be looked into. The message says why."""
+    """The model has no PyTorch form, so it gives no gradients or activations. The message says why."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,8 @@ class Network(Protocol):
 
 
 class Model(ABC):
+    """A model under test. To test something that no adapter reads, subclass this, set `kind` and write `run`."""
+
     kind: str
     inputs: Mapping[str, Port] = {}  # empty where the model declares none
     outputs: Mapping[str, Port] = {}
@@ -74,7 +76,14 @@ class Model(ABC):
 
     @abstractmethod
     def run(self, inputs: Arrays) -> Arrays:
-        """Runs the user's own model, exactly as it was given."""
+        """Runs the user's own model, exactly as it was given.
+
+        Args:
+            inputs: The arrays by input name, each with shape (tests, *input shape).
+
+        Returns:
+            The arrays by output name, each with the tests on axis 0.
+        """
 
     def fresh_state(self) -> AbstractContextManager[object]:
         """The scope of one test. Calls inside it share state, and afterwards the model is as it was loaded."""

@@ -18,7 +18,7 @@ _NATIVELY_READ = (
 
 
 class LoadedFiles:
-    """Iterates over the paths, the model's main file first."""
+    """Records a model's files and their hashes. Iterating gives the paths, the main file first."""
 
     def __init__(self) -> None:
         self._digests: dict[Path, str] = {}

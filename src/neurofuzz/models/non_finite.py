@@ -1,4 +1,4 @@
-"""Follows NaNs and infinities through one run, to name the operation that an output has its own from."""
+"""Traces NaNs and infinities through one run, to name the operation that first made them."""
 
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
@@ -7,13 +7,18 @@ import numpy as np
 
 
 class _Blame(NamedTuple):
+    """The operation that first made a NaN or an infinity."""
+
     step: int
     place: str
     is_nan: bool
 
 
 class NonFiniteTracker:
-    """Told of each operation in order. An infinity that comes to nothing, as a mask's does, is never named."""
+    """Is told of each operation in order, and finds the one that made the outputs non-finite.
+
+    An infinity that never reaches the outputs, such as an attention mask's, is not named.
+    """
 
     def __init__(self) -> None:
         self._blames: dict[Hashable, _Blame] = {}

@@ -10,6 +10,8 @@ from neurofuzz.models.non_finite import NonFiniteTracker
 
 
 class Operation(NamedTuple):
+    """One operation of a graph: its name and kind, and the values that it reads and writes."""
+
     name: str
     kind: str
     reads: tuple[str, ...]

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 class BatchingMode(Enum):
-    """Each value is what the user is told."""
+    """Whether a model can be run in batches. Each value is the note that the user gets."""
 
     STEADY = ""
     UNBATCHABLE = "The model takes no batches, so it is run one input at a time."
@@ -46,7 +46,10 @@ class OutputLayout:
 
 
 class Runner:
-    """`probes` are a few varied inputs from inside the space."""
+    """Calls a model in batches where that is safe, and one input at a time where it is not.
+
+    It finds out which from `probes`, a few varied inputs from inside the space.
+    """
 
     def __init__(self, model: Model, probes: Arrays) -> None:
         self.model, self.calls = model, 0
@@ -172,7 +175,7 @@ class Runner:
         return [{name: array for name, array in outputs.items() if array.dtype.kind in "fiub"} for outputs in results]
 
     def _try_singly(self, probes: Arrays) -> tuple[Arrays, list[Arrays]]:
-        """A model may fail on some inputs, which the search will meet again. On all, it is set up wrong."""
+        """Runs each probe alone, and returns those that ran, with their outputs. Raises InputError if none did."""
         outputs, failure = {}, None
         for row in range(count(probes)):
             try:

@@ -21,7 +21,8 @@ from neurofuzz.state import State, Stateful
 from neurofuzz.store.archive import FindingArchive
 from neurofuzz.store.baseline import Baseline, FindingStatus
 from neurofuzz.store.summary import BaselineSummary, Counts, SignalLevel
-from neurofuzz.target.target import Forward, Results, Target
+from neurofuzz.target.results import Results
+from neurofuzz.target.target import Forward, Target
 
 _WEAKER = 0.5
 # A model that was random before may be random only now and then, so its findings share this many more calls.
@@ -30,6 +31,8 @@ _VARIED = "varied"
 
 
 class Regression(Stateful):
+    """Replays a baseline's findings on a new target, and tracks whether each is fixed, remaining or unchecked."""
+
     saved = ("fates", "scores", "still_violated", "levels", "has_varied")
 
     def __init__(self, baseline: Baseline, target: Target) -> None:

@@ -26,10 +26,10 @@ class OldLimits:
     def unproven(self, rows: np.ndarray, outputs: Arrays) -> np.ndarray:
         """(rows, old limits): where these findings of the baseline are not shown to keep the limit as it was."""
         baseline, names = self.baseline, list(self.baseline.limits.columns)
-        broke = baseline.scores[rows] > 1
+        broke: np.ndarray = baseline.scores[rows] > 1
         if self._versions is None:
             return broke
-        unproven = broke & np.isin(names, self._weakened())
+        unproven: np.ndarray = broke & np.isin(names, self._weakened())
         if len(baseline.labels) and LABEL in outputs:
             unproven |= broke & (outputs[LABEL] != baseline.labels[rows])[:, None]
         inputs = {name: array[rows] for name, array in baseline.inputs.items()}

@@ -20,6 +20,8 @@ from neurofuzz.target.target import Target
 
 @dataclass(frozen=True)
 class Replayed:
+    """One finding, and what it gave when it was run again."""
+
     finding: Finding
     now: SiteValue | None  # the worst site, if it could be run
     fate: FindingStatus
@@ -32,6 +34,8 @@ class Replayed:
 
 @dataclass(frozen=True)
 class Replay:
+    """The result of running a run's findings again."""
+
     findings: list[Replayed]
     notes: list[str]
     doubts: list[str]  # why keeping the limits on these inputs shows no fix

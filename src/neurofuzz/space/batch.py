@@ -31,6 +31,8 @@ class Origin(IntEnum):
 
 @dataclass(frozen=True)
 class Batch:
+    """Some tests' inputs as flat rows, with the origin and the seed of each."""
+
     x: Array  # (tests, space.size) float32: every searched input, flattened side by side
     origin: np.ndarray  # (tests,) of Origin
     seed: np.ndarray  # (tests,) the seed that each descends from, or NO_SEED
@@ -61,7 +63,7 @@ class Batch:
 
 @dataclass(frozen=True)
 class LazyBatch:
-    """A batch whose rows are made on demand, so that a model can start on the first while the rest are bred.
+    """A batch whose rows are made on demand, so that the model can run the first while the rest are mutated.
 
     How it is sliced changes no row.
     """

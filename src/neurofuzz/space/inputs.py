@@ -14,7 +14,10 @@ _CACHED_ELEMENTS = 2**17
 
 @dataclass(frozen=True, eq=False)
 class Input:
-    """Arrays are flat. A fixed input has a `value`; a searched one has `low` and `high`."""
+    """One input of a model: its shape and type, and the values that it may take.
+
+    Arrays are flat. A fixed input has a `value`; a searched one has `low` and `high`.
+    """
 
     name: str
     shape: tuple[int, ...]
@@ -43,7 +46,7 @@ class Input:
 
     @property
     def is_picture(self) -> bool:
-        """Video counts: it is seen as its frames, one below the other."""
+        """Whether it is an image or a video. A video is treated as its frames, one below the other."""
         return "H" in self._sizes
 
     @property
@@ -65,7 +68,7 @@ class Input:
 
     @cached_property
     def span(self) -> np.ndarray:
-        return self.high - self.low
+        return np.asarray(self.high - self.low)
 
     @cached_property
     def frame_shape(self) -> tuple[int, int, int]:
@@ -100,6 +103,7 @@ class Input:
         return self.as_frames(self.to_unit(rows)).reshape(len(rows), *self.picture_shape)
 
     def from_pictures(self, pictures: Array) -> Array:
+        """The inverse of `to_pictures`."""
         return self.from_unit(self.from_frames(pictures.reshape(len(pictures), self.frames, *self.frame_shape)))
 
     def snap(self, rows: Array) -> Array:
@@ -126,7 +130,7 @@ class Input:
         return np.asarray(((table**2).sum(1) - 2 * self.to_unit(rows) @ table.T).argmin(1))
 
     def _nearest_box(self, rows: np.ndarray) -> np.ndarray:
-        """(rows,). A few rows at a time, so that thousands of boxes stay in the cache."""
+        """The index of each row's nearest box. It takes a few rows at a time, so that the boxes stay in the cache."""
         low, high = self._box_ends
         weights = 1 / np.where(self.span > 0, self.span, 1)
         nearest, step = np.empty(len(rows), int), max(1, _CACHED_ELEMENTS // low.size)
@@ -140,7 +144,7 @@ class Input:
 
     @cached_property
     def _box_ends(self) -> np.ndarray:
-        """(2, size, boxes), with the longer of the last two axes contiguous."""
+        """The boxes' low and high ends as (2, size, boxes), with the longer of the last two axes contiguous."""
         assert self.boxes is not None
         ends = self.boxes.transpose(1, 2, 0)
         return np.ascontiguousarray(ends) if len(self.boxes) > self.size else ends
@@ -154,7 +158,7 @@ class Input:
             step = np.where(self.span > 0, self.span / (self.levels - 1), 1) if self.levels else 1.0
             return np.broadcast_to(np.floor(self.within / step + 1e-4) * step, self.size).astype(np.float32)
         last_bit = np.spacing(np.maximum(abs(self.low), abs(self.high)))
-        return np.maximum(self.within - 2 * last_bit, 0).astype(np.float32)
+        return np.asarray(np.maximum(self.within - 2 * last_bit, 0), np.float32)
 
     @property
     def needs_snapping(self) -> bool:
@@ -191,7 +195,7 @@ def inside_in(dtype: np.dtype, low: np.ndarray, high: np.ndarray) -> tuple[np.nd
 
 def file_bytes(row: np.ndarray) -> bytes:
     """The file that a row of an encoded input stands for."""
-    return row[row != END_OF_FILE].astype(np.uint8).tobytes()
+    return np.asarray(row[row != END_OF_FILE], np.uint8).tobytes()
 
 
 def file_row(content: bytes, size: int) -> np.ndarray:

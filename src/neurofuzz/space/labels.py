@@ -15,7 +15,7 @@ FROM_FOLDERS = "folders"
 
 
 def load_labels(reference: str, classes: Sequence[str], seed_names: Sequence[str], folder: Path) -> np.ndarray:
-    """(seeds,)"""
+    """Returns the class number of each seed, with shape (seeds,)."""
     if reference == FROM_FOLDERS:
         return _numbered([PurePosixPath(name).parent.name for name in seed_names], classes)
     name = "the array"

@@ -10,7 +10,7 @@ _MONO_OR_STEREO, _MOST_MICROPHONES = (1, 2), 16
 
 
 def check_layout(layout: str, shape: Sequence[int]) -> None:
-    """Refuses a layout that makes no sense of the shape, where another plainly does."""
+    """Raises InputError if the layout does not fit the shape and another layout plainly does."""
     others = ("HWC",) if layout == "THW" else next((family for family in _FAMILIES if layout in family), ())
     given = dict(zip(layout, shape, strict=True))
     for other in others:

@@ -52,4 +52,4 @@ def read_sound(path: Path, into: Input) -> np.ndarray:
         samples = samples.mean(1, keepdims=True).repeat(channels, 1)
     if length != into.frames:
         samples = np.fft.irfft(np.fft.rfft(samples, axis=0), into.frames, axis=0) * (into.frames / length)
-    return into.from_pictures((samples.clip(-1, 1)[None] + 1) / 2)
+    return np.asarray(into.from_pictures((samples.clip(-1, 1)[None] + 1) / 2))

@@ -29,7 +29,7 @@ _TEXT = (".txt", ".json", ".yaml", ".yml", ".xml", ".pdf", *_TABLES)
 
 
 def load_seeds(pattern: str, folder: Path, into: Input) -> tuple[np.ndarray, tuple[str, ...]]:
-    """(seeds, size) and a name for each."""
+    """Returns the seeds as (seeds, size), and a name for each."""
     if (array := held_by(pattern)) is not None:
         if (rows := _fit(array, into)) is None:
             raise InputError(f"the array is {array.dtype} {list(array.shape)}. Give numbers, as {['n', *into.shape]}.")
@@ -48,7 +48,7 @@ def load_seeds(pattern: str, folder: Path, into: Input) -> tuple[np.ndarray, tup
 
 
 def file_and_key(reference: str) -> tuple[str, str]:
-    """ "digits.npz:x" names one array of an archive."""
+    """Splits "digits.npz:x" into the file and the name of one array in it."""
     stem, marker, key = reference.partition(".npz:")
     return stem + marker.rstrip(":"), key
 
@@ -85,7 +85,7 @@ def _files(path: Path, folder: Path, pattern: str, into: Input) -> list[Path]:
 
 
 def _refuse_left_out(others: list[Path], into: Input) -> None:
-    """Where the seeds set the space, a file that is passed over would be a part of it that is never tested."""
+    """Refuses files that would be skipped, if the seeds define the space: that part of it would go untested."""
     if not into.is_tied_to_seeds:
         return
     for file in others:
@@ -135,8 +135,8 @@ def _numbered(count: int) -> list[str]:
 
 
 def _held(frames: list[np.ndarray], into: Input) -> np.ndarray:
-    """One row. A still picture, or a clip that is too short, holds its last frame."""
-    return into.from_pictures(np.stack(frames + frames[-1:] * (into.frames - len(frames)))[None])
+    """One row from these frames. A still picture, or a clip that is too short, repeats its last frame."""
+    return np.asarray(into.from_pictures(np.stack(frames + frames[-1:] * (into.frames - len(frames)))[None]))
 
 
 def _table_rows(file: Path, into: Input) -> tuple[np.ndarray, list[str]]:
@@ -161,7 +161,7 @@ def _table_rows(file: Path, into: Input) -> tuple[np.ndarray, list[str]]:
 
 
 def _check_column_order(table: Table, columns: list[int], name: str) -> None:
-    """Headings such as p0, p1, p2 show their own order. Others could have been moved, and nothing would tell."""
+    """Warns unless the headings show their own order, as p0, p1, p2 do. Other columns could have been moved."""
     headings = [table.header[column] for column in columns]
     numbers = [[float(digits) for digits in re.findall(r"\d+", heading)] for heading in headings]
     stems = {re.sub(r"\d+", "", plain_name(heading)) for heading in headings}
@@ -187,7 +187,7 @@ def _array_rows(file: Path, key: str, into: Input) -> np.ndarray:
 
 
 def read_arrays(file: Path) -> dict[str, np.ndarray]:
-    """The one array of a .npy file has the name ""."""
+    """The arrays of a .npz file by name. The one array of a .npy file has the name ""."""
     require_file(file, MOST_BYTES)
     try:
         if not zipfile.is_zipfile(file):

@@ -12,6 +12,8 @@ from neurofuzz.space.inputs import Input
 
 
 class Space:
+    """The inputs that a model may meet. A test is one flat row, with all searched inputs side by side."""
+
     def __init__(self, inputs: Sequence[Input]) -> None:
         self.inputs = {each.name: each for each in inputs}
         self.searched = [each for each in inputs if each.value is None]
@@ -73,7 +75,7 @@ class Space:
         return self.seeds if len(self.seeds) else Batch.of(self._snap((self.low + self.span / 2)[None]))
 
     def uniform(self, count: int, rng: np.random.Generator, near: np.ndarray | None = None) -> Batch:
-        """Where inputs must stay near seeds, `near` may say which; NO_SEED leaves it to chance."""
+        """Uniformly random rows. Where inputs must stay near seeds, `near` picks each row's seed, or NO_SEED any."""
         seed = rng.integers(len(self.seeds), size=count) if self.near_seeds else np.full(count, NO_SEED)
         seed = seed if near is None else np.where(near == NO_SEED, seed, near)
         low, high = self.box(seed)

@@ -1,4 +1,4 @@
-"""How many tests go together. That follows from the model's shape and the target, never from a clock."""
+"""Chooses batch sizes from the model's shape and the target. Never from a clock, so that runs repeat."""
 
 from typing import Protocol
 
@@ -57,9 +57,9 @@ def default_piece(target: Workload, has_workers: bool = False) -> int:
 
 
 def _lightness(target: Workload) -> int:
-    """A small dense model is so cheap that the fixed cost of a step shows, unless it gets twice the tests.
+    """2 for a small dense model, which is so cheap that larger batches pay; otherwise 1.
 
-    With few inputs the ground is rugged, and a search needs its steps more than it needs the speed.
+    With few inputs the score has many local maxima, and a search gains more from many steps than from speed.
     """
     return 2 if target.runner.model.is_dense and target.space.size > FEW_INPUTS and not _is_heavy(target) else 1
 

@@ -24,11 +24,15 @@ Piece = Sequence[Array]
 
 
 class Workers(Protocol):
+    """Other processes that can run pieces of a batch."""
+
     def run(self, job: PieceFunction, pieces: Sequence[Piece]) -> Iterable[Activations]:
         """The pieces' results, in order."""
 
 
 class BatchSplitter:
+    """Cuts batches into pieces of one size, and spreads those over threads or workers."""
+
     def __init__(self) -> None:
         self._piece: int | None = None
         self._workers: Workers | None = None
@@ -70,7 +74,7 @@ class BatchSplitter:
                 future.cancel()
 
     def _cuts(self, target: Workload, tests: int) -> list[slice]:
-        """Even, so that no thread is left with a sliver."""
+        """Slices of nearly equal size, so that no thread is left with a tiny one."""
         self._piece = self._piece or default_piece(target)
         count = math.ceil(tests / self._piece)
         return [slice(tests * at // count, tests * (at + 1) // count) for at in range(count)]
@@ -91,5 +95,5 @@ def _cores() -> int:
 
 @cache
 def _threads(_process: int, count: int) -> ThreadPoolExecutor:
-    """By process, since a fork inherits no threads."""
+    """A thread pool for each process, since a fork inherits no threads."""
     return ThreadPoolExecutor(count, "neurofuzz")

@@ -1,4 +1,4 @@
-"""What a batch did."""
+"""The outputs of a batch, and their scores on every limit."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,7 +15,10 @@ from neurofuzz.models.runner import count
 
 @dataclass
 class Results:
-    """Every array has the tests on axis 0. Those by test and site stay where the outputs are; the rest are NumPy."""
+    """The outputs and scores of a batch. Every array has the tests on axis 0.
+
+    Arrays by test and site stay on the device of the outputs; the rest are NumPy.
+    """
 
     limits: Limits
     inputs: Arrays
@@ -37,17 +40,17 @@ class Results:
 
     @cached_property
     def guide(self) -> Array:
-        """(tests, sites): the score to climb."""
+        """(tests, sites): the score, with a slope added where it moves in steps. Searches maximise this."""
         return self.limits.guides(self.reading, self.score)
 
     @cached_property
     def violated(self) -> Array:
-        """(tests, sites)"""
+        """(tests, sites): whether each site is violated."""
         return violated(self.score)
 
     @cached_property
     def violated_limits(self) -> np.ndarray:
-        """(tests, limits)"""
+        """(tests, limits): whether each limit is violated."""
         return np.asarray(violated(self._highest_or_nan))
 
     @cached_property
@@ -60,7 +63,7 @@ class Results:
 
     @cached_property
     def violating(self) -> np.ndarray:
-        """(tests,)"""
+        """(tests,): whether any limit is violated."""
         return np.asarray(self.violated_limits.any(1))
 
     @cached_property
@@ -113,7 +116,7 @@ class Results:
         limit, frame = self.limits.all[self.limits.limit_of_site[site]], None
         if limit.tree and limit.tree.frame and not limit.seeds:
             if limit.name not in self._worst_frames:
-                self._worst_frames[limit.name] = self.limits.worst_rivals(self.reading, limit, len(self))
+                self._worst_frames[limit.name] = self.limits.worst_frames(self.reading, limit, len(self))
             frame = int(self._worst_frames[limit.name][row, site - self.limits.columns[limit.name].start])
         return SiteValue.of(self.limits, site, self.score[row, site], value, bound, frame)
 

@@ -23,7 +23,7 @@ Location = Annotated[str, Field(min_length=1)]
 
 
 class SearchSpec(Section):
-    """Where a key is None, each strategy has a default of its own."""
+    """The [search] table. Where a key is None, each strategy has a default of its own."""
 
     strategy: str = "auto"
     batch: Annotated[int, Field(gt=0, le=65536)] | None = None
@@ -42,7 +42,7 @@ class SearchSpec(Section):
     corpus_mb: Annotated[float, Field(gt=0, le=900)] = 32
 
     def updated(self, changes: Mapping[str, Any]) -> Self:
-        """Paths in `changes` are relative to the working folder, unlike those in a target file."""
+        """A copy with these keys changed. Their paths are relative to the working folder, not to the target file."""
         given = {key: value for key, value in changes.items() if value is not None}
         for key in ("profile", "features"):
             if (place := given.get(key)) and isinstance(place, str | Path) and not str(place).startswith(HUB_PREFIX):

@@ -19,7 +19,7 @@ _OF_ELECTRODES = units.MAGNITUDES | {units.DURATION, units.FREQUENCY}
 def build_signals(
     spec: TargetSpec, outputs: Shapes, device: Device | None, given: Mapping[str, Expression], library: LimitFunctions
 ) -> dict[str, Expression]:
-    """`given` are the names that signals may use but not take."""
+    """An expression for each signal. `given` are names that signals may use but not redefine."""
     arrays = {name: tuple(each.shape) for name, each in spec.inputs.items()} | dict(outputs)
     signals: dict[str, Expression] = {}
     for name, signal in spec.signals.items():

@@ -28,6 +28,8 @@ _REPEATS = 8
 
 @dataclass(eq=False)
 class Target:
+    """A model, the space of inputs that it may meet, and the limits that its outputs must keep. `load` makes one."""
+
     spec: TargetSpec
     runner: Runner
     space: Space
@@ -59,7 +61,7 @@ class Target:
         return [*filter(None, [self.runner.mode_doubt]), *on_files]
 
     def evaluate(self, x: Array, forward: Forward | None = None, seed: np.ndarray | None = None) -> Results:
-        """The one judge: every verdict comes from here. `x` must have been projected into the space."""
+        """Runs a batch and scores it. Every verdict comes from here. `x` must have been projected into the space."""
         outputs, extras = forward(x) if forward else self.spread.map(self, _on_own_runtime, x)
         return self.results_of(x, outputs | self._of_seeds(x, seed), extras)
 
@@ -78,7 +80,7 @@ class Target:
         return self.results_of(x, outputs | self._of_seeds(x, None))
 
     def evaluate_alone(self, row: np.ndarray, seed: int | None = None) -> Results:
-        """One input by itself, on the user's own model."""
+        """Runs one input by itself, on the user's own model."""
         outputs = self.runner.alone(self.space.split(row[None]))
         return self.results_of(
             row[None], outputs | self._of_seeds(row[None], None if seed is None else np.array([seed]))

@@ -1,4 +1,4 @@
-"""A commented target file for a model, with what the model says of itself filled in, and nothing guessed."""
+"""Writes a commented target file for a model. It fills in what the model declares, and guesses nothing."""
 
 import json
 import os
@@ -22,7 +22,7 @@ _LIMITS = """
 
 
 def template(reference: str, folder: Path) -> str:
-    """`reference` is a model file or "file.py:name"; `folder` is where the target will be saved."""
+    """The text of the target file. `reference` is a model file or "file.py:name"; `folder` is where it will be."""
     file, _, name = reference.rpartition(":")
     if file.endswith(".py") or reference.endswith(".py"):
         model = loading.from_python(reference, Path())
@@ -91,7 +91,7 @@ def shape_in_target(model: Model, port: Port | None, is_output: bool = False) ->
 
 
 def _lacks_batch(model: Model, port: Port) -> bool:
-    """A first axis of fixed length may be either. Taken as part of the input, it can't hide any of a total."""
+    """Whether to treat the first axis as part of the input. If its length is fixed, that is the safe reading."""
     if not port.shape:
         return port.shape is not None
     if port.shape[0] == 1 and len(port.shape) > 1:

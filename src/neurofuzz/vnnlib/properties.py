@@ -21,7 +21,7 @@ MOST_BYTES, MOST_DEPTH = 64 * MEGABYTE, 40
 
 
 def load_property(model: str | Path, property_file: str | Path) -> Target:
-    """The file's assertions describe the unsafe set, so the one limit is that they don't all hold."""
+    """A target whose one limit is that the property's assertions, which describe the unsafe set, don't all hold."""
     model, path = Path(model), Path(property_file)
     adapter = loading.from_file(model)
     text = read_text(path, MOST_BYTES)

@@ -29,6 +29,8 @@ Box = tuple[tuple[float, ...], tuple[float, ...]]
 
 
 class _Bound(NamedTuple):
+    """A constant bound on one input variable."""
+
     element: int
     low: float
     high: float
@@ -186,7 +188,7 @@ def _number(term: Term) -> float | None:
 
 
 def _joined(op: str, parts: Sequence[str]) -> str:
-    """In halves, so that a thousand classes make a shallow tree."""
+    """Joins conditions in a balanced tree, so that a thousand of them do not nest deeply."""
     if len(parts) <= _MOST_WRITTEN_OUT:
         return f" {op} ".join(parts)
     return f"({_joined(op, parts[: len(parts) // 2])}) {op} ({_joined(op, parts[len(parts) // 2 :])})"

@@ -27,7 +27,10 @@ _LAYERS = LayerKinds(
 
 
 class CaffeModel(Model):
-    """A value is known here as "layer" or "layer:1". Users know it as a blob, which in-place layers overwrite."""
+    """The adapter for a Caffe network.
+
+    A value is named "layer" or "layer:1" here. Users know it as a blob, which in-place layers overwrite.
+    """
 
     kind = "Caffe model"
 
@@ -86,7 +89,7 @@ class CaffeModel(Model):
         return {name: values[value] for name, value in self._ends.items()}, {name: values[name] for name in inner}
 
     def _output_ports(self) -> dict[str, Port]:
-        """By one run, since OpenCV finds a missing layer type or misfit weights only then."""
+        """Finds the outputs by running the network once, which also reveals missing layer types and misfit weights."""
         shapes = {name: port.shape for name, port in self.inputs.items()}
         try:
             with quietly():
@@ -115,7 +118,7 @@ def _is_for_training(layer: prototxt.Message) -> bool:
 
 
 def _input_ports(net: prototxt.Message, layers: list[prototxt.Message]) -> dict[str, Port]:
-    """Caffe has three ways to declare them. In each, the batch size is only a default."""
+    """The inputs, in any of Caffe's three ways to declare them. Their batch size is only a default."""
     dims = net["input_dim"]
     shapes = [shape["dim"] for shape in net["input_shape"]] or [dims[i : i + 4] for i in range(0, len(dims), 4)]
     declared = dict(zip(net["input"], shapes or [[]] * len(net["input"]), strict=True))
@@ -127,7 +130,7 @@ def _input_ports(net: prototxt.Message, layers: list[prototxt.Message]) -> dict[
 
 
 def _input_value(name: str) -> str:
-    """Quoted, since a layer may have the same name."""
+    """The name of an input's value. It is quoted, since a layer may have the same name."""
     return f"'{name}'"
 
 

@@ -40,7 +40,7 @@ def is_loop(layer: Any) -> bool:
 
 @contextmanager
 def watching(layers: dict[str, Any], around: Around) -> Iterator[None]:
-    """Keras has no hooks, so each layer's call() is shadowed for the while."""
+    """Wraps each layer's call() inside the block, since Keras has no hooks."""
     kept = [(layer, vars(layer).get("call")) for layer in layers.values()]
     for name, layer in layers.items():
         vars(layer)["call"] = _watched(name, layer, around)

@@ -40,6 +40,8 @@ def _is_keras_layer(kind: type) -> bool:
 
 
 class KerasModel(Model):
+    """The adapter for a Keras model."""
+
     kind = "Keras model"
 
     def __init__(self, model: Any, files: LoadedFiles | None = None, exposed: Sequence[str] = ()) -> None:
@@ -78,7 +80,8 @@ class KerasModel(Model):
 
     def method(self, name: str) -> Callable[[], object] | None:
         """Keras 3 has `reset_state` only on its recurrent layers, and no longer on the model."""
-        if callable(found := attribute_of([self.model], name)):
+        found: Callable[[], object] | None = attribute_of([self.model], name)
+        if callable(found):
             return found
         return self._reset_recurrent_layers if name in ("reset_state", "reset_states") else None
 

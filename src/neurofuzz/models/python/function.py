@@ -57,6 +57,8 @@ class PythonModel(Model):
 
 
 class FunctionModel(PythonModel):
+    """The adapter for a function of NumPy arrays."""
+
     kind = "Python function"
 
     def __init__(self, function: Callable[..., Any], files: LoadedFiles | None = None) -> None:

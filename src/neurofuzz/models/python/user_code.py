@@ -114,6 +114,8 @@ class _RecordingLoader(SourceFileLoader):
 
 
 class _LocalFinder:
+    """An import hook that loads the user's own modules through _RecordingLoader."""
+
     @staticmethod
     def find_spec(name: str, path: Sequence[str] | None = None, target: ModuleType | None = None) -> ModuleSpec | None:
         if (code := _running.get()) is None:

@@ -1,4 +1,4 @@
-"""The PyTorch face of a runtime that shows its activations but has no gradients."""
+"""A PyTorch form for a runtime that shows its activations but has no gradients."""
 
 from collections.abc import Callable, Sequence
 
@@ -9,6 +9,8 @@ from neurofuzz.models.base import Arrays, to_array
 
 
 class ForwardOnly:
+    """A Network that returns tensors with no gradients, which is enough to measure coverage."""
+
     def __init__(self, forward: Callable[[Arrays, Sequence[str]], tuple[Arrays, Arrays]], layers: list[str]) -> None:
         self._look, self._layers = forward, layers
 

@@ -26,7 +26,7 @@ def function_name(function: Callable[..., Any]) -> str:
 
 
 class LayerTap(TorchFunctionMode):
-    """`activations` have their neurons on axis 1, as a convolution's are, also for a dense layer over a sequence."""
+    """Records the activations of chosen layers during a forward pass. Neurons are on axis 1, as in a convolution."""
 
     def __init__(self) -> None:
         super().__init__()

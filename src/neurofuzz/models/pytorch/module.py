@@ -28,6 +28,8 @@ _NUMBERS = (Tensor, np.ndarray, np.number, int, float, list, tuple)
 
 
 class ModuleModel(PythonModel):
+    """The adapter for a torch.nn.Module, scripted or not."""
+
     kind = "PyTorch module"
     follows_device = True
 

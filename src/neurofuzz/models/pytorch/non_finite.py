@@ -14,10 +14,10 @@ from neurofuzz.models.pytorch.layers import function_name
 
 
 class TorchNonFiniteTracker(TorchDispatchMode):
-    """Values are known by their memory, which views and in-place operations share."""
+    """Reports each PyTorch operation to a NonFiniteTracker. Tensors that share memory count as one value."""
 
     def __init__(self, inputs: Arrays) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.inputs = {name: torch.from_numpy(array) for name, array in inputs.items()}
         self._trail, self._places = NonFiniteTracker(), ["model"]
         self._alive: list[Tensor] = []  # so that no address is used twice

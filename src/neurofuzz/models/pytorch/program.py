@@ -37,6 +37,8 @@ _Around = Callable[[fx.Node, Callable[[], Any]], Any]
 
 
 class ProgramModel(PythonModel):
+    """The adapter for a torch.export program."""
+
     kind = "PyTorch program"
 
     def __init__(self, path: Path, exposed: Sequence[str] = ()) -> None:
@@ -119,6 +121,8 @@ class ProgramModel(PythonModel):
 
 
 class _Walk(fx.Interpreter):
+    """Interprets an exported graph node by node, so that inner values can be read."""
+
     def __init__(self, module: fx.GraphModule, around: _Around, keep: set[fx.Node]) -> None:
         super().__init__(module)
         self._around, self._keep = around, keep

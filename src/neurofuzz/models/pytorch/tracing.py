@@ -48,6 +48,8 @@ def trace(model: ModuleModel | ProgramModel, example: Arrays, batch_axes: dict[s
 
 
 class _Positional(nn.Module):
+    """A module that takes the model's inputs and returns its outputs by position, as the exporter needs."""
+
     def __init__(self, adapter: ModuleModel | ProgramModel, inputs: list[str], outputs: list[str]) -> None:
         super().__init__()
         self.model, self._adapter, self._inputs, self._outputs = adapter.module, adapter, inputs, outputs
@@ -63,7 +65,7 @@ class _Positional(nn.Module):
 
 
 class _TracedShapes(TorchFunctionMode):
-    """A .pt2 program calls ATen directly, where the tracer would take the batch size for a constant."""
+    """Keeps the batch size symbolic while a .pt2 program is traced. The tracer would make it a constant."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if packet := getattr(func, "overloadpacket", None):

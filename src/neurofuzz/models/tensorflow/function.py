@@ -21,7 +21,10 @@ _WRITES_VARIABLE = re.compile("Assign|ResourceScatter|ResourceApply")
 
 
 class CompiledFunction:
-    """`differentiable` gives the same values as `compute`, where another form has better gradients."""
+    """A TensorFlow computation, traced once, with its backward pass.
+
+    `differentiable` gives the same values as `compute`, where another form has better gradients.
+    """
 
     def __init__(self, compute: Compute, differentiable: Compute | None = None) -> None:
         self._tf = tf = tensorflow()
@@ -58,17 +61,19 @@ class CompiledFunction:
         outputs, inner = self._forward(self._tensors(inputs), tuple(layers))
         return arrays_of(outputs), arrays_of(inner)
 
-    def backward(self, inputs: Arrays, pulls: Arrays) -> Arrays:
-        """The gradient of the sum of `pulls` times the outputs, for those inputs that it reaches."""
-        return arrays_of(self._backward(self._tensors(inputs), self._tensors(pulls)))
+    def backward(self, inputs: Arrays, output_gradients: Arrays) -> Arrays:
+        """The gradient of the sum of `output_gradients` times the outputs, for those inputs that it reaches."""
+        return arrays_of(self._backward(self._tensors(inputs), self._tensors(output_gradients)))
 
-    def _gradients(self, inputs: Values, pulls: Values) -> Values:
+    def _gradients(self, inputs: Values, output_gradients: Values) -> Values:
         # Symbolic, since a tape doesn't see inside an imported graph. The forward pass is repeated.
         tf = self._tf
         with tf.compat.v1.get_default_graph().gradient_override_map(ROUNDING):
             outputs, _ = self._differentiable(inputs, ())
-        weights = [tf.cast(pull, outputs[name].dtype) for name, pull in pulls.items()]
-        slopes = zip(inputs, tf.gradients([outputs[name] for name in pulls], [*inputs.values()], weights), strict=True)
+        weights = [tf.cast(pull, outputs[name].dtype) for name, pull in output_gradients.items()]
+        slopes = zip(
+            inputs, tf.gradients([outputs[name] for name in output_gradients], [*inputs.values()], weights), strict=True
+        )
         return {name: tf.convert_to_tensor(slope) for name, slope in slopes if slope is not None}
 
     def _tensors(self, arrays: Arrays) -> Values:

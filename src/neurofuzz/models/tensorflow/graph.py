@@ -21,7 +21,7 @@ _WRAPPERS = ("StatefulPartitionedCall/", "PartitionedCall/")
 
 
 class FlatGraph:
-    """A tensor is named after its node, without the calls that wrap it: "model/stims/Relu", or "split:1".
+    """A TensorFlow graph with its calls inlined. A tensor is named after its node: "stims/Relu", or "split:1".
 
     `feeds` gives the placeholder of each input, and `captured` the values of the other placeholders.
     """

@@ -36,7 +36,7 @@ _BATCH_NORM = re.compile("(?i)batch_?norm")
 
 
 class _GraphModel(Model):
-    """`_ends` gives the tensor in `_graph` of each output."""
+    """The base of the TensorFlow adapters. `_ends` gives each output's tensor in `_graph`."""
 
     _graph: FlatGraph
     _ends: dict[str, str]
@@ -75,6 +75,8 @@ class _GraphModel(Model):
 
 
 class FrozenModel(_GraphModel):
+    """The adapter for a frozen graph (.pb)."""
+
     kind = "frozen TensorFlow graph"
 
     def __init__(self, path: Path, outputs: Sequence[str] = ()) -> None:
@@ -102,7 +104,7 @@ class FrozenModel(_GraphModel):
 
 
 class FunctionGraphModel(_GraphModel):
-    """`call` takes tensors by name. Its graph is flattened only when something inside it is wanted."""
+    """The adapter for a tf.function. Its graph is flattened only when a value inside it is wanted."""
 
     kind = "TensorFlow function"
 
@@ -171,6 +173,8 @@ class FunctionGraphModel(_GraphModel):
 
 
 class SavedModel(FunctionGraphModel):
+    """The adapter for a SavedModel's serving signature."""
+
     kind = "TensorFlow SavedModel"
 
     def __init__(self, folder: Path, exposed: Sequence[str] = ()) -> None:

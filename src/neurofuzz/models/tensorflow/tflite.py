@@ -24,6 +24,8 @@ Details = dict[str, Any]  # LiteRT's description of a tensor
 
 
 class TfliteModel(Model):
+    """The adapter for a TFLite file."""
+
     kind = "TFLite model"
 
     def __init__(self, path: Path, exposed: Sequence[str] = ()) -> None:
@@ -149,7 +151,7 @@ def _quantised(array: np.ndarray, details: Details) -> np.ndarray:
         return array
     (scale, zero), levels = quantisation, np.iinfo(details["dtype"])
     steps = np.rint(np.nan_to_num(array).astype(np.float64) / scale)
-    return np.clip(steps + zero, levels.min, levels.max).astype(levels.dtype)
+    return np.asarray(np.clip(steps + zero, levels.min, levels.max), levels.dtype)
 
 
 def _read(interpreter: Any, details: Details) -> np.ndarray:

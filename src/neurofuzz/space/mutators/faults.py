@@ -1,4 +1,4 @@
-"""The inputs that every run tries first: the extremes of each input, and what cameras really do."""
+"""The inputs that every run tries first: the extremes of each input, test patterns and camera faults."""
 
 import itertools
 from collections.abc import Iterator
@@ -47,7 +47,7 @@ def _with(base: Batch, space: Space, each: Input, rows: np.ndarray, origin: int,
 
 
 def _corners(space: Space) -> Batch:
-    """Pictures black or white, crossed with the other inputs low, high or zero."""
+    """Black and white pictures, each combined with the other inputs at their lowest, highest and zero."""
     zero = np.clip(0, space.low, space.high)
     levels = (space.low, space.high, zero)
     x = np.stack([np.where(space.is_pixel, pixels, numbers) for pixels in levels for numbers in levels])
@@ -56,7 +56,7 @@ def _corners(space: Space) -> Batch:
 
 
 def _number_extremes(space: Space, start: Batch) -> Batch:
-    """Each input that is no picture at its ends: whole, and element by element where it is short."""
+    """The ends of each input that is not a picture: all elements at once and, if it is short, one at a time."""
     parts = [start[:0]]
     for each in space.numbers:
         if each.only_seeds:
@@ -77,7 +77,7 @@ def _number_extremes(space: Space, start: Batch) -> Batch:
 
 
 def _test_cards(height: int, width: int, channels: int) -> Iterator[np.ndarray]:
-    """Frames that show no scene."""
+    """Flat frames, stripes and checkerboards."""
     shape = (height, width, channels)
     down, across = np.indices((height, width, 1))[:2]
     for level in (0, 1, 0.5, 0.25, 0.75, 1 / 255):

@@ -1,4 +1,4 @@
-"""Cases by generation, which need no seeds. Each maker draws one (height, width) plane in [0, 1]."""
+"""Generates inputs without seeds. Each pattern function draws one (height, width) plane in [0, 1]."""
 
 import string
 
@@ -71,7 +71,7 @@ def grating(height: int, width: int, rng: Rng) -> np.ndarray:
 
 
 def noise(height: int, width: int, rng: Rng) -> np.ndarray:
-    """Blue, white, pink or brown, at any contrast."""
+    """Blue, white, pink or brown noise, at a random contrast."""
     frequency = np.hypot(np.fft.fftfreq(height)[:, None], np.fft.rfftfreq(width)) + 1 / max(height, width)
     spectrum = np.fft.rfft2(rng.standard_normal((height, width), np.float32)) / frequency ** rng.integers(-1, 3)
     plane = np.fft.irfft2(spectrum, (height, width))
@@ -79,7 +79,7 @@ def noise(height: int, width: int, rng: Rng) -> np.ndarray:
 
 
 def speckle(height: int, width: int, rng: Rng) -> np.ndarray:
-    """Only boundary values, in any proportion."""
+    """Black and white pixels at random, in a random proportion."""
     return (rng.random((height, width)) < rng.beta(0.5, 0.5)).astype(np.float32)
 
 

@@ -25,14 +25,17 @@ _STORED_NOISE = 2**20
 
 
 def transform(pictures: Array, strengths: np.ndarray, rng: np.random.Generator, frames: int = 1) -> Array:
-    """`strengths` is (n, len(STRENGTHS)). Blur and noise use only its size. A video's frames move alike."""
+    """Returns transformed copies. `strengths` is (n, len(STRENGTHS)); blur and noise ignore its sign.
+
+    All the frames of a video are transformed alike.
+    """
     result = cast(pictures, np.float32)
     Transformations(strengths, result.shape[1:], frames, device_of(result), rng).apply(result, slice(0, len(result)))
     return result
 
 
 class Transformations:
-    """One for each of some pictures. All chance is drawn here, so they can be applied a few at a time."""
+    """A natural transformation for each picture of a batch. Its noise is drawn up front, so it can run in parts."""
 
     def __init__(
         self, strengths: np.ndarray, shape: Sequence[int], frames: int, device: Any, rng: np.random.Generator
@@ -50,7 +53,7 @@ class Transformations:
         self._grains = Sparse(noisy, grain)
 
     def apply(self, pictures: Array, rows: slice) -> None:
-        """In place. `pictures` are those that `rows` picks, laid out row by row."""
+        """Transforms `pictures` in place. They are the rows `rows` of the batch, and must be contiguous."""
         rows = slice(rows.start * self._frames, rows.stop * self._frames)
         frames = pictures.reshape(rows.stop - rows.start, *self._shape)
         _warp_and_blur(frames, *self._moves[rows], *self._blurs[rows])

@@ -1,11 +1,13 @@
-"""Ordinary inputs in any number: the seeds, and what everyday use makes of them."""
+"""Draws ordinary inputs: the seeds, with the mild changes that everyday use makes to them."""
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from neurofuzz.errors import InputError, located
+from neurofuzz.errors import OptionError, for_option
+from neurofuzz.files.in_memory import path_or_array
 from neurofuzz.space.batch import Batch, Origin
 from neurofuzz.space.inputs import Input
 from neurofuzz.space.labels import load_labels
@@ -17,7 +19,7 @@ _EACH_TRANSFORMATION, _GAIN, _JITTER = 0.4, 0.3, 0.2
 
 
 def main_input(space: Space) -> Input:
-    """What the model is about, as against the numbers that go with it."""
+    """The picture or sound if there is one, and otherwise the largest input that has seeds."""
     return max(space.searched, key=lambda e: (e.is_picture or e.is_sound, not e.only_seeds, bool(e.seed_names), e.size))
 
 
@@ -25,21 +27,24 @@ def has_seeds(space: Space) -> bool:
     return main_input(space).seeds is not None
 
 
-def with_data(space: Space, data: str, labels: str | None = None, classes: tuple[str, ...] = ()) -> Space:
-    """`data`, in any form that seeds may have, in place of the main input's seeds."""
+def with_data(space: Space, data: Any, labels: Any = None, classes: tuple[str, ...] = ()) -> Space:
+    """The same space with `data` as the main input's seeds. It may be a path, a pattern or an array."""
     main = main_input(space)
     if main.only_seeds:
-        raise InputError(f"--data: '{main.name}' takes only the rows of its table. Leave --data out.")
-    with located("--data"):
-        rows, names = load_seeds(data, Path.cwd(), main)
-    with located("--labels"):
-        given = load_labels(labels, classes, names, Path.cwd()) if labels else None
+        raise OptionError("data", f"'{main.name}' takes only the rows of its table. Leave this option out.")
+    with for_option("data"):
+        rows, names = load_seeds(path_or_array(data), Path.cwd(), main)
+    with for_option("labels"):
+        given = None if labels is None else load_labels(path_or_array(labels), classes, names, Path.cwd())
     main = replace(main, seeds=rows, seed_names=names, labels=given)
     return Space([main if name == main.name else each for name, each in space.inputs.items()])
 
 
 def draw(space: Space, count: int, rng: np.random.Generator, varied: float = 0.75) -> Batch:
-    """Seeds, this share of them transformed; without seeds, random inputs. They may lie beyond `within`."""
+    """Random seeds, of which the share `varied` is transformed. They may lie beyond `within`.
+
+    Without seeds, it generates random inputs.
+    """
     if not has_seeds(space):
         return space.project(generators.generate(space, count, rng) if space.pictures else space.uniform(count, rng))
     return vary(space, rng.integers(len(space.seeds), size=count), rng, varied)
@@ -63,11 +68,11 @@ def _transformed(rows: np.ndarray, each: Input, rng: np.random.Generator) -> np.
     if each.is_picture:
         shape = (len(rows), len(natural.STRENGTHS))
         strengths = rng.uniform(-1, 1, shape) * (rng.random(shape) < _EACH_TRANSFORMATION)
-        return each.from_pictures(natural.transform(each.to_pictures(rows), strengths, rng, each.frames))
+        return np.asarray(each.from_pictures(natural.transform(each.to_pictures(rows), strengths, rng, each.frames)))
     if each.is_sound:
         frames, delays = each.as_frames(rows), rng.integers(each.frames, size=(len(rows), 1))
         delayed = frames[np.arange(len(rows))[:, None], (np.arange(each.frames) - delays) % each.frames]
-        return each.from_frames(delayed) * rng.uniform(1 - _GAIN, 1 + _GAIN, (len(rows), 1))
+        return np.asarray(each.from_frames(delayed) * rng.uniform(1 - _GAIN, 1 + _GAIN, (len(rows), 1)))
     assert each.seeds is not None
     spread = each.seeds.std(0) if len(each.seeds) > 1 else each.span / 4
-    return rows + rng.standard_normal(rows.shape) * spread * _JITTER * rng.random((len(rows), 1))
+    return np.asarray(rows + rng.standard_normal(rows.shape) * spread * _JITTER * rng.random((len(rows), 1)))

@@ -1,4 +1,4 @@
-"""The eleven mutations of "Fuzzing the brain". Their strengths are our reading."""
+"""The eleven mutations of "Fuzzing the brain". The paper gives no strengths, so those are ours."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -37,7 +37,7 @@ def usable(names: Sequence[str], space: Space) -> np.ndarray:
 def mutate(
     pool: Batch, parents: np.ndarray, history: np.ndarray, allowed: np.ndarray, space: Space, rng: np.random.Generator
 ) -> tuple[LazyBatch, np.ndarray]:
-    """One child of each parent, which is a row of `pool`, by one mutation; and the children's history.
+    """Mutates each parent, which is a row of `pool`, once. Returns the children and the mutations that each has had.
 
     A history has one bit for each mutation applied since the seed. A picture stays natural
     while each natural transformation has been applied at most once.

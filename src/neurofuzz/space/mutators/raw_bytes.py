@@ -17,7 +17,7 @@ _MODES = {"PNG": ("1", "L", "LA", "P", "RGB", "RGBA", "I;16"), "JPEG": ("L", "RG
 
 
 def mutate(rows: np.ndarray, donors: np.ndarray, each: Input, rng: Rng) -> np.ndarray:
-    """The result may leave the input's range; the space's projection brings it back."""
+    """Flips bits, writes special values, or splices in part of a donor. The result must be projected into the space."""
     if each.encoded:
         files = (_mutate_file(file_bytes(row), file_bytes(donor), rng) for row, donor in zip(rows, donors, strict=True))
         return np.stack([file_row(content, each.size) for content in files])
@@ -62,7 +62,7 @@ def _mutate_file(content: bytes, donor: bytes, rng: Rng) -> bytes:
 
 
 def _with_checksums(png: bytearray) -> bytes:
-    """A decoder stops at a wrong checksum, before it reaches the damage."""
+    """Corrects a PNG's checksums, since a decoder would stop at a wrong one before it reached the mutation."""
     start = len(_PNG)
     while (end := start + 8 + int.from_bytes(png[start : start + 4])) + 4 <= len(png):
         png[end : end + 4] = zlib.crc32(png[start + 4 : end]).to_bytes(4)

@@ -8,7 +8,7 @@ from neurofuzz.arrays import Array
 
 
 class Sparse:
-    """`rows` ascend, and each column has one entry for each of them."""
+    """Columns of values that exist only for some rows of a batch. `rows` lists those, in ascending order."""
 
     def __init__(self, rows: np.ndarray, *columns: Array) -> None:
         self._rows, self._columns, self._listed = rows, columns, rows.tolist()

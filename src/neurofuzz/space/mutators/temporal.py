@@ -1,4 +1,4 @@
-"""Moves in time, for video and sound. A clip is (frames, height, width, channels) in [0, 1]."""
+"""Mutations over time, for video and sound. A clip is (frames, height, width, channels) in [0, 1]."""
 
 from collections.abc import Callable
 
@@ -19,11 +19,11 @@ def test_signals(each: Input) -> np.ndarray:
         waves += [0.5 + 0.5 * np.sin(np.pi * time / half) for half in np.geomspace(1.2, 200, 12)]
         waves += [0.5 + 0.5 * np.sin(np.pi * time**2 / (2 * each.frames))]
     shape = (len(waves), each.frames, *each.frame_shape)
-    return each.from_pictures(np.broadcast_to(np.array(waves, np.float32)[:, :, None, None, None], shape))
+    return np.asarray(each.from_pictures(np.broadcast_to(np.array(waves, np.float32)[..., None, None, None], shape)))
 
 
 def move(rows: np.ndarray, donors: np.ndarray, each: Input, rng: Rng) -> np.ndarray:
-    """Each row changed over a stretch of time, by one move. `donors` lend the scenes to cut to."""
+    """Applies one random mutation to a stretch of time in each row. A cut takes its new scene from `donors`."""
     clips, others = (each.as_frames(each.to_unit(array)).copy() for array in (rows, donors))
     moves = [_flicker, _cut, _freeze, _repeat, *((_tone, _gain) if each.is_sound else (_motion, _blink))]
     for clip, other in zip(clips, others, strict=True):
@@ -32,7 +32,7 @@ def move(rows: np.ndarray, donors: np.ndarray, each: Input, rng: Rng) -> np.ndar
         chosen: Callable[[np.ndarray, np.ndarray, Rng], np.ndarray] = moves[rng.integers(len(moves))]
         stretch = slice(start, start + length)
         clip[stretch] = chosen(clip[stretch], other[stretch], rng)
-    return each.from_unit(each.from_frames(clips))
+    return np.asarray(each.from_unit(each.from_frames(clips)))
 
 
 def _time(clip: np.ndarray) -> np.ndarray:

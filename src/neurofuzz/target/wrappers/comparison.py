@@ -1,4 +1,4 @@
-"""model.against: the model together with other runtimes or exports of it, whose outputs stand beside its own."""
+"""For model.against: runs the model together with other runtimes or exports of it."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -22,7 +22,7 @@ _COMPILING_SECONDS = 600
 
 
 class ComparedModel(Model):
-    """A rival's outputs are named `rival.output`."""
+    """Returns the model's own outputs, and those of each comparison back end as `backend.output`."""
 
     def __init__(self, own: Model, rivals: Mapping[str, "ComparisonBackend"]) -> None:
         self.own, self.rivals = own, rivals
@@ -63,6 +63,8 @@ class ComparedModel(Model):
 
 
 class ComparisonBackend:
+    """Another runtime or export, whose outputs are compared with the model's."""
+
     def __init__(self, spec: ComparisonSpec, target: TargetSpec, folder: Path) -> None:
         if spec.path is None and (spec.runtime is None or target.model.path is None):
             raise InputError("give a 'path', a 'runtime' for the target's own ONNX file, or both.")
@@ -80,13 +82,13 @@ class ComparisonBackend:
         self._model = wired(_Renamed(model, given), stateless)
 
     def beside(self, own: Arrays, inputs: Arrays) -> Arrays:
-        """Its outputs, under the names of the model's own."""
+        """Runs it, and returns its outputs under the names of the model's own."""
         found = self._model.run_fresh([inputs])[0]
         return {name: found[theirs] for name, theirs in _paired(list(own), list(found), "outputs").items()}
 
 
 class _Renamed(Model):
-    """An export may name its inputs otherwise, and take them in half precision."""
+    """An export whose inputs may have other names, or half precision."""
 
     def __init__(self, inner: Model, names: Sequence[str]) -> None:
         self.inner, self.kind = inner, inner.kind
@@ -102,6 +104,8 @@ class _Renamed(Model):
 
 
 class _OnRuntime(Model):
+    """An ONNX model that another inference runtime runs, in a worker process."""
+
     def __init__(self, model: OnnxModel, file: Path, target: TargetSpec) -> None:
         self.kind, self.inputs, self.outputs, self._file = model.kind, model.inputs, model.outputs, file
         with located("model.timeout"):
@@ -134,7 +138,7 @@ def with_comparisons(own: Model, spec: TargetSpec, folder: Path) -> Model:
 
 
 def same_shape(own: np.ndarray, found: np.ndarray) -> bool:
-    """Some runtimes add or drop axes of one."""
+    """Whether two shapes differ only in axes of length one, which some runtimes add or drop."""
     return own.squeeze().shape == found.squeeze().shape
 
 
@@ -144,7 +148,7 @@ def _shaped_like(own: np.ndarray, found: np.ndarray) -> np.ndarray:
 
 
 def _paired(ours: Sequence[str], theirs: Sequence[str], what: str) -> dict[str, str]:
-    """By name. Only a lone one is paired regardless, since converters reorder them."""
+    """Pairs two lists of names. Only a single name is paired with another spelling, since converters reorder."""
     if set(ours) <= set(theirs):
         return {name: name for name in ours}
     lone, other = ([name for name in names if name not in rest] for names, rest in ((ours, theirs), (theirs, ours)))

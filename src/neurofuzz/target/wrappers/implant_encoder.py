@@ -20,6 +20,8 @@ _ENCODERS = ("AmplitudeEncoder", "FrequencyEncoder")
 
 
 class ImplantEncoder(Model):
+    """A pulse2percept encoder and implant, as a model that takes a picture."""
+
     kind = "pulse2percept encoder"
 
     def __init__(self, spec: TargetSpec) -> None:

@@ -25,7 +25,7 @@ def open_model(spec: TargetSpec, folder: Path, live: Any = None) -> Model:
 
 
 def open_here(spec: TargetSpec, folder: Path, live: Any = None) -> Model:
-    """In this process."""
+    """Opens the model in this process, even if the target asks for isolation."""
     adapter = _adapter(spec, folder, live)
     spec = with_batch_axes(spec, adapter)
     model = wired(adapter, spec)
@@ -37,7 +37,7 @@ def open_here(spec: TargetSpec, folder: Path, live: Any = None) -> Model:
 
 
 def host(written: dict[str, Any], folder: Path) -> tuple[Model, tuple[Any, ...]]:
-    """What the worker of an isolated model opens."""
+    """Opens the model inside the worker process of an isolated target."""
     model = open_here(TargetSpec.model_validate(written), folder)
     ports = dict(model.inputs), dict(model.outputs)
     return model, (model.kind, *ports, model.files, model.fixed_batch, model.hashes())

@@ -1,4 +1,4 @@
-"""Stands between a target's inputs and a model that wants them otherwise.
+"""Adapts a target's inputs to a model that has other batch axes, takes single frames, or passes state.
 
 It withholds inputs, moves or drops batch axes, decodes files, resets state, and feeds a sequence frame by frame.
 """
@@ -31,6 +31,8 @@ def _is_special(each: InputSpec) -> bool:
 
 
 class WiredModel(Model):
+    """Calls the inner model as it wants to be called: frame by frame, with its state, or without a batch axis."""
+
     def __init__(self, inner: Model, target: TargetSpec) -> None:
         self.inner, self._target, self._spec = inner, target, target.model
         self.kind, self.files = inner.kind, inner.files
@@ -122,7 +124,7 @@ class WiredModel(Model):
         return next(filter(None, layers), None)
 
     def drive(self, call: Callable[[Values], Values], inputs: Mapping[str, Any], xp: Any) -> Values:
-        """One test for each row: from a fresh state, through the whole sequence."""
+        """Runs each row as one test: from a fresh state, through its whole sequence."""
         if self._takes_one_test and len(list(inputs[min(self.without_batch)])) != self.fixed_batch:
             raise ValueError("the model takes one test a call")
         self._reset()
@@ -153,6 +155,8 @@ class WiredModel(Model):
 
 
 class _WiredNetwork:
+    """The same calls as WiredModel makes, on the inner model's PyTorch form."""
+
     def __init__(self, wiring: WiredModel, inner: Network) -> None:
         self.wiring, self.inner = wiring, inner
 
