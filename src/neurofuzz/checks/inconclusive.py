@@ -79,7 +79,8 @@ def early_doubts(target: Target, stats: RunStats) -> list[InconclusiveReason]:
         )
         for name in stats.signs.ambiguous_limits
     ]
-    found += [InconclusiveReason(text) for text in (*target.doubts, model_calls.misread_first_axis(target)) if text]
+    on_calls = (model_calls.misread_first_axis(target), model_calls.unrestored_state(target))
+    found += [InconclusiveReason(text) for text in (*target.doubts, *on_calls) if text]
     for text, names in (
         model_calls.totals_over_fixed_batch(target, stats.highest),
         model_calls.growing_with_state(target),

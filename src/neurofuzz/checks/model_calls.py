@@ -3,10 +3,10 @@
 import numpy as np
 
 from neurofuzz.errors import ModelError
-from neurofuzz.models.runner import take
+from neurofuzz.models.runner import BatchingMode, take
 from neurofuzz.target.target import Target
 
-_CALLS_IN_TURN = 32
+_CALLS_IN_TURN, _MOST_COLOURS = 32, 4
 # A score that gains this much over the second half of those calls has not settled.
 _STILL_RISING = 0.005
 
@@ -17,6 +17,11 @@ def misread_first_axis(target: Target) -> str:
             "The model's first axis seems to be time, not a batch: its result for one entry depends on the others. "
             "So only unchanging sequences were tested. Put time in the input's shape and layout, and say where "
             "the batch is with batch_axis. If the model has no batch axis, say batch_axis = false."
+        )
+    if target.runner.has_unlike_rows:
+        return (
+            f"The model's first axis is not a batch: its {target.runner.model.fixed_batch} entries give different "
+            "results for the same values, and only the first was judged. Put that length first in the input's shape."
         )
     if target.runner.computes_along_batch and not target.spec.checks.batched:
         return (
@@ -29,19 +34,33 @@ def misread_first_axis(target: Target) -> str:
 
 def totals_over_fixed_batch(target: Target, highest: np.ndarray) -> tuple[str, tuple[str, ...]]:
     """A doubt, and the limits that would break if a first axis of fixed length were part of one stimulus."""
-    rows, spec = target.runner.model.fixed_batch or 1, target.spec
-    is_known = spec.checks.batched or any(each.layout or each.batch_axis for each in spec.inputs.values())
+    model, spec = target.runner.model, target.spec
+    shapes = [tuple(each.shape) for each in spec.inputs.values()]
+    rows = model.fixed_batch or next((traced[0] for traced in model.traced_shapes if traced[1:] in shapes), 1)
+    # Before a layout without channels, a short first axis may be the channels.
+    layouts = (each.layout for each in spec.inputs.values() if each.layout)
+    is_known = any("C" in layout or ("H" in layout and rows > _MOST_COLOURS) for layout in layouts)
+    is_known |= spec.checks.batched or any(each.batch_axis or each.batch_axis is False for each in spec.inputs.values())
     totals = tuple(
         limit.name
         for limit, score in zip(target.limits.stated, highest, strict=False)
         if limit.tree and limit.tree.ops & {"sum", "count"} and score * rows > 1 and rows > 1 and not is_known
     )
     text = (
-        f"The model's first axis always has {rows} entries, and was taken for a batch, so {', '.join(totals)} "
+        f"The model's first axis was saved with {rows} entries, and was taken for a batch, so {', '.join(totals)} "
         f"added up only one of them. If they make one stimulus, put the {rows} first in the input's shape. "
         "If they are a batch, say batched = true under [checks]."
     )
     return text, totals
+
+
+def unrestored_state(target: Target) -> str:
+    if not target.runner.drifts:
+        return ""
+    return (
+        "The model has state that can't be put back: its outputs have drifted since its first calls, so the tests "
+        "did not start from the state that it was loaded with. Under [model], name a method that clears it as 'reset'."
+    )
 
 
 def growing_with_state(target: Target) -> tuple[str, tuple[str, ...]]:
@@ -60,7 +79,9 @@ def growing_with_state(target: Target) -> tuple[str, tuple[str, ...]]:
             at_risk[:] = True
             break
         early, late = (np.fmax.reduce(half, 0) for half in np.split(results.limit_scores, 2))
-        at_risk |= results.violated_limits.any(0) | (late > early + _STILL_RISING)
+        is_random = runner.batching is BatchingMode.UNREPEATABLE
+        noise = abs(np.diff(np.nan_to_num(results.limit_scores, posinf=0, neginf=0), axis=0)).max(0) * is_random
+        at_risk |= results.violated_limits.any(0) | (late > early + _STILL_RISING + noise)
     names = tuple(limit.name for limit, is_at_risk in zip(target.limits.all, at_risk, strict=True) if is_at_risk)
     text = (
         f"The model is stateful, and each test was its first call. Over {_CALLS_IN_TURN} calls in a row, "

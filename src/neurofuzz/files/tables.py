@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import math
 import re
 import statistics
@@ -22,8 +23,12 @@ MOST_BYTES = 128 * MEGABYTE
 _DELIMITERS = "\t;|, "
 _NUMBER = re.compile(r"[-+−]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}")
-# A number, however badly typed, or the mark of a missing one. No heading looks like this.
-_VALUE = re.compile(r"[-+−<>~]?\s*[.,]?\d|(n/?a|nan|null|none|-?inf|[-–?]+|#\w.*[!?]|#n/a)$", re.IGNORECASE)
+# A number, however badly typed (but not a date), or the mark of a missing one. No heading looks like this.
+_VALUE = re.compile(
+    r"(?!\d{1,4}([-/.])\d\d?\1\d)[-+−<>~]?\s*[.,]?\d|(n/?a|nan|null|none|-?inf|[-–?]+|#\w.*[!?]|#n/a)$", re.IGNORECASE
+)
+_QUANTITY = re.compile(rf"({_NUMBER.pattern})( \S+)?")
+_NAMING = re.compile(r"(\w+_)?(name|id|label|electrode|channel|contact|patient|subject|group|version|note|comment)s?")
 _TOTALS = ("total", "totals", "grand total", "subtotal", "subtotals")
 _STATISTICS: dict[str, Callable[[np.ndarray], Any]] = {
     **dict.fromkeys(["mean", "average", "avg"], np.mean),
@@ -94,8 +99,13 @@ class Table:
     @cached_property
     def _decimal_marks(self) -> set[str]:
         """Those that the file is seen to use. Locales with a decimal comma don't separate cells by commas."""
-        numbers = (_NUMBER.fullmatch(cell.partition(" ")[0]) for row in self.rows for cell in row)
-        clear = (each[0] for each in numbers if each and not _MAYBE_THOUSANDS.fullmatch(each[0]))
+        numbers = []
+        for heading, column in itertools.zip_longest(self.header, zip(*self.rows, strict=True), fillvalue=""):
+            # The point in a name such as 1.2, or in a note, says nothing of how numbers are written.
+            quantities = [_QUANTITY.fullmatch(cell) for cell in column if cell]
+            if all(quantities) and not _NAMING.fullmatch(plain_name(heading)):
+                numbers += [each[1] for each in quantities if each]
+        clear = (number for number in numbers if not _MAYBE_THOUSANDS.fullmatch(number))
         seen = {mark for number in clear for mark in ".," if mark in number}
         return seen or ({"."} if self.delimiter in ", " else set())
 
@@ -165,7 +175,8 @@ def _split_header(
     below = rows[wide[1]] if len(wide) > 1 else []
     has_header = bool(named) or (bool(first) and _is_header(rows[first], below))
     for line, row in comments.items():
-        if _filled(row) >= usual and any(map(_NUMBER.fullmatch, row)) and (usual > 1 or _NUMBER.fullmatch(row[0])):
+        is_like_entry = _filled(row) >= usual or (line > first and any(map(_NUMBER.fullmatch, row[1:])))
+        if is_like_entry and any(map(_NUMBER.fullmatch, row)) and (usual > 1 or _NUMBER.fullmatch(row[0])):
             raise InputError(f"{path}, line {line}: is this a comment or an entry? Remove the line, or its '#'.")
     if has_header:
         if above := sorted({*entries}.intersection(line for line in wide if line < first)):
@@ -244,6 +255,8 @@ def _summarises(table: Table, position: int, label: str, entries: int) -> bool:
         if _NUMBER.fullmatch(cells[-1]):
             *above, own = (float(cell.replace("−", "-").replace(",", ".")) for cell in cells)
             digits = len(re.sub(r"^[^.,]*[.,]?", "", cells[-1]))
-            if not np.isclose(own, _STATISTICS[label](np.array(above)), 0.01, 0.5 * 10.0**-digits).any():
+            # The least and the greatest are copies of an entry. If not, this row may be the one that matters most.
+            tolerances = (1e-9, 0) if label in ("min", "max") else (0.01, min(0.5 * 10.0**-digits, 0.1 * abs(own)))
+            if not np.isclose(own, _STATISTICS[label](np.array(above)), *tolerances).any():
                 return False
     return True

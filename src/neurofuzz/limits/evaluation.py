@@ -111,8 +111,7 @@ class Evaluation:
         if node.op == "mix":
             results, elements = (self.xp.as_tensor(each, device=self.device).long() for each in node.detail.nonzero())
             return array.new_zeros((len(array), *node.shape)).index_add(-1, results, array[..., elements])
-        totals = self.xp.concatenate([self.xp.zeros_like(array[:, :1]), array.cumsum(1)], 1)
-        return totals[:, node.detail :] - totals[:, : -node.detail]
+        return _window_sums(array, node.detail)
 
     def _spoilt_by(self, result: Any, *arrays: Any) -> Any:
         for array in arrays:
@@ -134,6 +133,17 @@ class Evaluation:
                 return value > bound + slack
         equal = (value <= bound + slack) & (value >= bound - slack)
         return equal if op == "==" else ~equal
+
+
+def _window_sums(array: Any, frames: int) -> Any:
+    """The sum of each run of frames along axis 1, by doubling. A running total would let one frame spoil the rest."""
+    count, parts, start, width = array.shape[1] - frames + 1, [], 0, 1
+    while width <= frames:
+        if frames & width:
+            parts.append(array[:, start : start + count])
+            start += width
+        array, width = array[:, :-width] + array[:, width:], 2 * width
+    return sum(parts[1:], parts[0])
 
 
 def tolerance(comparison: Expression) -> float:

@@ -13,7 +13,9 @@ from neurofuzz.limits.tree import Expression
 
 ASSUMED = "assumed"  # the detail of an `abs` that the target did not ask for
 _SETTLED, _BALANCE = "settled", "balance"  # details of a subtraction that `respecting_signs` has dealt with
-_KEEP_THE_SIGN = {"index", "reshape", "transpose", "*", "/"}
+_KEEP_THE_SIGN = frozenset({"index", "reshape", "transpose", "*", "/"})
+# None of these can make magnitudes negative, so a comparison with zero must mean the signed values.
+_NEVER_BELOW_ZERO = _KEEP_THE_SIGN | {"+", "sum", "mean", "min", "max", "minimum", "maximum", "window", "mix"}
 
 
 def assumed_magnitude(value: Expression) -> Expression:
@@ -32,23 +34,26 @@ def respecting_signs(expression: Expression, signals: Collection[Expression]) ->
         if node.op == "abs" and args[0].op == "-":
             return _distance(node)
         is_against_zero = node.op in (">=", "<") and args[1].op == "constant" and not args[1].detail.any()
-        return replace(node, args=(_signed(args[0]), args[1])) if is_against_zero else node
+        return replace(node, args=(_signed(args[0], _NEVER_BELOW_ZERO), args[1])) if is_against_zero else node
 
     return rewritten(expression)
 
 
 def ambiguities(limit: Expression, outputs: Collection[str]) -> Iterator[tuple[Expression, Expression]]:
     """Pairs of values. Once both of a pair have been positive, a difference of magnitudes in `limit` may mislead."""
-    for node in (node for node in limit.walk() if node.op in ("-", "==", "!=") and node.detail != _SETTLED):
+    for node in (node for node in limit.walk() if node.op in ("-", "/", *tree.COMPARISONS) and node.detail != _SETTLED):
         left, right = ([each.args[0] for each in _magnitudes(arg) if _is_emitted(each, outputs)] for arg in node.args)
         if node.detail == _BALANCE:
             # Two positive phases are magnitudes, unless the model also uses signs.
             lower = tree.binary("minimum", _signed(node.args[0]), _signed(node.args[1]))
             yield lower, _negated(lower)
-        elif any(arg.op == "source" and arg.detail.startswith(tree.OF_SEED) for arg in node.args) or (left and right):
+            continue
+        is_against_seed = any(arg.op == "source" and arg.detail.startswith(tree.OF_SEED) for arg in node.args)
+        if node.op in ("-", "==", "!=") and (is_against_seed or (left and right)):
             yield from ((each, _negated(each)) for each in dict.fromkeys(left + right))
-            pairs = ((one, other) for one in left for other in right if one not in right and other not in left)
-            yield from ((_negated(one), _negated(other)) for one, other in pairs)
+        # Two phases that are both negative look balanced, however their magnitudes are compared.
+        pairs = ((one, other) for one in left for other in right if one not in right and other not in left)
+        yield from ((_negated(one), _negated(other)) for one, other in pairs)
 
 
 def _distance(node: Expression) -> Expression:
@@ -69,11 +74,11 @@ def _distance(node: Expression) -> Expression:
     return tree.where(both_negative, tree.binary("+", left, right), balance)
 
 
-def _signed(node: Expression) -> Expression:
+def _signed(node: Expression, through: frozenset[str] = _KEEP_THE_SIGN) -> Expression:
     """The same value with the model's own sign, or `node` itself if no assumed magnitude is a factor of it."""
     if node.op == "abs" and node.detail == ASSUMED:
-        return _signed(node.args[0])
-    args = tuple(map(_signed, node.args)) if node.op in _KEEP_THE_SIGN else node.args
+        return _signed(node.args[0], through)
+    args = tuple(_signed(arg, through) for arg in node.args) if node.op in through else node.args
     return node if args == node.args else replace(node, args=args)
 
 

@@ -99,7 +99,7 @@ class Model(ABC):
 
     def end_probing(self, state_matters: bool) -> None:
         """Called after the start-up probes, with whether state left by one call changed the outputs of another."""
-        self.files.is_complete = True
+        self.files.complete()
 
     def method(self, name: str) -> Callable[[], object] | None:
         """The function that the key `reset` means by this name, if the model has one."""

@@ -14,6 +14,7 @@ MOST_MODEL_BYTES = 2048 * MEGABYTE
 _NATIVELY_READ = (
     *(".onnx", ".ort", ".safetensors", ".h5", ".hdf5", ".keras", ".tflite", ".pb", ".pt", ".pth", ".pt2", ".jit"),
     *(".ts", ".torchscript", ".ckpt", ".caffemodel", ".prototxt", ".mat", ".parquet", ".so", ".dylib"),
+    *(".dll", ".xml", ".bin", ".feather", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".wav", ".flac"),
 )
 
 
@@ -24,13 +25,17 @@ class LoadedFiles:
         self._digests: dict[Path, str] = {}
         self._versions: dict[Path, tuple[int, ...]] = {}
         self.size = 0  # in bytes, of all files together
-        self.is_complete = False  # once true, files that the model's code opens are checked but not added
+        self.is_complete = False
 
     def __iter__(self) -> Iterator[Path]:
         return iter(self._digests)
 
     def __len__(self) -> int:
         return len(self._digests)
+
+    def complete(self) -> None:
+        """Ends the recording. From now on, files that the model's code opens are checked but not added."""
+        self.is_complete = True
 
     def running(self) -> AbstractContextManager[None]:
         """The scope in which the model runs, for subclasses that watch what it opens."""
@@ -39,14 +44,14 @@ class LoadedFiles:
     def read(self, path: Path, most_bytes: int = MOST_MODEL_BYTES) -> bytes:
         """Returns the file's content, and records its hash. The model must be loaded from these bytes."""
         require_file(path, most_bytes)
-        version, content = _version(path), path.read_bytes()
+        version, content = file_version(path), path.read_bytes()
         self._record(path, hashlib.sha256(content).hexdigest(), version)
         return content
 
     def add(self, path: Path) -> None:
         """Records a file that other code is about to read."""
         if self._key(path) not in self._digests:
-            version = _version(path)
+            version = file_version(path)
             self._record(path, sha256(path), version)
 
     def add_named(self, texts: Iterable[str], folder: Path) -> None:
@@ -73,7 +78,7 @@ class LoadedFiles:
     def require_unchanged(self, path: Path) -> None:
         """Raises InputError if a recorded file now holds other bytes. Any other path is accepted."""
         key = self._key(path)
-        if key in self._digests and path.exists() and (version := _version(path)) != self._versions[key]:
+        if key in self._digests and path.exists() and (version := file_version(path)) != self._versions[key]:
             self._record(path, sha256(path), version)
 
     def hashes(self) -> dict[str, str]:
@@ -93,6 +98,6 @@ class LoadedFiles:
         return Path(os.path.abspath(path))  # noqa: PTH100  Links are kept, so that a file keeps the user's name for it.
 
 
-def _version(path: Path) -> tuple[int, ...]:
+def file_version(path: Path) -> tuple[int, ...]:
     status = path.stat()
     return status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns

@@ -13,6 +13,7 @@ from neurofuzz.errors import InputError, ModelError, brief
 from neurofuzz.models.base import Arrays, Model
 
 _SAME = 1e-3
+_DRIFT_ROUNDS, _DRIFT_OVER_NOISE = 16, 6
 T = TypeVar("T")
 
 
@@ -110,6 +111,37 @@ class Runner:
             return not agree(take(self.fingerprint, order), self.in_turn(take(self.probes, order)), 1e-6)
         except ModelError:
             return True
+
+    @cached_property
+    def drifts(self) -> bool:
+        """Whether its outputs have moved since its first calls by far more than they vary from call to call.
+
+        Noise does not do that. State that can't be put back does.
+        """
+        if self.batching is not BatchingMode.UNREPEATABLE:
+            return False
+        try:
+            rounds = [self.fingerprint, *(self(self.probes) for _ in range(_DRIFT_ROUNDS))]
+        except ModelError:
+            return True
+        for name in self.fingerprint:
+            series = np.nan_to_num([each[name].astype(np.float64) for each in rounds], posinf=0, neginf=0)
+            noise = abs(np.diff(series[_DRIFT_ROUNDS // 2 :], axis=0)).max(initial=0)
+            moved = abs(series[-1] - series[0]).max(initial=0)
+            if moved > _DRIFT_OVER_NOISE * noise and not agree({name: series[0]}, {name: series[-1]}):
+                return True
+        return False
+
+    @cached_property
+    def has_unlike_rows(self) -> bool:
+        """Whether a batch of fixed size gives different results for copies of one input, as no true batch does."""
+        if self._least_batch == 1 or self.batching is BatchingMode.UNREPEATABLE:
+            return False
+        for row in range(count(self.probes)):
+            copies = self.arrange(_guarded(partial(self._run_one, take(self.probes, [row]))), self._least_batch)
+            if not agree(take(copies, [0] * self._least_batch), copies):
+                return True
+        return False
 
     @cached_property
     def has_sequence_for_batch(self) -> bool:

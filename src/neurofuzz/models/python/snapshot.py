@@ -7,6 +7,7 @@ import functools
 import operator
 import os
 import sys
+from argparse import Namespace
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -20,6 +21,8 @@ from neurofuzz.models.python.user_code import is_library
 # Larger tensors are watched by their version counter, and larger NumPy arrays are taken for weights.
 _MOST_COMPARED_ELEMENTS, _MOST_ARRAY_ELEMENTS = 2**16, 2**22
 _MOST_OBJECTS = 100_000
+# Their callable objects keep caches, which must not be put back.
+_FRAMEWORKS = {"neurofuzz", "numpy", "scipy", "numba", "torch", "tensorflow", "keras", "tf_keras", "jax", "jaxlib"}
 _RANDOM_STATES = ("seed_generator", "StateVar")  # what Keras and TensorFlow call a generator's variable
 
 
@@ -94,10 +97,16 @@ class Snapshot:
             return [type(each), *(value for name, value in vars(each).items() if "_hooks" not in name)]
         elif isinstance(each, FunctionType | MethodType | functools.partial | CellType | type | ModuleType):
             return self._visit_code(each) if self._follows_code else ()
-        elif isinstance(each, SimpleNamespace) or is_users_own(type(each)):
+        elif isinstance(each, SimpleNamespace | Namespace) or is_users_own(type(each)) or self._is_packaged_model(each):
             slotted = [name for kind in type(each).__mro__ for name in vars(kind).get("__slots__", ())]
             return [type(each), getattr(each, "__dict__", None), *self._visit_attributes(each, slotted)]
         return ()
+
+    def _is_packaged_model(self, each: Any) -> bool:
+        """Whether it is a callable object, or the owner of the model's method, from an installed package."""
+        package = str(type(each).__module__).partition(".")[0]
+        is_model = callable(each) or each is getattr(self._root, "__self__", None)
+        return is_model and package not in _FRAMEWORKS and package not in sys.stdlib_module_names
 
     def _visit_code(self, each: Any) -> Iterable[Any]:
         if isinstance(each, MethodType):

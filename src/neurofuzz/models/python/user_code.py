@@ -6,6 +6,7 @@ import os
 import site
 import sys
 import sysconfig
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -18,9 +19,9 @@ from typing import Any
 from neurofuzz.errors import InputError, brief
 from neurofuzz.files import MEGABYTE
 from neurofuzz.models.extras import configure_tensorflow
-from neurofuzz.models.loaded_files import LoadedFiles
+from neurofuzz.models.loaded_files import LoadedFiles, file_version
 
-_MOST_SOURCE_BYTES = 16 * MEGABYTE
+_MOST_SOURCE_BYTES, _MOST_VERSIONS = 16 * MEGABYTE, 2
 _PACKAGE = str(Path(__file__).parents[2])
 _SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/share/")
 
@@ -35,6 +36,7 @@ class UserCode(LoadedFiles):
     def __init__(self) -> None:
         super().__init__()
         self._written: set[Path] = set()
+        self._versions_read: defaultdict[Path, set[tuple[int, ...]]] = defaultdict(set)
         self._path_before: set[str] = set()
 
     def import_file(self, path: Path) -> ModuleType:
@@ -74,13 +76,18 @@ class UserCode(LoadedFiles):
     def on_open(self, path: Path, is_written: bool) -> None:
         if self.is_complete:
             self.require_unchanged(path)
-        elif is_written:
-            # A log or a cache is no part of the model.
+        elif not is_written and path not in self._written and path.is_file():
+            self.add(path)
+            self._versions_read[path].add(file_version(path))
+        # A log or a cache is no part of the model, and nor is a file that another program rewrites for each call.
+        if not self.is_complete and (is_written or len(self._versions_read[path]) > _MOST_VERSIONS):
             self._written.add(path)
             self.discard(path)
-        elif path not in self._written and path.is_file():
-            self.add(path)
+
+    def complete(self) -> None:
+        for path in self._versions_read:
             self.require_unchanged(path)
+        super().complete()
 
     def owns(self, source: Path) -> bool:
         """Whether a module lies beside the model's file, or in a folder that its code put on sys.path."""
@@ -98,9 +105,10 @@ def is_library(file: str) -> bool:
     """Whether a file belongs to Python, to an installed package or to neurofuzz."""
     homes = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
     path = Path(file)
-    return file.startswith(("<frozen", *_SYSTEM_FOLDERS)) or any(
-        path.is_relative_to(home) for home in (*homes, _PACKAGE)
-    )
+    # A package may also come from another environment's folder, through a .pth file or PYTHONPATH.
+    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    is_system = file.startswith(("<frozen", *_SYSTEM_FOLDERS))
+    return is_installed or is_system or any(path.is_relative_to(home) for home in (*homes, _PACKAGE))
 
 
 class _RecordingLoader(SourceFileLoader):
@@ -138,7 +146,8 @@ def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
         return
     path = Path(os.path.abspath(os.fsdecode(arguments[0])))  # noqa: PTH100
     if not is_library(str(path)) and _is_for_user(sys._getframe(1)):
-        code.on_open(path, is_written=bool(arguments[2] & (os.O_WRONLY | os.O_RDWR)))
+        # np.memmap opens weights for reading and writing, but neither creates nor empties the file.
+        code.on_open(path, is_written=bool(arguments[2] & (os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND)))
 
 
 def _is_for_user(frame: FrameType | None) -> bool:

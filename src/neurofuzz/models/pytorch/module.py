@@ -22,7 +22,7 @@ from neurofuzz.models.python.snapshot import Snapshot
 from neurofuzz.models.pytorch.layers import LayerTap, is_layer
 from neurofuzz.models.pytorch.non_finite import TorchNonFiniteTracker
 from neurofuzz.models.pytorch.precision import full_precision
-from neurofuzz.models.pytorch.training_mode import refuse_training_switches
+from neurofuzz.models.pytorch.training_mode import refuse_training_switches, trace_doubt
 
 _NUMBERS = (Tensor, np.ndarray, np.number, int, float, list, tuple)
 
@@ -40,7 +40,7 @@ class ModuleModel(PythonModel):
             module = copy.deepcopy(module).eval()
         refuse_training_switches(module)
         super().__init__(module, files)
-        self.module, self._exposed = module, exposed
+        self.module, self._exposed, self.mode_doubt = module, exposed, trace_doubt(module)
         weights = [t for t in itertools.chain(module.parameters(), module.buffers()) if t.is_floating_point()]
         self._device = weights[0].device if weights else torch.device("cpu")
         self._dtype = weights[0].dtype if weights else None

@@ -4,7 +4,10 @@
 only one side of each `if self.training` is left.
 """
 
+import io
+import os
 import re
+import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,6 +15,7 @@ from typing import Any
 import torch
 from torch import fx, nn
 
+from neurofuzz.errors import InputError
 from neurofuzz.models.base import RESAVE_IN_EVALUATION_MODE, saved_in_training_mode
 
 _SWITCHES = ("train", "training", "use_input_stats")
@@ -28,8 +32,9 @@ def switch_to_evaluation(module: fx.GraphModule) -> str:
         for key, value in _switches(name, arguments).items():
             was_training, position = True, list(arguments).index(key)
             node.update_arg(position, value) if position < len(node.args) else node.update_kwarg(key, value)
-    module.recompile()
-    nodes = list(module.graph.nodes) if was_training else []
+    for graph in _fx_graphs(module):
+        graph.recompile()
+    nodes = [node for graph in _fx_graphs(module) for node in graph.graph.nodes] if was_training else []
     files = (file for node in nodes for file in re.findall(r'File "(.+?)"', node.meta.get("stack_trace") or ""))
     return branch_doubt({kind for node in nodes for kind in _classes(node)}, files)
 
@@ -41,6 +46,26 @@ def refuse_training_switches(root: nn.Module) -> None:
         for _, name, arguments in calls:
             if _switches(name, arguments) and all(arguments.get(rate) != 0 for rate in _RATES):
                 raise saved_in_training_mode(name)
+
+
+def trace_doubt(root: nn.Module) -> str:
+    """A doubt if a TorchScript module inside `root` was traced in training mode, from code that asks for the mode."""
+    for module in (each for each in _outermost_graphs(root) if isinstance(each, torch.jit.ScriptModule)):
+        # A scripted module still reads its flag. In a traced one, the flag only says how it was traced.
+        if not getattr(module, "training", False) or re.search(r'name="training"|prim::If', str(module.inlined_graph)):
+            continue
+        try:
+            torch.jit.save(module, saved := io.BytesIO())
+        except RuntimeError:  # it calls Python, which only a scripted module can
+            continue
+        archive = zipfile.ZipFile(saved)
+        stacks = b"".join(archive.read(name) for name in archive.namelist() if name.endswith(".debug_pkl"))
+        if b"_trace.py(" in stacks or any(name.endswith("/traced_inputs.pkl") for name in archive.namelist()):
+            sources = map(os.fsdecode, re.findall(rb"((?:[A-Z]:)?[/\\][^\n\0]+?\.py)\(\d+\): forward", stacks))
+            classes = (part._c._type().qualified_name().removeprefix("__torch__.") for part in module.modules())
+            if doubt := branch_doubt(classes, sources):
+                return doubt
+    return ""
 
 
 def branch_doubt(classes: Iterable[str], source_files: Iterable[str]) -> str:
@@ -59,11 +84,15 @@ def branch_doubt(classes: Iterable[str], source_files: Iterable[str]) -> str:
 
 def left_in_training(modules: Iterable[Any]) -> str:
     """A doubt if any of these modules, which we can't switch, has just run in training mode."""
-    kinds = (nn.modules.dropout._DropoutNd, nn.modules.batchnorm._NormBase, nn.RReLU, nn.MultiheadAttention)
-    for module in (each for each in modules if isinstance(each, nn.Module) and getattr(each, "training", False)):
-        code = getattr(type(module).forward, "__code__", None)
-        is_own = not type(module).__module__.startswith("torch.")
-        if (is_own and code and "training" in code.co_names) or (isinstance(module, kinds) and _differs(module)):
+    for module in (each for each in modules if isinstance(each, nn.Module)):
+        if isinstance(module, torch.jit.ScriptModule | fx.GraphModule):
+            try:
+                refuse_training_switches(module)
+            except InputError:
+                return f"The model's code ran a graph that was saved in training mode. {RESAVE_IN_EVALUATION_MODE}"
+            if doubt := trace_doubt(module):
+                return doubt
+        if getattr(module, "training", False) and _reads_mode(module):
             return (
                 f"The model's code ran a {type(module).__name__} in training mode. "
                 "Call eval() on it where the model is built."
@@ -71,9 +100,16 @@ def left_in_training(modules: Iterable[Any]) -> str:
     return ""
 
 
-def _differs(layer: nn.Module) -> bool:
-    """Whether one of PyTorch's own layers computes something else in evaluation mode."""
-    return all(getattr(layer, setting, True) for setting in (*_RATES, "track_running_stats"))
+def _reads_mode(module: nn.Module) -> bool:
+    """Whether it computes something else in evaluation mode."""
+    if isinstance(module, torch.jit.ScriptModule):
+        return hasattr(module, "forward") and 'name="training"' in str(module.inlined_graph)
+    if isinstance(
+        module, nn.modules.dropout._DropoutNd | nn.modules.batchnorm._NormBase | nn.RReLU | nn.MultiheadAttention
+    ):
+        return all(getattr(module, setting, True) for setting in (*_RATES, "track_running_stats"))
+    code = getattr(type(module).forward, "__code__", None)
+    return not type(module).__module__.startswith("torch.") and bool(code and "training" in code.co_names)
 
 
 def _switches(operator: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -89,11 +125,16 @@ def _switches(operator: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 def _calls(module: Any) -> Iterator[tuple[fx.Node, str, dict[str, Any]]]:
     """Each function call of an FX graph: its node, its operator's name, and its arguments by name."""
-    for node in (node for node in module.graph.nodes if node.op == "call_function"):
+    for node in (node for graph in _fx_graphs(module) for node in graph.graph.nodes if node.op == "call_function"):
         schema = getattr(node.target, "_schema", None)
         names = [argument.name for argument in schema.arguments] if schema else []
         arguments = dict.fromkeys(names) | dict(zip(names, node.args, strict=False)) | node.kwargs
         yield node, getattr(node.target, "__name__", "").partition(".")[0], arguments
+
+
+def _fx_graphs(module: nn.Module) -> list[fx.GraphModule]:
+    """It, and the graphs inside it: a block under no_grad, autocast or cond is exported as a graph of its own."""
+    return [each for each in module.modules() if isinstance(each, fx.GraphModule)]
 
 
 def _script_calls(block: Any) -> Iterator[tuple[Any, str, dict[str, Any]]]:
