@@ -8,37 +8,46 @@ for finding in run.worst(3):
 run.report("report.html")
 """
 
-import importlib
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 # Users' models are confidential, and these libraries report home unless told not to before they load.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 
 from neurofuzz.errors import InputError, ModelError, NeurofuzzError, StorageError
+from neurofuzz.jobs.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from neurofuzz.api import Finding, Minimised, Problem, Run, Target, fuzz, load, resume
+    from neurofuzz.jobs.life import resume
+    from neurofuzz.jobs.run import Run
+    from neurofuzz.jobs.search.job import fuzz
+    from neurofuzz.jobs.search.run import SearchRun
+    from neurofuzz.models.base import Model
+    from neurofuzz.store.evidence import Finding
+    from neurofuzz.store.minimised import Minimised
+    from neurofuzz.strategies import Proposal, Strategy, StrategyContext
+    from neurofuzz.target.loading import load
+    from neurofuzz.target.target import Target
+    from neurofuzz.triage.problems import Problem
 
 __all__ = [
     "Finding",
     "InputError",
     "Minimised",
+    "Model",
     "ModelError",
     "NeurofuzzError",
     "Problem",
+    "Proposal",
     "Run",
+    "SearchRun",
     "StorageError",
+    "Strategy",
+    "StrategyContext",
     "Target",
     "fuzz",
     "load",
     "resume",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    # Loaded on first use, so that --help needn't wait for NumPy.
-    if name in __all__:
-        return getattr(importlib.import_module("neurofuzz.api"), name)
-    raise AttributeError(f"module 'neurofuzz' has no attribute '{name}'")
+__getattr__ = lazy_exports(__name__)

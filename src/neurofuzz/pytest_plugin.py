@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from neurofuzz.api import Run
+    from neurofuzz.jobs.search.run import SearchRun
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -18,13 +18,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 @pytest.fixture
-def assert_no_violation(request: pytest.FixtureRequest, tmp_path: Path) -> Callable[..., "Run"]:
+def assert_no_violation(request: pytest.FixtureRequest, tmp_path: Path) -> Callable[..., "SearchRun"]:
     """Takes the arguments of neurofuzz.fuzz, and fails the test on a violation or on no verdict."""
 
-    def check(target: Any, **settings: Any) -> "Run":
+    def check(target: Any, **settings: Any) -> "SearchRun":
         __tracebackhide__ = True
-        from neurofuzz.api import fuzz
-        from neurofuzz.store.directory import unused_directory
+        from neurofuzz.jobs.options import unused_directory
+        from neurofuzz.jobs.search.job import fuzz
 
         folder = request.config.getoption("--neurofuzz-out") or tmp_path
         name = re.sub(r"[^\w-]+", "-", request.node.nodeid)[-100:].strip("-")
@@ -39,7 +39,7 @@ def assert_no_violation(request: pytest.FixtureRequest, tmp_path: Path) -> Calla
     return check
 
 
-def _explanation(run: "Run") -> str:
+def _explanation(run: "SearchRun") -> str:
     from neurofuzz.report import wording
     from neurofuzz.report.text import printable
     from neurofuzz.store.directory import REPORT

@@ -118,7 +118,7 @@ def test_names_stay_text_in_the_terminal(tmp_path, capsys):
 
 
 def test_an_internal_error_is_no_verdict(monkeypatch, capsys, tmp_path):
-    monkeypatch.setattr("neurofuzz.api.load", lambda _: 1 / 0)
+    monkeypatch.setattr("neurofuzz.target.loading.load", lambda _: 1 / 0)
     assert cli("check", DEMO / "retina.toml") == 3
     assert "Traceback" not in capsys.readouterr().err
 

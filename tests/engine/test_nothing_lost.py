@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import neurofuzz as nf
-from neurofuzz.engine import checkpoints, events
+from neurofuzz.engine import events, loop
 from neurofuzz.store import archive
 from neurofuzz.store.directory import RunDirectory
 from tests.support import COMMAND, assert_same_run, cli, cli_process, summary_of, target_for, write_target
@@ -206,7 +206,7 @@ def worst_by_site(run):
 
 @pytest.mark.parametrize("is_random", [False, True])
 def test_what_an_interruption_showed_outlasts_a_resume_that_is_killed(tmp_path, monkeypatch, is_random):
-    monkeypatch.setattr(checkpoints, "_LEAST_SECONDS_APART", 0)
+    monkeypatch.setattr(loop, "_LEAST_SECONDS_APART", 0)
     rng = np.random.default_rng(0)
     weights = rng.normal(0, 40, (8, 60))
     target = target_for(lambda x: np.sin(4 * x) @ weights * (1 + is_random * 0.2 * rng.random()), shape=[8])

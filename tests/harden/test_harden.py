@@ -8,9 +8,9 @@ import torch
 from torch import nn
 
 import neurofuzz as nf
-from neurofuzz import harden as package
 from neurofuzz.errors import InputError
 from neurofuzz.harden import adversaries, harden, rounds, student
+from neurofuzz.harden import job as package
 from neurofuzz.harden.student import Student
 from tests.support import cli, export_onnx, target_for
 
@@ -180,7 +180,7 @@ def test_the_deadline_covers_everything(tmp_path, monkeypatch):
         now[0] += len(x) / 100
         return evaluate(target, x, *arguments, **options)
 
-    for name in ("time.monotonic", "time.perf_counter", "neurofuzz.harden.monotonic"):
+    for name in ("time.monotonic", "time.perf_counter"):
         monkeypatch.setattr(name, lambda: now[0])
     monkeypatch.setattr(package.Trainer, "step", slow_step)
     monkeypatch.setattr(nf.Target, "evaluate", slow_evaluate)
@@ -281,7 +281,7 @@ def test_the_search_after_gets_the_same_tests_however_late_it_is(tmp_path, monke
         now[0] += 0.05
         return now[0]
 
-    for name in ("time.perf_counter", "neurofuzz.harden.monotonic"):
+    for name in ("time.perf_counter", "time.monotonic"):
         monkeypatch.setattr(name, tick)
     monkeypatch.setattr(package, "train", overrun)
     result = harden(encoder_target(tmp_path), tmp_path / "out", time="30s")
@@ -295,13 +295,13 @@ def test_an_old_finding_that_the_search_after_misses_is_not_gone(tmp_path, monke
         return []
 
     monkeypatch.setattr(package, "train", idle)
-    search = package.Check.of
+    search = package.CheckSearch.of
 
-    def blind(target, out, *rest):
-        return search(target if out.name == package.BEFORE else safe, out, *rest)
+    def blind(target, bound, *rest):
+        return search(target if bound.keywords["name"] == package.BEFORE else safe, bound, *rest)
 
     safe = encoder_target(tmp_path, Encoder(lambda amplitude, x: amplitude.clamp(max=99)))
-    monkeypatch.setattr(package.Check, "of", blind)
+    monkeypatch.setattr(package.CheckSearch, "of", blind)
     result = harden(encoder_target(tmp_path), tmp_path / "out", rounds=1, tests=300)
     assert result.after.sites == 0 < result.comparison.remaining
     assert result.outcome == "no_better"

@@ -22,9 +22,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 OPTIONS = {"limit": [], "harden": ["--rounds", 1], "guard": ["--mutants", 2]}
 KILLED_IN_ITS_FIRST_SEARCH = """
 import os, sys
-from neurofuzz import api
+from neurofuzz.jobs import remedy
 from neurofuzz.cli.app import execute
-api.fuzz = lambda *arguments, **options: os.kill(os.getpid(), 9)
+remedy.fuzz = lambda *arguments, **options: os.kill(os.getpid(), 9)
 execute(sys.argv[1:])
 """
 

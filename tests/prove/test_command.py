@@ -90,7 +90,5 @@ def test_an_interrupted_proof_is_carried_on(tmp_path, by_command):
     stopped = prove(target, out=out, listener=interrupt, report=False).summary
     assert (stopped.status, stopped.exit_code) == ("interrupted", 3)
     assert "proved" not in {limit.verdict for limit in stopped.limits.values()}
-    with pytest.raises(nf.InputError, match="neurofuzz prove"):
-        nf.resume(out)
     assert (cli("resume", out) if by_command else resume(out).summary.exit_code) == 0
     assert summary_of(out)["tests"] > stopped.tests

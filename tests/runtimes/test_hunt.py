@@ -5,13 +5,14 @@ import shutil
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import onnx
 import pytest
 
 from neurofuzz import runtimes
 from neurofuzz.models import backends
-from neurofuzz.runtimes import panel, session
+from neurofuzz.runtimes import job, pool
 from tests.execution.test_workers import needs_namespace, without_a_network
 from tests.runtimes.specimens import PLANTED
 from tests.support import COMMAND, cli, summary_of
@@ -59,7 +60,7 @@ def test_a_script_stands_alone_and_passes_once_the_fault_is_fixed(hunted, tmp_pa
         assert (ran.returncode, ran.stdout.decode().splitlines()[-1]) == (code, verdict)
 
 
-def test_a_killed_hunt_resumes_to_the_same_results_through_any_map(hunted, tmp_path):
+def test_a_killed_hunt_resumes_to_the_same_results_through_any_map(hunted, tmp_path, monkeypatch):
     path = tmp_path / "run"
     command = [*COMMAND, "runtimes", "--out", str(path), *ARGUMENTS]
     with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as process:
@@ -74,7 +75,8 @@ def test_a_killed_hunt_resumes_to_the_same_results_through_any_map(hunted, tmp_p
         ]
         return map(pickle.loads, copies[::-1])
 
-    session.resume(path, lambda *_: None, elsewhere)
+    monkeypatch.setattr(job.RuntimesJob, "cluster", SimpleNamespace(map=elsewhere))
+    runtimes.resume(path)
     assert summary_of(path) | {"seconds": 0} == summary_of(hunted.path) | {"seconds": 0}
     for file in (hunted.path / "disagreements").glob("*/model.onnx"):
         assert file.read_bytes() == (path / file.relative_to(hunted.path)).read_bytes()
@@ -110,7 +112,7 @@ def test_a_missing_runtime_is_named_and_a_blind_hunt_has_no_verdict(tmp_path, ca
     assert cli("runtimes", "--out", tmp_path / "run", "--models", 5) == 3
     printed = capsys.readouterr().out
     assert "absent was not tested" in printed and "no_such_runtime" in printed and "picky ran none" in printed
-    assert list(summary_of(tmp_path / "run")["missing"]) == ["absent"] and not panel._PANELS
+    assert list(summary_of(tmp_path / "run")["missing"]) == ["absent"] and not pool._PANELS
     assert cli("replay", tmp_path / "run") == 3
     assert cli("runtimes", "--out", tmp_path / "asked", "--runtime", "absent") == 2
     assert not (tmp_path / "asked").exists()

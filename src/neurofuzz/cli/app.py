@@ -2,21 +2,37 @@
 
 import os
 import traceback
+from collections.abc import Callable
+from typing import Any
 
 import typer
 
-from neurofuzz.cli import commands
+from neurofuzz.cli.commands import authoring, presets, reading, running, serving
 from neurofuzz.cli.console import complain
 from neurofuzz.cli.options import Done
 from neurofuzz.errors import InputError, NeurofuzzError, brief, on_command_line
+from neurofuzz.jobs.registry import JOBS
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+# Those that are no job, by the heading that --help lists them under.
+_COMMANDS: dict[str, list[Callable[..., Any]]] = {
+    "Start": [authoring.init, authoring.check, presets.presets, running.demo],
+    "Search": [running.resume],
+    "Look closer": [reading.show, reading.export, reading.replay, reading.report, reading.minimise],
+    "Go further": [serving.serve],
+}
 
-_HEADINGS = ("Start", "Search", "Look closer", "Go further")
-for _heading in _HEADINGS:
-    for _module in commands.modules():
-        for _command in _module.COMMANDS.get(_heading, ()):
-            app.command(rich_help_panel=_heading)(_command)
+
+def build_app(arguments: list[str]) -> typer.Typer:
+    """Make the command line. Only a job that the arguments name gets its options, which take time to import."""
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    app.callback()(_root)
+    for heading, commands in _COMMANDS.items():
+        for name, job in JOBS.items():
+            if job.heading == heading:
+                app.command(name, rich_help_panel=heading)(running.job_command(name, name in arguments))
+        for command in commands:
+            app.command(rich_help_panel=heading)(command)
+    return app
 
 
 def _print_version(wanted: bool) -> None:
@@ -27,7 +43,6 @@ def _print_version(wanted: bool) -> None:
         raise Done(0)
 
 
-@app.callback()
 def _root(
     version: bool = typer.Option(False, "--version", callback=_print_version, is_eager=True, help="Show the version."),
 ) -> None:
@@ -40,7 +55,7 @@ def _root(
 def execute(arguments: list[str]) -> int:
     token = on_command_line.set(True)
     try:
-        app(arguments, prog_name="neurofuzz")
+        build_app(arguments)(arguments, prog_name="neurofuzz")
     except Done as done:
         return done.code
     except SystemExit as stop:

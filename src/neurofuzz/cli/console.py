@@ -3,37 +3,35 @@
 import io
 import json
 import os
-import shlex
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from contextvars import ContextVar
+from typing import NoReturn
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from neurofuzz.cli.options import Done
+from neurofuzz.report.blocks import Block, Caution, Cell, Grid, Headline, Line, Output, styled
 from neurofuzz.report.text import printable
 
-Cell = str | tuple[str, str]  # text, or text and style
+_TONES = {"violated": "bold red", "proved": "bold green", "not_found": "bold", "not_checked": "bold yellow"}
 _WIDTH_OF_A_LOG = 200
 _muted = ContextVar("muted", default=False)
 
 
 @contextmanager
 def output(quiet: bool, as_json: bool = False) -> Iterator[None]:
-    """Either option leaves only warnings and errors. Whatever the model prints can't then spoil the JSON."""
+    """With either option, mute all but warnings and errors, and send what the model prints to standard error."""
     token = _muted.set(quiet or as_json)
     try:
         with redirect_stdout(sys.stderr if quiet or as_json else sys.stdout):
             yield
     finally:
         _muted.reset(token)
-
-
-def emit(value: object) -> None:
-    print(json.dumps(value, indent=2, allow_nan=False))
 
 
 def console(stderr: bool = False, always: bool = False) -> Console:
@@ -54,7 +52,7 @@ def console(stderr: bool = False, always: bool = False) -> Console:
 
 
 def text(cell: Cell) -> Text:
-    words, style = (cell, "") if isinstance(cell, str) else cell
+    words, style = styled(cell)
     return Text(printable(words), style)
 
 
@@ -63,7 +61,7 @@ def say(*cells: Cell) -> None:
 
 
 def warn(message: str) -> None:
-    """Among the results or, where those are muted, on standard error."""
+    """Print a warning among the results or, where those are muted, on standard error."""
     console(stderr=_muted.get(), always=True).print(text((message, "yellow")), soft_wrap=True)
 
 
@@ -71,19 +69,40 @@ def complain(message: str) -> None:
     console(stderr=True, always=True).print(text(("Error: ", "bold red")) + text(message), soft_wrap=True)
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]], spaced: bool = True) -> None:
-    """A heading that starts with > is aligned right."""
+def show(blocks: Iterable[Block]) -> None:
+    """Print sentences and tables, with one empty line around each table."""
+    follows_table = False
+    for block in blocks:
+        match block:
+            case Headline(title, rest, tone):
+                say((title, _TONES[tone]), rest)
+            case Line():
+                say(*block.cells)
+            case Caution(words):
+                warn(words)
+            case Grid():
+                _print_table(block, follows_table)
+        follows_table = isinstance(block, Grid)
+
+
+def conclude(work: Callable[[], Output], quiet: bool = False, as_json: bool = False) -> NoReturn:
+    """Do a command's work, print its output in the form that was asked for, and end with its exit code."""
+    with output(quiet, as_json):
+        result = work()
+        show(result.blocks)
+    if as_json:
+        print(json.dumps(result.facts, indent=2, allow_nan=False))
+    raise Done(result.exit_code)
+
+
+def _print_table(grid: Grid, follows_table: bool) -> None:
     screen = console()
-    grid = Table(box=box.SIMPLE_HEAD if screen.is_terminal else None, show_edge=False, pad_edge=False)
-    for heading in headings:
-        grid.add_column(text(heading.lstrip(">")), justify="right" if heading[:1] == ">" else "left", overflow="fold")
-    for row in rows:
-        grid.add_row(*map(text, row))
-    if spaced:
+    table = Table(box=box.SIMPLE_HEAD if screen.is_terminal else None, show_edge=False, pad_edge=False)
+    for heading in grid.headings:
+        table.add_column(text(heading.lstrip(">")), justify="right" if heading[:1] == ">" else "left", overflow="fold")
+    for row in grid.rows:
+        table.add_row(*map(text, row))
+    if not follows_table:
         screen.print()
-    screen.print(grid)
+    screen.print(table)
     screen.print()
-
-
-def command(*words: object) -> Cell:
-    return shlex.join(["neurofuzz", *map(str, words)]), "bold"

@@ -1,59 +1,70 @@
-"""Shows a search as it runs: a bar on a terminal, plain lines elsewhere. Both go to standard error."""
+"""Shows a job as it runs: a bar on a terminal, plain lines elsewhere. Both go to standard error."""
 
-from types import TracebackType
+import time
 from typing import Self
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from neurofuzz.cli.console import console, text
+from neurofuzz.cli.console import console, text, warn
 from neurofuzz.cli.supervisor import exit_at_worst_with
-from neurofuzz.engine.events import Ended, Event, Found, Started, Tested
+from neurofuzz.engine.events import Ended, Event, Found, Message, Progressed, Started, Tested
+from neurofuzz.report.text import printable
 from neurofuzz.store.summary import VIOLATION
 
 _SECONDS_BETWEEN_LINES = 10.0
 
 
 class ProgressDisplay:
-    def __init__(self) -> None:
-        self._console = console(stderr=True)
-        columns = (BarColumn(), TaskProgressColumn(), TextColumn("{task.description}"), TimeRemainingColumn())
+    """A listener. It also notes a violation as soon as one is saved, so that a later crash still exits 1."""
+
+    def __init__(self, fails_on_violation: bool) -> None:
+        self._fails_on_violation, self._console = fails_on_violation, console(stderr=True)
+        status = TextColumn("{task.description}", markup=False)
+        columns = (BarColumn(), TaskProgressColumn(), status, TimeRemainingColumn())
         is_hidden = self._console.quiet or not self._console.is_terminal
         self._bar = Progress(*columns, console=self._console, transient=True, disable=is_hidden)
         self._task = self._bar.add_task("", total=1)
-        self._next_line = _SECONDS_BETWEEN_LINES
+        self._next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         if self._bar.live.is_started:
             self._bar.stop()
 
     def __call__(self, event: Event) -> None:
         match event:
-            case Started(name, settings, tests, job):
-                self._settings, self._job = settings, job
-                resumed = f", from test {tests:,}" if tests else ""
-                doing = {"prove": f"Proving {name}", "estimate": f"Sampling {name}"}
-                self._line(doing.get(job, f"Searching {name} with {settings.search.strategy}") + resumed)
-                self._bar.start()
+            case Started():
+                self._settings = event.settings
+                self._line(event.activity + f", from test {event.tests:,}" * bool(event.tests))
             case Found(test, worst):
-                if self._job != "estimate":
-                    exit_at_worst_with(VIOLATION)
-                self._line(f"  test {test:,} violates {worst}")
+                self._line(f"  test {test:,} violates {worst}", is_violation=True)
+            case Message(words, is_warning=True):
+                warn(words)
+            case Message():
+                self._line(event.text, event.is_violation)
             case Tested():
+                budgets = ((event.tests, self._settings.tests), (event.seconds, self._settings.seconds))
+                status = f"{event.tests:,} tests, {event.sites:,} sites violated"
+                status += f"; {event.remark}" * bool(event.remark)
+                self._advance(Progressed(max(spent / budget for spent, budget in budgets if budget), status))
+            case Progressed():
                 self._advance(event)
             case Ended(summary) if summary.exit_code == VIOLATION:
                 exit_at_worst_with(VIOLATION)
 
-    def _advance(self, event: Tested) -> None:
-        budgets = ((event.tests, self._settings.tests), (event.seconds, self._settings.seconds))
-        done = min(1, max(spent / budget for spent, budget in budgets if budget))
-        status = f"{event.tests:,} tests, {event.sites:,} sites violated" + f"; {event.remark}" * bool(event.remark)
-        self._bar.update(self._task, completed=done, description=status)
-        if self._bar.disable and event.seconds >= self._next_line:
-            self._next_line = event.seconds + _SECONDS_BETWEEN_LINES
-            self._line(f"  {done:.0%}: {status}")
+    def _advance(self, event: Progressed) -> None:
+        share = min(event.share, 1)
+        self._bar.update(self._task, completed=share, description=printable(event.status))
+        self._bar.start()
+        if event.is_milestone:
+            self._line(f"  {event.status}")
+        elif self._bar.disable and time.monotonic() >= self._next_line:
+            self._line(f"  {share:.0%}: {event.status}")
 
-    def _line(self, words: str) -> None:
+    def _line(self, words: str, is_violation: bool = False) -> None:
+        if is_violation and self._fails_on_violation:
+            exit_at_worst_with(VIOLATION)
+        self._next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
         self._console.print(text(words), soft_wrap=True)

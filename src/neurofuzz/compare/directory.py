@@ -8,14 +8,16 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from neurofuzz import files
-from neurofuzz.compare.plan import Plan
-from neurofuzz.errors import InputError, located
+from neurofuzz.compare.plan import ComparisonPlan
+from neurofuzz.errors import InputError, OptionError, located
 from neurofuzz.store.directory import MANIFEST, RunDirectory
 
 RECORD = "compare.json"
 
 
-class _Record(BaseModel):
+class _BeganWith(BaseModel):
+    """compare.json: the settings that later runs must share."""
+
     format: int = 1
     terms: dict[str, Any]
     digests: dict[str, str] = {}
@@ -24,11 +26,11 @@ class _Record(BaseModel):
 def require_usable(path: Path) -> None:
     is_empty = path.is_dir() and not any(path.glob("[!.]*"))
     if path.exists() and not is_empty and not (path / RECORD).is_file():
-        raise InputError(f"--out: {path} exists, and holds no comparison. Name a new folder.")
+        raise OptionError("out", f"{path} exists, and holds no comparison. Name a new folder.")
 
 
 @contextmanager
-def claimed(path: Path, plan: Plan) -> Iterator[None]:
+def claimed(path: Path, plan: ComparisonPlan) -> Iterator[None]:
     require_usable(path)
     path.mkdir(parents=True, exist_ok=True)
     with RunDirectory(path).locked():
@@ -43,29 +45,33 @@ def claimed(path: Path, plan: Plan) -> Iterator[None]:
         yield
 
 
-def _record_of(plan: Plan) -> _Record:
-    terms = plan.terms
+def _record_of(plan: ComparisonPlan) -> _BeganWith:
+    terms = plan.shared
     given = {"--tests": terms.tests, "--time": terms.seconds, "--black-box": terms.black_box}
     # A feature network may be named later. Where it steers a search, its digest is held instead.
     given |= {f"--set {key}": value for key, value in terms.overrides.items() if key != "features"}
     digests = {
         f"search.{key} of {each.folder.as_posix()}": digest
-        for each in plan.entrants
+        for each in plan.configurations
         for key, digest in each.digests.items()
     }
-    return _Record.model_validate_json(_Record(terms=given, digests=digests).model_dump_json())
+    return _BeganWith.model_validate_json(_BeganWith(terms=given, digests=digests).model_dump_json())
 
 
-def _read(path: Path) -> _Record:
+def _read(path: Path) -> _BeganWith:
     try:
-        return _Record.model_validate_json(path.read_bytes())
+        return _BeganWith.model_validate_json(path.read_bytes())
     except ValidationError as error:
         raise InputError(f"{path} is damaged. Restore it from a copy, or name a new folder.") from error
 
 
-def _require_same(earlier: _Record, now: _Record) -> None:
+def _require_same(earlier: _BeganWith, now: _BeganWith) -> None:
     for option in earlier.terms | now.terms:
-        before, given = (each.terms.get(option, None) for each in (earlier, now))
+        # A file may be named by another path. Its digest is compared below.
+        before, given = (
+            bool(each.terms.get(option)) if option == "--set profile" else each.terms.get(option)
+            for each in (earlier, now)
+        )
         if before != given:
             began = f"without {option}" if before is None or before is False else f"with {option} {before}"
             raise InputError(f"this comparison began {began}. Give the same again, or name a new folder.")
@@ -73,8 +79,8 @@ def _require_same(earlier: _Record, now: _Record) -> None:
         raise InputError(f"{changed[0]} changed since this comparison began. Restore it, or name a new folder.")
 
 
-def _require_same_targets(path: Path, plan: Plan) -> None:
-    for folder, target in {each.folder.parent: each.target for each in plan.entrants}.items():
+def _require_same_targets(path: Path, plan: ComparisonPlan) -> None:
+    for folder, target in {each.folder.parent: each.target for each in plan.configurations}.items():
         if manifest := next((path / folder).glob(f"*/*/{MANIFEST}"), None):
             with located(manifest.parent):
                 RunDirectory(manifest.parent).manifest().require_unchanged(target)

@@ -6,8 +6,8 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from neurofuzz.compare.journal import Journal
-from neurofuzz.compare.plan import Entrant
+from neurofuzz.compare.journal import ViolationLog
+from neurofuzz.compare.running import PlannedRun
 from neurofuzz.engine import session
 from neurofuzz.execution.cluster import Cluster, Shipment
 from neurofuzz.store.manifest import Settings
@@ -15,27 +15,34 @@ from neurofuzz.store.manifest import Settings
 Files = dict[str, bytes]
 
 
-def can_be_farmed(cluster: Cluster, entrant: Entrant, folder: Path) -> bool:
+def farm(cluster: Cluster | None, runs: Sequence[PlannedRun]) -> Iterator[None]:
+    """Yield once for each run, in order: at once if it is to be made here, and otherwise when its folder has come."""
+    farmed = [run for run in runs if cluster and _can_be_farmed(cluster, run)]
+    arrivals, awaited = _arrivals(cluster, farmed) if cluster else iter(()), {run.folder for run in farmed}
+    for run in runs:
+        if run.folder in awaited:
+            arriving = run.folder.with_name(f".{run.folder.name}.partial")
+            arriving.mkdir(parents=True, exist_ok=True)
+            for name, content in next(arrivals).items():
+                (arriving / name).write_bytes(content)
+            arriving.rename(run.folder)
+        yield
+
+
+def _can_be_farmed(cluster: Cluster, run: PlannedRun) -> bool:
     """A run that has begun is carried on here. So is one that reads a profile or features from this disk."""
-    return not folder.exists() and (cluster.home is not None or not entrant.digests)
+    return not run.folder.exists() and (cluster.home is not None or not run.configuration.digests)
 
 
-def farm(cluster: Cluster, runs: Sequence[tuple[Entrant, int, Path]]) -> Iterator[Path]:
-    """Each run's folder, in order, once it is in place."""
-    targets = {entrant.label: entrant.target for entrant, _, _ in runs}
+def _arrivals(cluster: Cluster, runs: Sequence[PlannedRun]) -> Iterator[Files]:
+    targets = {run.configuration.label: run.configuration.target for run in runs}
     shipments = {label: Shipment.of(target, cluster.home is not None) for label, target in targets.items()}
-    orders = [(entrant.label, entrant.settings.model_copy(update={"seed": seed})) for entrant, seed, _ in runs]
-    for (_, _, folder), files in zip(runs, cluster.map(partial(_run, shipments), orders), strict=True):
-        arriving = folder.with_name(f".{folder.name}.partial")
-        arriving.mkdir(parents=True, exist_ok=True)
-        for name, content in files.items():
-            (arriving / name).write_bytes(content)
-        yield arriving.rename(folder)
+    yield from cluster.map(partial(_run, shipments), [(run.configuration.label, run.settings) for run in runs])
 
 
 def _run(shipments: dict[str, Shipment], order: tuple[str, Settings]) -> Files:
     label, settings = order
     with tempfile.TemporaryDirectory() as scratch:
-        with closing(Journal(Path(scratch))) as journal:
+        with closing(ViolationLog(Path(scratch))) as journal:
             session.start(shipments[label].unpacked(), settings, Path(scratch), journal)
         return {file.name: file.read_bytes() for file in Path(scratch).iterdir()}

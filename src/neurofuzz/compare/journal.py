@@ -27,7 +27,7 @@ INSERT INTO progress SELECT 0 WHERE NOT EXISTS (SELECT 1 FROM progress);
 """
 
 
-class Journal:
+class ViolationLog:
     """A listener. The inputs with the lowest digests are kept whole, as a uniform sample of the distinct ones."""
 
     def __init__(self, folder: Path) -> None:

@@ -6,25 +6,26 @@ from dataclasses import dataclass
 from operator import attrgetter
 
 from neurofuzz.compare.intervals import MedianInterval
-from neurofuzz.compare.outcome import Outcome
-from neurofuzz.compare.running import Standing
+from neurofuzz.compare.outcome import ConfigurationResults, RunMeasurements
 from neurofuzz.limits.limit import BUILT_IN
 from neurofuzz.limits.sites import show_beside
 
 
 @dataclass(frozen=True)
 class Metric:
+    """One number that is read from each run, and how it is shown."""
+
     key: str
     title: str
-    read: Callable[[Outcome], float | None]
+    read: Callable[[RunMeasurements], float | None]
     show: Callable[[float], str] = "{:,.0f}".format
 
-    def over_seeds(self, standing: Standing) -> MedianInterval | None:
-        values = [value for outcome in standing.outcomes.values() if (value := self.read(outcome)) is not None]
+    def over_seeds(self, own: ConfigurationResults) -> MedianInterval | None:
+        values = [value for outcome in own.outcomes.values() if (value := self.read(outcome)) is not None]
         return MedianInterval.of(values) if values else None
 
-    def in_words(self, standing: Standing) -> str:
-        if (interval := self.over_seeds(standing)) is None:
+    def in_words(self, own: ConfigurationResults) -> str:
+        if (interval := self.over_seeds(own)) is None:
             return "-"
         median, low, high = map(self.show, (interval.median, interval.low, interval.high))
         return median if low == high else f"{median} ({low}-{high})"
@@ -58,26 +59,26 @@ DIVERSITY = [
 COVERAGE = _field("coverage", "Own coverage", "{:.0%}".format)
 
 
-def by_limit(standings: Sequence[Standing]) -> list[Metric]:
+def by_limit(results: Sequence[ConfigurationResults]) -> list[Metric]:
     """Distinct violating inputs of each stated limit, and of a built-in one that was violated."""
 
     def metric(name: str) -> Metric:
         return Metric(f"inputs:{name}", name, lambda outcome: outcome.inputs_by_limit.get(name), _count)
 
-    counts = [outcome.inputs_by_limit for standing in standings for outcome in standing.outcomes.values()]
+    counts = [outcome.inputs_by_limit for own in results for outcome in own.outcomes.values()]
     names = dict.fromkeys(name for each in counts for name, count in each.items() if count or name not in BUILT_IN)
     return [metric(name) for name in names]
 
 
-def measured(metrics: Sequence[Metric], standings: Sequence[Standing]) -> list[Metric]:
-    return [metric for metric in metrics if any(metric.over_seeds(standing) for standing in standings)]
+def measured(metrics: Sequence[Metric], results: Sequence[ConfigurationResults]) -> list[Metric]:
+    return [metric for metric in metrics if any(metric.over_seeds(own) for own in results)]
 
 
-def groups(standings: Sequence[Standing]) -> dict[str, dict[str, Standing]]:
+def groups(results: Sequence[ConfigurationResults]) -> dict[str, dict[str, ConfigurationResults]]:
     """Strategies under each target or, with one strategy, the targets under it."""
-    one_strategy = len({standing.strategy for standing in standings}) == 1 < len(standings)
-    grouped: dict[str, dict[str, Standing]] = {}
-    for each in standings:
+    one_strategy = len({own.strategy for own in results}) == 1 < len(results)
+    grouped: dict[str, dict[str, ConfigurationResults]] = {}
+    for each in results:
         heading, row = (each.strategy, each.target) if one_strategy else (each.target, each.strategy)
         grouped.setdefault(heading, {})[row] = each
     return grouped

@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from neurofuzz.compare.diversity import cosine_diversity, jaccard_diversity
-from neurofuzz.compare.journal import Journal
+from neurofuzz.compare.journal import ViolationLog
 from neurofuzz.models.base import Arrays
 from neurofuzz.store.summary import NO_VERDICT, Summary
 from neurofuzz.strategies.coverage.features import FeatureNetwork
@@ -14,7 +14,9 @@ from neurofuzz.target.target import Target
 CURVES = ("tests", "seconds", "sites", "coverage")
 
 
-class Outcome(BaseModel):
+class RunMeasurements(BaseModel):
+    """What one finished run spent and found: outcome.json."""
+
     tests: int
     seconds: float
     inputs: int  # distinct violating ones
@@ -29,17 +31,26 @@ class Outcome(BaseModel):
     features: str | None  # the digest of the network behind input_diversity
     doubt: str  # why the run has no verdict, if it has none
     notes: list[str]
-    curves: dict[str, list[float | None]]
+    curves: dict[str, list[float | None]] = {}
+
+
+class ConfigurationResults(BaseModel):
+    """The runs of one strategy on one target, by seed."""
+
+    target: str
+    strategy: str
+    outcomes: dict[int, RunMeasurements] = {}
+    failures: dict[int, str] = {}
 
 
 def measure(
-    target: Target, summary: Summary, measurements: Arrays, journal: Journal, features: FeatureNetwork | None
-) -> Outcome:
+    target: Target, summary: Summary, measurements: Arrays, journal: ViolationLog, features: FeatureNetwork | None
+) -> RunMeasurements:
     limits = summary.limits.values()
     names = [limit.name for limit in target.limits.all]
     x, violated = journal.sample()
     seen = PictureFeatures(target.space, features).of(x) if features and target.space.pictures and len(x) else x[:0]
-    return Outcome(
+    return RunMeasurements(
         tests=summary.tests,
         seconds=summary.seconds,
         inputs=journal.inputs,

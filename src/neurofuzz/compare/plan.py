@@ -9,20 +9,24 @@ from pathlib import Path
 from typing import Any
 
 from neurofuzz import strategies
+from neurofuzz.compare.options import DEFAULT_TESTS, CompareOptions
 from neurofuzz.engine.search import Search
-from neurofuzz.errors import InputError, located, suggest
+from neurofuzz.engine.targets import with_seeds
+from neurofuzz.errors import OptionError, located, option, suggest
 from neurofuzz.files.validation import validate
+from neurofuzz.jobs.job import open_target
+from neurofuzz.jobs.search.job import overridden
 from neurofuzz.store.manifest import Settings
 from neurofuzz.strategies.coverage.features import FeatureNetwork
-from neurofuzz.strategies.measures import Unsuited
-from neurofuzz.strategies.published import CHILDREN, Published
+from neurofuzz.strategies.measures import UnsuitedStrategy
+from neurofuzz.strategies.published import CHILDREN, CoverageGuidedFuzzer
 from neurofuzz.strategies.table import PUBLISHED
-from neurofuzz.target import loading
+from neurofuzz.target.search_spec import SearchSpec
 from neurofuzz.target.target import Target
 
 
 @dataclass(frozen=True)
-class Terms:
+class SharedSettings:
     """What every run shares. `overrides` are keys of [search]."""
 
     tests: int | None
@@ -30,18 +34,22 @@ class Terms:
     black_box: bool = False
     overrides: Mapping[str, Any] = field(default_factory=dict)
 
+    @property
+    def resolved_overrides(self) -> dict[str, Any]:
+        """The overrides, with absolute paths."""
+        return SearchSpec().updated(self.overrides).model_dump(include=set(self.overrides))
+
     def settings(self, target: Target, strategy: str) -> Settings:
         # One pick to a batch, so that each pick sees the corpus that the last one left.
         as_published = {"faults": False, "batch": min(CHILDREN, target.spec.search.batch or CHILDREN)}
         changes = {**(as_published if strategy in PUBLISHED else {}), **self.overrides, "strategy": strategy}
-        with located("--set"):
-            search = target.spec.search.updated(changes)
+        search = overridden(target.spec.search, changes)
         budget = {"tests": self.tests, "seconds": self.seconds}
         return validate(Settings, budget | {"black_box": self.black_box, "search": search})
 
 
 @dataclass(frozen=True)
-class Entrant:
+class Configuration:
     """One strategy on one target."""
 
     label: str
@@ -61,53 +69,75 @@ class Entrant:
 
 
 @dataclass(frozen=True)
-class Plan:
-    terms: Terms
-    seeds: int
-    entrants: list[Entrant]
+class ComparisonPlan:
+    """Every run of a comparison: each configuration with each seed."""
+
+    shared: SharedSettings
+    seeds: range
+    names: list[str]  # of the targets, as they were given
+    configurations: list[Configuration]
     features: FeatureNetwork | None  # for the diversity of inputs
     notes: list[str]
 
 
-def make_plan(paths: Sequence[Path], names: Sequence[str], seeds: int, terms: Terms) -> Plan:
-    """With no names, every strategy that can run. One that is named and can't run is an error."""
+def make_plan(options: CompareOptions) -> ComparisonPlan:
+    """Plan the named strategies or, with none named, all that can run. One that is named and can't is an error."""
+    names, overrides = (
+        options.strategy,
+        options.overrides | ({"features": options.features} if options.features else {}),
+    )
     if unknown := [name for name in names if name not in strategies.NAMES]:
-        raise InputError(f"--strategy: unknown strategy '{unknown[0]}'. {suggest(unknown[0], strategies.NAMES)}")
-    if "strategy" in terms.overrides:
-        raise InputError("--set: name the strategies with --strategy.")
-    targets = _labelled(paths)
+        raise OptionError("strategy", f"unknown strategy '{unknown[0]}'. {suggest(unknown[0], strategies.NAMES)}")
+    if "strategy" in overrides:
+        raise OptionError("set", f"name the strategies with {option('strategy')}.")
+    terms = SharedSettings(
+        options.tests or (None if options.time else DEFAULT_TESTS), options.time, options.black_box, overrides
+    )
+    labels, targets = _labelled(options)
     features = _feature_network(list(targets.values()), terms)
-    entrants, left_out = [], defaultdict(list)
+    configurations, left_out = [], defaultdict(list)
     for label, target in targets.items():
         for name in dict.fromkeys(names or strategies.NAMES):
             settings = terms.settings(target, name)
             with located(target.path):
                 try:
                     strategy = Search(target, settings).strategy
-                except Unsuited as unsuited:
+                except UnsuitedStrategy as unsuited:
                     if names:
                         raise
                     left_out[label, unsuited.reason].append(name)
                     continue
-            digests = strategy.digests if isinstance(strategy, Published) else {}
-            entrants.append(Entrant(label, target, settings, digests))
+            digests = strategy.digests if isinstance(strategy, CoverageGuidedFuzzer) else {}
+            configurations.append(Configuration(label, target, settings, digests))
     notes = [f"Left out on {label}: {', '.join(left)}, since {why}." for (label, why), left in left_out.items()]
     if features is None and any(target.space.pictures for target in targets.values()):
-        notes.append("Input diversity was not measured: it needs a pretrained network, named with --features.")
-    return Plan(terms, seeds, entrants, features, notes)
+        notes.append(
+            f"Input diversity was not measured: it needs a pretrained network, named with {option('features')}."
+        )
+    return ComparisonPlan(
+        terms, range(options.seed, options.seed + options.seeds), labels, configurations, features, notes
+    )
 
 
-def _labelled(paths: Sequence[Path]) -> dict[str, Target]:
-    """By name or, where names clash, by path."""
-    targets = {path: loading.load(path) for path in {path.resolve(): path for path in paths}.values()}
-    names = [target.name for target in targets.values()]
-    return {each.name if names.count(each.name) == 1 else path.as_posix(): each for path, each in targets.items()}
+def _labelled(options: CompareOptions) -> tuple[list[str], dict[str, Target]]:
+    """Return each given target's label, and the distinct targets. A label is a name or, where names clash, a path."""
+    if not options.target:
+        raise OptionError("target", "there is none to compare. Name one or more target files.")
+    keys = [each if isinstance(each, Target) else Path(each).resolve() for each in options.target]
+    given = dict(zip(keys, options.target, strict=True))
+    targets = {key: with_seeds(open_target(each), options.data) for key, each in given.items()}
+    names, labels = [target.name for target in targets.values()], {}
+    for number, (key, target) in enumerate(targets.items(), 1):
+        distinct = Path(given[key]).as_posix() if isinstance(key, Path) else f"{target.name}-{number}"
+        labels[key] = target.name if names.count(target.name) == 1 else distinct
+    labels |= dict(zip(keys, options.names, strict=False))
+    return [labels[key] for key in keys], {labels[key]: target for key, target in targets.items()}
 
 
-def _feature_network(targets: Sequence[Target], terms: Terms) -> FeatureNetwork | None:
-    """The first that is named serves all targets, or their diversities could not be compared."""
+def _feature_network(targets: Sequence[Target], terms: SharedSettings) -> FeatureNetwork | None:
+    """Load the first feature network that is named. It serves all targets, so that their diversities compare."""
     for target in targets:
         if name := terms.settings(target, "auto").search.features:
-            with located("--features" if "features" in terms.overrides else f"{target.path}: search.features"):
+            with located(option("features") if "features" in terms.overrides else f"{target.path}: search.features"):
                 return FeatureNetwork(name, target.folder)
     return None

@@ -16,32 +16,34 @@ from neurofuzz import files
 from neurofuzz.compare import metrics
 from neurofuzz.compare.intervals import MedianInterval
 from neurofuzz.compare.metrics import Metric
-from neurofuzz.compare.running import Standing
+from neurofuzz.compare.outcome import ConfigurationResults
+from neurofuzz.report.text import printable
 
+NAMES = ("violations", "limits", "diversity", "sites", "coverage")
 _CURVE_POINTS, _PANELS_ACROSS, _LONGEST_NAME = 60, 4, 40
 
 
-def draw_plots(standings: Sequence[Standing], folder: Path, against: str) -> None:
+def draw_plots(results: Sequence[ConfigurationResults], folder: Path, against: str) -> None:
     """`against` is the budget's own axis: "tests" or "seconds"."""
     # Users' names stay text, dollar signs and all. One in a script that the font lacks shows as boxes.
     style = matplotlib.rc_context({"text.parse_math": False, "font.size": 9, "axes.grid": True, "grid.alpha": 0.3})
     with style, warnings.catch_warnings(action="ignore", category=UserWarning):
-        figures = {
-            "violations": _dots(standings, metrics.VIOLATIONS, "Violations found"),
-            "limits": _dots(standings, metrics.by_limit(standings), "Distinct violating inputs, by limit"),
-            "diversity": _dots(standings, metrics.DIVERSITY, "Diversity of the violations"),
-            "sites": _curves(standings, "sites", against, "Sites violated"),
-            "coverage": _curves(standings, "coverage", against, "Share of each strategy's own cells"),
-        }
-        for name, figure in figures.items():
+        figures = [
+            _dots(results, metrics.VIOLATIONS, "Violations found"),
+            _dots(results, metrics.by_limit(results), "Distinct violating inputs, by limit"),
+            _dots(results, metrics.DIVERSITY, "Diversity of the violations"),
+            _curves(results, "sites", against, "Sites violated"),
+            _curves(results, "coverage", against, "Share of each strategy's own cells"),
+        ]
+        for name, figure in zip(NAMES, figures, strict=True):
             (folder / f"{name}.png").unlink(missing_ok=True)
             if figure:
                 with files.replacing(folder / f"{name}.png") as file:
                     figure.savefig(file, format="png", dpi=100)
 
 
-def _dots(standings: Sequence[Standing], wanted: Sequence[Metric], title: str) -> Figure | None:
-    columns, groups = metrics.measured(wanted, standings), metrics.groups(standings)
+def _dots(results: Sequence[ConfigurationResults], wanted: Sequence[Metric], title: str) -> Figure | None:
+    columns, groups = metrics.measured(wanted, results), metrics.groups(results)
     if not columns:
         return None
     heights = [0.9 + 0.18 * len(rows) for rows in groups.values()]
@@ -53,7 +55,7 @@ def _dots(standings: Sequence[Standing], wanted: Sequence[Metric], title: str) -
         panels[0].set_ylim(len(rows) - 0.5, -0.5)
         panels[0].set_ylabel(_plain(heading), fontweight="bold")
         for panel, metric in zip(panels, columns, strict=True):
-            _dot_panel(panel, metric, [metric.over_seeds(standing) for standing in rows.values()])
+            _dot_panel(panel, metric, [metric.over_seeds(own) for own in rows.values()])
     return figure
 
 
@@ -75,22 +77,22 @@ def _dot_panel(panel: Axes, metric: Metric, intervals: Sequence[MedianInterval |
     panel.set_title(_plain(metric.title), fontsize=9)
 
 
-def _curves(standings: Sequence[Standing], curve: str, against: str, title: str) -> Figure | None:
+def _curves(results: Sequence[ConfigurationResults], curve: str, against: str, title: str) -> Figure | None:
     """A panel for each strategy, and in it a line for each target."""
-    drawn = [s for s in standings if s.outcomes and all(None not in o.curves[curve] for o in s.outcomes.values())]
+    drawn = [s for s in results if s.outcomes and all(None not in o.curves[curve] for o in s.outcomes.values())]
     if not drawn:
         return None
     strategies = list(dict.fromkeys(each.strategy for each in drawn))
-    colours = {target: f"C{n}" for n, target in enumerate(dict.fromkeys(each.target for each in standings))}
+    colours = {target: f"C{n}" for n, target in enumerate(dict.fromkeys(each.target for each in results))}
     across, down = min(len(strategies), _PANELS_ACROSS), math.ceil(len(strategies) / _PANELS_ACROSS)
     figure = Figure((5 + 1.5 * across, 2.2 + 1.5 * down), layout="constrained")
     panels = figure.subplots(down, across, sharex=True, sharey=True, squeeze=False).ravel()
-    for standing in drawn:
-        panel = panels[strategies.index(standing.strategy)]
-        panel.set_title(standing.strategy, fontsize=9)
-        spent, median, low, high = _band(standing, curve, against)
-        panel.plot(spent, median, color=colours[standing.target])
-        panel.fill_between(spent, low, high, color=colours[standing.target], alpha=0.2, linewidth=0)
+    for own in drawn:
+        panel = panels[strategies.index(own.strategy)]
+        panel.set_title(own.strategy, fontsize=9)
+        spent, median, low, high = _band(own, curve, against)
+        panel.plot(spent, median, color=colours[own.target])
+        panel.fill_between(spent, low, high, color=colours[own.target], alpha=0.2, linewidth=0)
     for unused in range(len(strategies), len(panels)):
         panels[unused].remove()
         panels[unused - across].tick_params(labelbottom=True)
@@ -103,8 +105,8 @@ def _curves(standings: Sequence[Standing], curve: str, against: str, title: str)
     return figure
 
 
-def _band(standing: Standing, curve: str, against: str) -> tuple[np.ndarray, ...]:
-    runs = [np.array([run.curves[against], run.curves[curve]], float) for run in standing.outcomes.values()]
+def _band(own: ConfigurationResults, curve: str, against: str) -> tuple[np.ndarray, ...]:
+    runs = [np.array([run.curves[against], run.curves[curve]], float) for run in own.outcomes.values()]
     spent = np.linspace(0, min(x[-1] for x, _ in runs), _CURVE_POINTS)
     intervals = [
         MedianInterval.of(point) for point in zip(*(np.interp(spent, x, y, left=0) for x, y in runs), strict=True)
@@ -113,5 +115,5 @@ def _band(standing: Standing, curve: str, against: str) -> tuple[np.ndarray, ...
 
 
 def _plain(name: str) -> str:
-    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in name)
+    text = printable(name)
     return text if len(text) <= _LONGEST_NAME else f"...{text[3 - _LONGEST_NAME :]}"

@@ -1,22 +1,20 @@
 """A comparison as CSV: each run, the intervals over seeds, and the curves."""
 
-import csv
-import io
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from neurofuzz import files
 from neurofuzz.compare import metrics
 from neurofuzz.compare.intervals import confidence
-from neurofuzz.compare.outcome import CURVES
-from neurofuzz.compare.running import Standing
+from neurofuzz.compare.outcome import CURVES, ConfigurationResults
+from neurofuzz.report.spreadsheet import as_csv
 
 
-def write_spreadsheets(standings: Sequence[Standing], folder: Path) -> None:
-    wanted = [*metrics.SPENT, *metrics.VIOLATIONS, *metrics.by_limit(standings), *metrics.DIVERSITY, metrics.COVERAGE]
-    columns = metrics.measured(wanted, standings)
-    runs = [((s.target, s.strategy, seed), outcome) for s in standings for seed, outcome in s.outcomes.items()]
-    failed = [(s.target, s.strategy, seed, why) for s in standings for seed, why in s.failures.items()]
+def write_spreadsheets(results: Sequence[ConfigurationResults], folder: Path) -> None:
+    wanted = [*metrics.SPENT, *metrics.VIOLATIONS, *metrics.by_limit(results), *metrics.DIVERSITY, metrics.COVERAGE]
+    columns = metrics.measured(wanted, results)
+    runs = [((s.target, s.strategy, seed), outcome) for s in results for seed, outcome in s.outcomes.items()]
+    failed = [(s.target, s.strategy, seed, why) for s in results for seed, why in s.failures.items()]
     _write(
         folder / "runs.csv",
         ["target", "strategy", "seed", "no_verdict", *(metric.key for metric in columns)],
@@ -27,7 +25,7 @@ def write_spreadsheets(standings: Sequence[Standing], folder: Path) -> None:
         ["target", "strategy", "metric", "median", "low", "high", "seeds", "confidence"],
         (
             (s.target, s.strategy, metric.key, over.median, over.low, over.high, over.seeds, confidence(over.seeds))
-            for s in standings
+            for s in results
             for metric in columns
             if (over := metric.over_seeds(s))
         ),
@@ -40,12 +38,4 @@ def write_spreadsheets(standings: Sequence[Standing], folder: Path) -> None:
 
 
 def _write(path: Path, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(headings)
-    writer.writerows([*map(_inert, row), *[None] * (len(headings) - len(row))] for row in rows)
-    files.write_text(path, text.getvalue())
-
-
-def _inert(cell: object) -> object:
-    return files.spreadsheet_text(cell) if isinstance(cell, str) else cell
+    files.write_text(path, as_csv(headings, rows))

@@ -4,10 +4,12 @@ The checkpoint is the search as an unbroken run would have it. An interruption c
 that, so a resumed run carries the stored ones along until it has matched them.
 """
 
-import time
+from dataclasses import replace
 
 import numpy as np
 
+from neurofuzz.engine.events import Found, Tested
+from neurofuzz.engine.loop import Steps
 from neurofuzz.engine.search import Search
 from neurofuzz.errors import StorageError
 from neurofuzz.models.base import Arrays
@@ -17,20 +19,25 @@ from neurofuzz.store.database import CHECKPOINT, MEASUREMENTS, SEEDS, Record, Re
 from neurofuzz.store.directory import RunDirectory
 from neurofuzz.store.summary import Summary
 
-_LEAST_SECONDS_APART = 1.0
-_MOST_SHARE_OF_TIME = 0.03
 
+class Checkpoints(Steps):
+    """A search, as steps that are saved to a run directory."""
 
-class Checkpoints:
     def __init__(self, search: Search, directory: RunDirectory) -> None:
         self.search, self.directory = search, directory
-        self._next = time.monotonic() + _LEAST_SECONDS_APART
         self._stored: dict[int, Entry] = {}  # the findings that were on disk when the search was restored
-        self.sites = 0  # violated, as of the last save
+        self._sites = 0  # violated, as of the last save
 
     @property
-    def is_due(self) -> bool:
-        return time.monotonic() >= self._next
+    def is_done(self) -> bool:
+        return self.search.is_spent
+
+    def advance(self) -> Tested:
+        # Only what is on disk is shown, so that a kill can't take it back.
+        return replace(self.search.advance(), sites=self._sites)
+
+    def discoveries(self) -> list[Found]:
+        return list(self.search.confirm_urgent())
 
     def restore(self) -> None:
         with self.directory.reading() as database:
@@ -42,22 +49,21 @@ class Checkpoints:
             }
 
     def with_stored(self, archive: FindingArchive) -> FindingArchive:
-        """What to show and save. Once the candidates are settled, only unmatched findings need to be added."""
+        """Return the archive plus the findings on disk. A settled archive gains only those that it has not matched."""
         return archive.including(self._stored.items(), only_if_worse=archive is not self.search.archive)
 
-    def save_progress(self) -> None:
-        began, archive = time.monotonic(), self.with_stored(self.search.archive)
+    def checkpoint(self) -> None:
+        archive = self.with_stored(self.search.archive)
         self.save(archive, self.search.summary(archive, "running"))
-        self._next = time.monotonic() + max(_LEAST_SECONDS_APART, (time.monotonic() - began) / _MOST_SHARE_OF_TIME)
 
     def save(self, archive: FindingArchive, summary: Summary) -> None:
         # A half-recorded step leaves the last checkpoint in place, and a finished run needs none.
         state = {} if summary.status == "finished" else self.search.snapshot() if self.search.is_whole else None
         self._write(archive, summary, state)
-        self.sites = summary.sites
+        self._sites = summary.sites
 
     def rescue(self, archive: FindingArchive, summary: Summary) -> bool:
-        """For a full disk: the findings are far smaller than a checkpoint, and may still fit."""
+        """Save the findings alone, which may still fit on a full disk. Returns whether they did."""
         try:
             self._write(archive, summary, None)
         except StorageError:
@@ -80,7 +86,8 @@ class Checkpoints:
 
     def _record(self, test: int, entry: Entry) -> Record:
         seed, outputs = int(entry.seed), {name: array[0] for name, array in entry.outputs.items()}
-        name = self.search.target.space.source_of(entry.x, seed)
+        sources = self.search.target.space.source_of(entry.x, seed), self.search.strategy.author_of(test)
+        name = ", ".join(filter(None, sources))
         return Record(test, RecordKind(entry.kind), Origin(entry.origin), seed, name, self._split(entry.x), outputs)
 
     def _entry(self, record: Record) -> Entry:

@@ -1,4 +1,4 @@
-"""What a search tells its listeners. They only listen: nothing that they do changes a run."""
+"""What a job tells its listeners. They only listen: nothing that they do changes a run."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,16 +6,19 @@ from dataclasses import dataclass
 from neurofuzz.limits.sites import SiteValue
 from neurofuzz.space.batch import Batch
 from neurofuzz.store.manifest import Settings
-from neurofuzz.store.summary import Summary
+from neurofuzz.store.summary import JobSummary
 from neurofuzz.target.target import Results
 
 
 @dataclass(frozen=True)
 class Started:
-    name: str
+    """A search began or was resumed. A remedy has several."""
+
+    name: str  # of the target
     settings: Settings
     tests: int  # already spent, if this is a resumed run
     job: str = "run"
+    activity: str = ""  # such as "Proving retina"
 
 
 @dataclass(frozen=True)
@@ -39,11 +42,33 @@ class Found:
 
 
 @dataclass(frozen=True)
+class Progressed:
+    """Work other than a search took a step."""
+
+    share: float  # that is done, from 0 to 1
+    status: str
+    is_milestone: bool = False  # worth a line of its own in a log
+
+
+@dataclass(frozen=True)
+class Message:
+    """A line for the user."""
+
+    text: str
+    is_warning: bool = False
+    is_violation: bool = False  # it tells of a confirmed and saved result that fails the job
+
+
+@dataclass(frozen=True)
 class Ended:
-    """The verdict is final. Minimising and the report come after it."""
+    """The job's verdict is final. Minimising and the report come after it."""
 
-    summary: Summary
+    summary: JobSummary
 
 
-Event = Started | Tested | Found | Ended
-Listener = Callable[[Event], None]
+Event = Started | Tested | Found | Progressed | Message | Ended
+Listener = Callable[[Event], object]
+
+
+def ignore(_: Event) -> None:
+    """The listener of a caller that gives none."""

@@ -17,21 +17,24 @@ _ROUNDING = 1e-9
 
 
 def unproved(target: Target, proofs: Proofs) -> Target:
-    """The target to aim at. If all of it is proved, the tests may as well try the proof."""
+    """Return the target without its proved sites. If all are proved it is kept whole, so that tests check the proof."""
     is_open = target.limits.movable & ~proofs.proved
-    if (is_open == target.limits.movable).all() or (not is_open.any() and proofs.proved[-2]):
+    if (is_open == target.limits.movable).all() or (not is_open.any() and proofs.proved[target.limits.finite_site]):
         return target
     return replace(target, limits=target.limits.leaving_out(proofs.proved))
 
 
 def add_proofs(limits: dict[str, LimitSummary], proofs: Proofs, archive: FindingArchive) -> list[InconclusiveReason]:
-    """A limit that is in doubt stays unchecked: a proof in the wrong unit, or of a dead model, is worth nothing."""
+    """Add the proofs to the limits' summaries, and return a doubt if a confirmed result contradicts one.
+
+    A limit that is in doubt stays unchecked: a proof in the wrong unit, or of a dead model, is worth nothing.
+    """
     found = {name: _proof(proofs, index) for index, name in enumerate(limits)}
     wrong = archive.violated_sites & proofs.proved
     refuted = [
         name
         for name, limit in limits.items()
-        if wrong[proofs.limits.columns[name]].any() or _is_passed(found[name], limit)
+        if wrong[proofs.limits.columns[name]].any() or _is_exceeded(found[name], limit)
     ]
     for name, limit in limits.items():
         if not refuted:
@@ -50,7 +53,7 @@ def add_proofs(limits: dict[str, LimitSummary], proofs: Proofs, archive: Finding
     ]
 
 
-def _is_passed(proof: Proof, limit: LimitSummary) -> bool:
+def _is_exceeded(proof: Proof, limit: LimitSummary) -> bool:
     return (
         proof.ratio is not None
         and limit.worst is not None

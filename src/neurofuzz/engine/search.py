@@ -14,7 +14,7 @@ from neurofuzz.checks import inconclusive
 from neurofuzz.checks.run_stats import RunStats
 from neurofuzz.engine import proof_verdicts, verdicts
 from neurofuzz.engine.events import Found, Tested
-from neurofuzz.errors import ModelError, is_out_of_device_memory, located
+from neurofuzz.errors import ModelError, is_out_of_device_memory, located, option
 from neurofuzz.execution.gpu import require_device
 from neurofuzz.gradients import surrogate_of
 from neurofuzz.limits.limit import FINITE
@@ -45,9 +45,10 @@ class _Screened(NamedTuple):
 
 
 class Search(Stateful):
-    """A proof and an estimate are searches too, which choose their tests otherwise and claim more."""
+    """Asks a strategy for batches, tests them, and keeps the findings. A proof and an estimate are subclasses."""
 
     job: ClassVar[str] = "run"
+    summary_type: ClassVar[type[Summary]] = Summary  # a subclass's `summary` fills in the fields that this adds
     saved: ClassVar[tuple[str, ...]] = ("step", "seconds", "stats", "archive", "strategy", "_regressions", "batch")
     stored_as: ClassVar[dict[str, str]] = {"stats": "tally", "archive": "ledger"}
 
@@ -62,7 +63,7 @@ class Search(Stateful):
             StrategyContext(aim, settings.search, self.batch, settings.black_box, settings.device)
         )
         space = target.space
-        with located(f"--baseline {baseline and baseline.path}"):
+        with located(f"{option('baseline')} {baseline and baseline.path}"):
             self.regression = Regression(baseline, target) if baseline else None
         self._replays = self.regression.batch if self.regression else space.seeds[:0]
         self._fates = np.zeros((0, 0), int)  # of the baseline's findings, as of the latest summary
@@ -72,6 +73,10 @@ class Search(Stateful):
         self.stats, self.archive = RunStats(target), FindingArchive(target)
         self.is_whole = True  # false while a step is half recorded
         self.running: Batch | None = None  # with the model right now
+
+    @property
+    def activity(self) -> str:
+        return f"Searching {self.target.name} with {self.settings.strategy_name}"
 
     @property
     def opening(self) -> int:
@@ -114,7 +119,7 @@ class Search(Stateful):
             self.seconds += time.perf_counter() - began
             if self.stats.tests >= self.stats.next_mark or self.is_spent:
                 self.stats.mark(self.seconds, self.strategy.coverage)
-        return Tested(batch, results, self.stats.tests, self.seconds, int(self.archive.violated_sites[:-2].sum()))
+        return Tested(batch, results, self.stats.tests, self.seconds, self._sites_in(self.archive))
 
     def confirm_urgent(self) -> Iterator[Found]:
         """Keeps the confirmed findings close behind the search, so that a crash loses little."""
@@ -129,7 +134,7 @@ class Search(Stateful):
                 yield Found(test, results.worst(0, self.target.limits.all[index].name))
 
     def settled(self) -> tuple[FindingArchive, ModelError | None]:
-        """A ledger with its candidates confirmed, as far as the model allows. The search is untouched."""
+        """Return a copy of the archive with its candidates confirmed, and the model's error if it raised."""
         archive, failure = self.archive.fork(), None
         for test in archive.settling(int(3 * _FREE_CONFIRMATIONS + _SETTLING_SHARE * self.stats.tests)):
             try:
@@ -154,15 +159,15 @@ class Search(Stateful):
             baseline = self.regression.summary(self._fates, archive, self.stats)
             if status == "finished" and self.stats.tests >= self.opening:
                 objections, remarks = self.regression.remarks(self._fates, self.stats)
-        return Summary(
+        return self.summary_type(
             job=self.job,
             target=self.target.name,
-            strategy=self.settings.search.strategy,
+            strategy=self.settings.strategy_name,
             status=status,
             tests=self.stats.tests,
             seconds=round(self.seconds, 3),
             violating=max(self.stats.violating - archive.borderline, findings) if findings else 0,
-            sites=int(archive.violated_sites[:-2].sum()),
+            sites=self._sites_in(archive),
             borderline=archive.borderline,
             findings=findings,
             confirmations=archive.confirmations,
@@ -175,9 +180,12 @@ class Search(Stateful):
         )
 
     def measurements(self, archive: FindingArchive) -> Arrays:
-        """To store beside the latest summary."""
+        """Return the arrays to store beside the latest summary."""
         compared = self.regression.measurements(self._fates, archive) if self.regression else {}
         return self.stats.measurements() | compared
+
+    def _sites_in(self, archive: FindingArchive) -> int:
+        return int(archive.violated_sites[self.target.limits.stated_sites].sum())
 
     def _screened(self, done: int, replaying: Regression | None, rng: np.random.Generator) -> _Screened:
         proposal = self._propose(done, self._most_after(done), rng)
@@ -208,8 +216,8 @@ class Search(Stateful):
     def _first_proofs(self) -> Proofs:
         return Proofs(self.target)
 
-    def _strategy(self, setting: StrategyContext) -> Strategy:
-        return strategies.create(setting)
+    def _strategy(self, context: StrategyContext) -> Strategy:
+        return strategies.create(context, self.settings.own_strategy, self.settings.own_mutators)
 
     def _most_after(self, done: int) -> int:
         """Small batches first, so that a slow model shows progress and keeps to its time."""

@@ -7,9 +7,15 @@ outputs, score, flag = guarded(image=frames, patient=patients)
 print(guard.check("retina.toml", "guarded").evaded)
 """
 
-from neurofuzz.guard.building import build
-from neurofuzz.guard.checking import Check, check
-from neurofuzz.guard.detectors import Mahalanobis, MMutant, NetChopper, Surprise
-from neurofuzz.guard.runtime import Guard, Guarded
+from typing import TYPE_CHECKING
 
-__all__ = ["Check", "Guard", "Guarded", "MMutant", "Mahalanobis", "NetChopper", "Surprise", "build", "check"]
+from neurofuzz.jobs.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from neurofuzz.guard.building import build
+    from neurofuzz.guard.detectors import Mahalanobis, MMutant, NetChopper, Surprise
+    from neurofuzz.guard.job import check, guard
+    from neurofuzz.guard.runtime import Guard, Guarded
+
+__all__ = ["Guard", "Guarded", "MMutant", "Mahalanobis", "NetChopper", "Surprise", "build", "check", "guard"]
+__getattr__ = lazy_exports(__name__)

@@ -6,18 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from neurofuzz.errors import InputError
+from neurofuzz.errors import InputError, OptionError, option
 from neurofuzz.guard import detectors, export, limits, sources, threshold
-from neurofuzz.guard.anatomy import Anatomy
-from neurofuzz.guard.draft import Draft
-from neurofuzz.guard.ordinary import choose_rate, split
-from neurofuzz.guard.record import OrdinaryData, Record
+from neurofuzz.guard.builder import GuardBuilder
+from neurofuzz.guard.data_split import choose_rate, split
+from neurofuzz.guard.record import GuardRecord, OrdinaryData
 from neurofuzz.guard.runtime import Guard
+from neurofuzz.guard.structure import ModelStructure
+from neurofuzz.jobs.job import open_target
 from neurofuzz.models.runner import BatchingMode
 from neurofuzz.remedy_files import writing
 from neurofuzz.remedy_files.staging import Staging, staged
 from neurofuzz.space.batch import NO_SEED, Batch
-from neurofuzz.target.loading import load
 from neurofuzz.target.target import Target
 
 PLENTY_OF_SEEDS = 150
@@ -41,8 +41,7 @@ def build(
     `variations` adds natural variations of pictures: by default only if there is nothing but a few seeds.
     """
     with staged(Path(out), (writing.TARGET, writing.MODEL)) as staging:
-        target = target if isinstance(target, Target) else load(target)
-        stage(target, staging, data, false_alarms, variations, detector, seed)
+        stage(open_target(target), staging, data, false_alarms, variations, detector, seed)
     return Guard(out)
 
 
@@ -57,6 +56,7 @@ def stage(
 ) -> Target:
     """`build`, into a staging folder. Returns the guarded model's target."""
     detector = detectors.named(detector) if isinstance(detector, str) else detector
+    writing.require_writable_limits(target)
     if target.runner.batching is BatchingMode.UNREPEATABLE:
         raise InputError(
             "model: it gave different outputs for the same input, so it has no steady score. Remove its randomness."
@@ -73,21 +73,21 @@ def stage(
     if variations is None:
         variations = bool(target.space.pictures) and not given and len(pool.batch) < PLENTY_OF_SEEDS
     if variations and not target.space.pictures:
-        raise InputError("--variations: only pictures have natural variations. Remove the option.")
+        raise OptionError("variations", "only pictures have natural variations. Remove the option.")
     parts = split(pool, target.space, rate, variations, rng)
 
-    anatomy = Anatomy(export.prepared(writing.onnx_of(target, staging.folder), target), target)
-    draft = Draft(anatomy)
-    fitted = detector.add_score(draft, _defined(anatomy, parts.fit), _defined(anatomy, parts.tune), rng)
-    score = export.with_non_finite(draft, fitted.score)
-    scores = _scores(draft, score, parts.held_out.x)
+    structure = ModelStructure(export.prepared(writing.onnx_of(target, staging.folder), target), target)
+    graph = GuardBuilder(structure)
+    fitted = detector.add_score(graph, _defined(structure, parts.fit), _defined(structure, parts.tune), rng)
+    score = export.with_non_finite(graph, fitted.score)
+    scores = _scores(graph, score, parts.held_out.x)
     scores = scores[scores < export.UNDEFINED]
     if len(scores) < threshold.fewest_held_out(rate):
         raise InputError(
             f"{len(parts.held_out) - len(scores)} of {len(parts.held_out)} held-out ordinary inputs give a NaN or an "
-            "infinity, which leaves too few to set the threshold. Mend the model, or add more with --data."
+            f"infinity, which leaves too few to set the threshold. Mend the model, or add more with {option('data')}."
         )
-    record = Record(
+    record = GuardRecord(
         target=target.name,
         detector=detector.name,
         method=fitted.method,
@@ -106,24 +106,24 @@ def stage(
         ),
     )
     if target.spec.model.per_frame:
-        exposed = limits.add_unflagged_outputs(draft, score, record.threshold)
+        exposed = limits.add_unflagged_outputs(graph, score, record.threshold)
         excusing = limits.excusing_flagged_frames(target)
     else:
         exposed, excusing = [], limits.excusing_flags(target, record.threshold)
-    return staging.write(excusing, export.guarded_model(draft, score, record), "guarded", exposed)
+    return staging.write(excusing, export.guarded_model(graph, score, record), "guarded", exposed)
 
 
-def _scores(draft: Draft, score: str, x: np.ndarray) -> np.ndarray:
+def _scores(graph: GuardBuilder, score: str, x: np.ndarray) -> np.ndarray:
     """(rows,): of a sequence, its highest frame."""
-    return np.concatenate([frames.max(1) for (frames,) in draft.stream([score], x)])
+    return np.concatenate([frames.max(1) for (frames,) in graph.stream([score], x)])
 
 
-def _defined(anatomy: Anatomy, x: np.ndarray) -> np.ndarray:
+def _defined(structure: ModelStructure, x: np.ndarray) -> np.ndarray:
     """The rows on which the model gives numbers."""
-    draft = Draft(anatomy)
-    zero = draft.op("Mul", draft.reduce("ReduceMean", draft.rows(anatomy.heads[0])), 0.0)
-    draft.must_be_finite += [draft.rows(layer.data) for layer in anatomy.watched]
-    kept = x[_scores(draft, export.with_non_finite(draft, zero), x) < export.UNDEFINED]
+    graph = GuardBuilder(structure)
+    zero = graph.op("Mul", graph.reduce("ReduceMean", graph.rows(structure.heads[0])), 0.0)
+    graph.must_be_finite += [graph.rows(layer.data) for layer in structure.watched]
+    kept = x[_scores(graph, export.with_non_finite(graph, zero), x) < export.UNDEFINED]
     if not len(kept):
         raise InputError("model: it gives a NaN or an infinity on the ordinary inputs. Mend that first.")
     return kept

@@ -6,6 +6,8 @@ METADATA_KEY = "neurofuzz.guard"
 
 
 class OrdinaryData(BaseModel):
+    """The ordinary inputs that a guard was made from."""
+
     sources: dict[str, int]  # how many distinct inputs came from each
     drawn: list[str]  # the model's inputs that no source pairs with them, which are drawn at random
     variations: bool
@@ -15,7 +17,9 @@ class OrdinaryData(BaseModel):
     violating: int  # held out, and breaking a limit
 
 
-class Record(BaseModel):
+class GuardRecord(BaseModel):
+    """The detector, its threshold, and the data behind them."""
+
     format: int = 1
     target: str
     detector: str
@@ -25,3 +29,6 @@ class Record(BaseModel):
     false_alarms: float  # the rate that the threshold is set for
     false_alarms_interval: tuple[float, float]  # holds the true rate, at 95%
     ordinary: OrdinaryData
+
+
+Record = GuardRecord

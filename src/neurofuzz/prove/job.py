@@ -1,7 +1,8 @@
-"""A search with branch and bound alongside. It ends once every limit is proved or violated."""
+"""The `prove` job: a search with branch and bound alongside, which ends once every limit is proved or violated."""
 
 import time
 from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 
@@ -10,13 +11,20 @@ from neurofuzz.checks import inconclusive
 from neurofuzz.engine.events import Tested
 from neurofuzz.engine.search import Search
 from neurofuzz.files import MEGABYTE
-from neurofuzz.prove.branching import Branching
-from neurofuzz.prove.survey import Pace, Survey
+from neurofuzz.jobs import life
+from neurofuzz.jobs.options import Location
+from neurofuzz.jobs.search.base import SearchJob
+from neurofuzz.jobs.search.run import SearchRun
+from neurofuzz.prove.branching import BranchAndBound
+from neurofuzz.prove.options import ProveOptions
+from neurofuzz.prove.root_bounds import RootBounds, WorkMeter
 from neurofuzz.space.batch import Batch
 from neurofuzz.state import State
-from neurofuzz.store.archive import NOBODY
+from neurofuzz.store.archive import NOBODY, FindingArchive
 from neurofuzz.store.baseline import Baseline
 from neurofuzz.store.manifest import Settings
+from neurofuzz.store.summary import Status, Summary
+from neurofuzz.strategies.auto.strategy import METHODS
 from neurofuzz.strategies.base import Proposal
 from neurofuzz.target.target import Target
 
@@ -28,8 +36,17 @@ _MEMORY = 512 * MEGABYTE
 _WORK_OF_A_BATCH, _WORK_OF_A_TEST, _STEP_WORK_A_SECOND, _MOST_STEP_WORK = 1e6, 2e3, 2e8, 6e10
 
 
-class Proving(Search):
-    """The two halves share the time by the work that each has done, so the clock steers nothing."""
+def prove(target: Target | Location, out: Location | None = None, **options: Any) -> SearchRun:
+    """Prove or refute each limit over the whole input space.
+
+    It ends when every limit is settled, or after `time`, which is 60 seconds by default. It takes `tests`, `seed`,
+    `data`, `property`, `listener` and `report` as `neurofuzz.fuzz` does. The run has passed only if all are proved.
+    """
+    return cast(SearchRun, life.start("prove", target=target, out=out, **options))
+
+
+class ProofSearch(Search):
+    """Alternates between searching and bounding. Turns follow the work that each has done, never the clock."""
 
     job = "prove"
     saved = (*Search.saved, "proofs", "_bounding_seconds")
@@ -37,12 +54,16 @@ class Proving(Search):
     def __init__(self, target: Target, settings: Settings, baseline: Baseline | None = None) -> None:
         super().__init__(target, settings, baseline)
         budget = min(_STEP_WORK_A_SECOND * (settings.seconds or np.inf), _MOST_STEP_WORK)
-        self._survey = Survey(target, self.proofs, budget)
-        self._branchings: dict[int, Branching] = {}
+        self._root_bounds = RootBounds(target, self.proofs, budget)
+        self._branchings: dict[int, BranchAndBound] = {}
         self._suspects: Batch | None = None
         self._bounding_seconds = self._search_work = 0.0
         cost = max((sum(node.cost for node in goal.nodes) for goal in self.proofs.goals.values()), default=0)
         self._test_work = _WORK_OF_A_TEST + cost / (4 if has_few_inputs(target) else 1)
+
+    @property
+    def activity(self) -> str:
+        return f"Proving {self.target.name}"
 
     @property
     def is_spent(self) -> bool:
@@ -58,8 +79,11 @@ class Proving(Search):
         self._search_work += is_searching * (_WORK_OF_A_BATCH + self._test_work * len(tested.batch))
         names = ", ".join(self.target.limits.all[index].name for index in self._unsettled)
         return replace(
-            tested, remark=f"{sum(pace.boxes for pace in self._paces):,} boxes bounded; open: {names or 'none'}"
+            tested, remark=f"{sum(meter.boxes for meter in self._meters):,} boxes bounded; open: {names or 'none'}"
         )
+
+    def summary(self, archive: FindingArchive, status: Status, problem: str = "") -> Summary:
+        return super().summary(archive, status, problem).model_copy(update={"needs_proof": True})
 
     def restore(self, state: State) -> None:
         """The open boxes are not saved, so their time is given back. What they proved stands."""
@@ -82,21 +106,23 @@ class Proving(Search):
         )
 
     @property
-    def _paces(self) -> list[Pace]:
-        return [self._survey.pace, *(each.pace for each in self._branchings.values())]
+    def _meters(self) -> list[WorkMeter]:
+        return [self._root_bounds.pace, *(each.pace for each in self._branchings.values())]
 
     def _bound(self) -> None:
-        """One step, if it is the bounds' turn, for the open limit that has had least."""
+        """If it is the turn of the bounds, refine those of the open limit that has had the least work."""
         wanted = [index for index in self._unsettled if index in self.proofs.goals and not self.proofs.is_kept(index)]
-        is_ahead = sum(pace.work for pace in self._paces) > self._share * self._search_work
+        is_ahead = sum(meter.work for meter in self._meters) > self._share * self._search_work
         if not wanted or is_ahead or self.stats.tests < self.opening + _HEAD_START // 4:
             return
-        if not self._survey.is_over:
-            self._survey.step(wanted)
+        if not self._root_bounds.is_over:
+            self._root_bounds.step(wanted)
             return
         for index in wanted:
             if index not in self._branchings:
-                self._branchings[index] = Branching(self.target.space, self._survey, index, _MEMORY / len(wanted))
+                self._branchings[index] = BranchAndBound(
+                    self.target.space, self._root_bounds, index, _MEMORY / len(wanted)
+                )
         if running := [self._branchings[index] for index in wanted if not self._branchings[index].is_over]:
             suspects = min(running, key=lambda each: each.pace.work).step()
             self._suspects = None if self.target.space.natural_only else suspects
@@ -104,7 +130,7 @@ class Proving(Search):
     @property
     def _share(self) -> float:
         """The bounds' work for each unit of the search's. With many inputs, halving boxes seldom pays."""
-        return 6.0 if has_few_inputs(self.target) else 0.5 if self._survey.is_over else 2.0
+        return 6.0 if has_few_inputs(self.target) else 0.5 if self._root_bounds.is_over else 2.0
 
     def _first_proofs(self) -> Proofs:
         return Proofs(self.target, is_quick=False)
@@ -114,6 +140,17 @@ class Proving(Search):
         if suspects:
             return Proposal(suspects[:most], self.strategy.opening_forward)
         return super()._propose(done, most, rng)
+
+
+class ProveJob(SearchJob[ProveOptions]):
+    """Runs a ProofSearch."""
+
+    search_type = ProofSearch
+
+    def settings(self) -> dict[str, Any]:
+        search = self.target.spec.search
+        quick = [name for name in METHODS if name != "gradient"] if has_few_inputs(self.target) else None
+        return {"search": search.updated({"strategy": "auto", "methods": search.methods or quick})}
 
 
 def has_few_inputs(target: Target) -> bool:

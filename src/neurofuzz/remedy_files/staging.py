@@ -7,14 +7,14 @@ import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import filelock
 import onnx
 
 from neurofuzz import files
-from neurofuzz.errors import InputError, located
+from neurofuzz.errors import OptionError, located
 from neurofuzz.remedy_files import writing
 from neurofuzz.remedy_files.writing import MODEL, TARGET
 from neurofuzz.target import loading
@@ -28,15 +28,31 @@ _LOCK_WAIT_SECONDS = 2
 
 @dataclass(frozen=True)
 class Staging:
+    """The hidden folder that a remedy works in, and the folder that its files are meant for."""
+
     out: Path
     folder: Path  # what is written here under one of the staged names is moved to `out`
+    array_files: set[str] = field(default_factory=set)  # which are moved too
 
     def write(self, target: Target, proto: onnx.ModelProto, adjective: str, exposed: Sequence[str] = ()) -> Target:
         """Stages the model and its target file. Runs of the returned target record their final paths."""
         file = writing.write_remedy(target, proto, self.folder, adjective, exposed, seen_from=self.out)
         spec, out = loading.read_spec(file), self.out.absolute()
+        for file_name, (name, key) in writing.array_files(target).items():
+            # Its file is not in `out` yet.
+            spec.inputs[name] = spec.inputs[name].model_copy(update={key: getattr(target.spec.inputs[name], key)})
+            self.array_files.add(file_name)
         with located(out / TARGET):
             return replace(loading.build(spec, out, out / TARGET, self.folder / MODEL), live=None)
+
+
+def work_folder(out: Path) -> Path:
+    return out / FOLDER / "files"
+
+
+def is_unfinished(out: Path) -> bool:
+    """Whether a remedy is at work in `out`, or was killed there before its model was in place."""
+    return work_folder(out).exists() and not (out / MODEL).exists()
 
 
 @contextmanager
@@ -52,13 +68,14 @@ def staged(out: Path, names: Sequence[str]) -> Iterator[Staging]:
     try:
         lock.acquire(timeout=_LOCK_WAIT_SECONDS)
     except filelock.Timeout:
-        raise InputError(f"--out: another process is writing to {out}. Wait for it, or stop it.") from None
+        raise OptionError("out", f"another process is writing to {out}. Wait for it, or stop it.") from None
     try:
         _undo_half_a_move(out)
         _require_free(out, names)
-        _remove(work := hidden / "files")
+        _remove(work := work_folder(out))
         work.mkdir()
-        yield Staging(out, work)
+        yield (staging := Staging(out, work))
+        names = [*sorted(staging.array_files), *names]
         _require_free(out, names)
         files.write_text(hidden / _MOVING, "\n".join(names))
         for name in names:
@@ -73,11 +90,11 @@ def staged(out: Path, names: Sequence[str]) -> Iterator[Staging]:
 
 
 def _undo_half_a_move(out: Path) -> None:
-    """Until the last name is in place, the others are leftovers."""
+    """Remove the files that an interrupted move had put in place, unless it had moved them all."""
     if not (listing := out / FOLDER / _MOVING).exists():
         return
     names = [Path(name).name for name in listing.read_text().split()]
-    unmoved = [name for name in names if (out / FOLDER / "files" / name).exists()]
+    unmoved = [name for name in names if (work_folder(out) / name).exists()]
     for name in names if unmoved else ():
         if name not in unmoved:
             _remove(out / name)
@@ -92,12 +109,12 @@ def _remove(path: Path) -> None:
 
 def _require_writable(out: Path) -> None:
     if os.path.lexists(out) and not out.is_dir():
-        raise InputError(f"--out: {out} is a file. Name a new folder.")
+        raise OptionError("out", f"{out} is a file. Name a new folder.")
     nearest = next(folder for folder in (out.absolute(), *out.absolute().parents) if folder.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise InputError(f"--out: {out} can't be written, since {nearest} is no folder of yours. Name another.")
+        raise OptionError("out", f"{out} can't be written, since {nearest} is no folder of yours. Name another.")
 
 
 def _require_free(out: Path, names: Sequence[str]) -> None:
     if held := [name for name in names if os.path.lexists(out / name)]:
-        raise InputError(f"--out: {out} already holds {held[-1]}, which is never overwritten. Name another folder.")
+        raise OptionError("out", f"{out} already holds {held[-1]}, which is never overwritten. Name another folder.")

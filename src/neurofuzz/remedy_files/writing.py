@@ -15,6 +15,7 @@ import tomli_w
 
 from neurofuzz import files
 from neurofuzz.errors import InputError, NeurofuzzError, brief, located
+from neurofuzz.files.in_memory import InMemory
 from neurofuzz.models.base import Arrays, Model
 from neurofuzz.models.onnx.model import OnnxModel
 from neurofuzz.models.onnx_export import to_onnx
@@ -32,6 +33,7 @@ from neurofuzz.target.wrappers.wiring import WiredModel
 MODEL, TARGET = "model.onnx", "target.toml"
 _BY_HAND = "Export it yourself, and name that file under [model]."
 _LISTED_NUMBERS = re.compile(r"\[\n((?: +[-+.\de]+,\n)+) *\]")
+_ARRAY_KEYS = ("seeds", "rows", "labels")
 _COMPARED = 16
 # A quantiser may round a few elements the other way in another runtime.
 _DISAGREEING_SHARE = 0.02
@@ -41,6 +43,13 @@ def with_stated_batch_axes(target: Target) -> Target:
     """The same target, saying `batch_axis = false` wherever that was inferred, so that an export is read alike."""
     model = _model_here(target)
     return replace(target, spec=with_batch_axes(target.spec, model.inner if isinstance(model, WiredModel) else model))
+
+
+def require_writable_limits(target: Target) -> None:
+    if functions := list(target.spec.function_limits):
+        raise InputError(
+            f"limits.{functions[0]}: a Python function can't be written to a target file. Write this limit as a text."
+        )
 
 
 def _model_here(target: Target) -> Model:
@@ -123,12 +132,25 @@ def write_remedy(
     """
     out.mkdir(parents=True, exist_ok=True)
     keys: dict[str, Any] = keys_for(target, seen_from or out) | {"name": f"{target.name}-{adjective}"}
+    for file_name, (name, key) in array_files(target).items():
+        keys["inputs"][name][key] = file_name
+        np.save(out / file_name, getattr(target.spec.inputs[name], key).value, allow_pickle=False)
     if exposed:
         keys["model"]["outputs"] = list(exposed)
     with files.replacing(out / MODEL) as file:
         file.write(proto.SerializeToString())
     files.write_text(out / TARGET, _LISTED_NUMBERS.sub(_on_one_line, tomli_w.dumps(keys)))
     return out / TARGET
+
+
+def array_files(target: Target) -> dict[str, tuple[str, str]]:
+    """Name a file for each array that was given in memory. The values are the input and the key that hold it."""
+    return {
+        f"{key}-{number}.npy": (name, key)
+        for number, (name, each) in enumerate(target.spec.inputs.items(), 1)
+        for key in _ARRAY_KEYS
+        if isinstance(getattr(each, key), InMemory)
+    }
 
 
 def _on_one_line(numbers: re.Match[str]) -> str:
@@ -142,7 +164,7 @@ def keys_for(target: Target, out: Path) -> dict[str, Any]:
     keys["model"] = {"path": MODEL, **wiring}
     if "device" in keys:
         keys["device"] = _device(target)
-    places = [(each, key) for each in keys["inputs"].values() for key in ("seeds", "rows", "labels")]
+    places = [(each, key) for each in keys["inputs"].values() for key in _ARRAY_KEYS]
     places += [(keys.get("device", {}), "electrodes"), *((keys.get("search", {}), k) for k in ("profile", "features"))]
     for table, key in places:
         given = table.get(key)

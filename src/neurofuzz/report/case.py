@@ -1,10 +1,10 @@
 """What the writers of a report share."""
 
-import shlex
 from dataclasses import dataclass
 from functools import cached_property
 
 from neurofuzz.limits.limit import Limit
+from neurofuzz.report import blocks
 from neurofuzz.store.baseline import FindingStatus
 from neurofuzz.store.evidence import Evidence
 from neurofuzz.store.summary import LimitSummary
@@ -16,6 +16,8 @@ MOST_DRAWN = 12
 
 @dataclass(frozen=True)
 class OldFinding:
+    """A finding of the baseline, and what became of it."""
+
     test: int  # its number in the baseline run
     fate: FindingStatus
     scores: dict[str, tuple[float, float]]  # then and now, for each limit that it broke or breaks; NaN if unknown
@@ -23,13 +25,15 @@ class OldFinding:
 
 @dataclass(frozen=True)
 class ReportData:
+    """A search with its findings grouped into problems."""
+
     evidence: Evidence
     problems: list[Problem]
     folder: str = ""  # how commands name the run directory, if not by its path
 
     @cached_property
     def limits(self) -> list[tuple[Limit, LimitSummary]]:
-        """Also for a run that stopped before it had a summary."""
+        """Each limit with its result, which is "not checked" if the run stopped before it had a summary."""
         summaries = self.evidence.summary.limits
         return [
             (limit, summaries.get(limit.name) or LimitSummary(verdict="not_checked", text=limit.text))
@@ -62,4 +66,4 @@ class ReportData:
         return {int(test) for test in self.evidence.measurements.get("baseline_new", ())}
 
     def command(self, name: str, *options: object) -> str:
-        return shlex.join(["neurofuzz", name, self.folder or str(self.evidence.path), *map(str, options)])
+        return blocks.command(name, self.folder or self.evidence.path, *options)[0]

@@ -29,7 +29,7 @@ def render(case: ReportData) -> str:
             add(limit.name, "error", "not checked", [rule, *doubts])
         elif result.verdict == "proved":
             add(limit.name, "system-out", "", [rule, f"Proved over the declared input space: {bounds}."])
-        elif summary.job == "prove":
+        elif summary.needs_proof:
             add(limit.name, "error", "open", [rule, f"Neither proved nor violated: {wording.gap(result)}."])
         else:
             add(

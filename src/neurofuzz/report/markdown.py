@@ -18,7 +18,7 @@ def render(case: ReportData) -> str:
     rows = (
         [
             limit.name,
-            wording.verdict(result, summary.job),
+            wording.verdict(result, summary.needs_proof),
             wording.amount(result),
             wording.bound(result.worst_site),
             wording.ratio(result),

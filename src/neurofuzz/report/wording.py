@@ -5,7 +5,16 @@ import decimal
 from neurofuzz.limits.sites import SiteValue, show_ratio
 from neurofuzz.space.batch import Origin
 from neurofuzz.store.database import Record
-from neurofuzz.store.summary import NOTHING_FOUND, VIOLATION, LimitSummary, Probability, Range, Summary, Verdict
+from neurofuzz.store.summary import (
+    NOTHING_FOUND,
+    VIOLATION,
+    JobSummary,
+    LimitSummary,
+    Probability,
+    Range,
+    Summary,
+    Verdict,
+)
 
 
 def counted(count: int, noun: str) -> str:
@@ -25,26 +34,26 @@ def headline(summary: Summary) -> tuple[str, str]:
         return "Every limit is proved", f"No input in the declared space breaks one, and none of {tests} did."
     if summary.outcome == NOTHING_FOUND:
         return "No violation found", f"None of {tests} broke a limit. That is not proof that no input does."
-    if summary.job == "prove" and summary.status == "finished" and not summary.doubts:
+    if summary.needs_proof and summary.is_complete:
         return f"Left open: {unproved}", f"None of {tests} broke a limit, but the bounds don't rule it out."
     return "No verdict", f"After {tests}, this run does not show that the limits hold."
 
 
-def named(summary: Summary, verdict: Verdict) -> list[str]:
+def named(summary: JobSummary, verdict: Verdict) -> list[str]:
     return [name for name, limit in summary.limits.items() if limit.verdict == verdict]
 
 
-def doubts(summary: Summary) -> list[str]:
-    """A run that was killed before its first checkpoint has had no chance to state one."""
+def doubts(summary: JobSummary) -> list[str]:
+    """Return the summary's doubts. An unfinished run always has one, even if it was killed before stating any."""
     return summary.doubts or ([] if summary.status == "finished" else ["The run has not finished."])
 
 
-def verdict(limit: LimitSummary, job: str = "run") -> str:
-    return "open" if (job, limit.verdict) == ("prove", "not_found") else limit.verdict.replace("_", " ")
+def verdict(limit: LimitSummary, needs_proof: bool = False) -> str:
+    return "open" if needs_proof and limit.verdict == "not_found" else limit.verdict.replace("_", " ")
 
 
 def proven(limit: LimitSummary) -> str:
-    """What no input can pass, rounded to the safe side."""
+    """Return the proven bound in words, rounded to the safe side."""
     if (proof := limit.proof) is None:
         return ""
     if proof.ratio is not None:
@@ -60,7 +69,7 @@ def proven(limit: LimitSummary) -> str:
 
 
 def found(limit: LimitSummary) -> str:
-    """The worst found, in the terms of `proven`."""
+    """Return the worst found, as a ratio, a value or a margin, to match `proven`."""
     site = limit.worst_site
     if site and site.margin is not None and proven(limit).startswith("a margin"):
         return f"a margin of {_figure(site.margin)} {site.unit}".strip()
@@ -127,7 +136,7 @@ def _figure(number: float) -> str:
 
 
 def _rounded(number: float, side: int) -> str:
-    """Upwards or downwards, but for the last bits of a float."""
+    """Round to three digits: up if `side` is positive, else down. A float's own rounding error is ignored."""
     context = decimal.Context(3, decimal.ROUND_CEILING if side > 0 else decimal.ROUND_FLOOR)
     return _figure(float(context.create_decimal(f"{number:.9g}")) + 0.0)
 

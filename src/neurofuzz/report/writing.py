@@ -1,24 +1,19 @@
-"""Puts a run's reports on disk."""
-
-from pathlib import Path
+"""Puts a search's reports on disk."""
 
 from neurofuzz import files
-from neurofuzz.report import junit, markdown, page, spreadsheet
+from neurofuzz.report import junit, markdown, overview, page, sections, spreadsheet
 from neurofuzz.report.case import ReportData
 from neurofuzz.store.directory import JUNIT, MARKDOWN, REPORT, TABLE
-from neurofuzz.store.evidence import require_writable
-
-# CI's files come first, so that a fault in the far larger page can't cost them.
-_WRITERS = {JUNIT: junit, MARKDOWN: markdown, REPORT: page, TABLE: spreadsheet}
 
 
-def write_all(case: ReportData) -> Path:
-    for name, writer in _WRITERS.items():
+def write_for_ci(case: ReportData) -> None:
+    """Write the JUnit, Markdown and CSV files into the run directory."""
+    for name, writer in {JUNIT: junit, MARKDOWN: markdown, TABLE: spreadsheet}.items():
         files.write_text(case.evidence.path / name, writer.render(case))
-    return case.evidence.path / REPORT
 
 
-def write_page(case: ReportData, path: Path) -> Path:
-    require_writable(path, ".html")
-    files.write_text(path, page.render(case))
-    return path
+def write_all(case: ReportData) -> None:
+    write_for_ci(case)
+    run = case.evidence
+    html = page.render(run.summary, run.manifest, overview.of_search(run.summary, run.path), sections.of_search(case))
+    files.write_text(run.path / REPORT, html)

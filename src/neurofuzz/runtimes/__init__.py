@@ -7,18 +7,14 @@ for disagreement in runtimes.hunt("runs/runtimes", models=500).disagreements:
 run = runtimes.contrast("retina.toml", "runs/retina-int8", against=["int8"])
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from neurofuzz.jobs.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from neurofuzz.runtimes.contrasting import contrast
-    from neurofuzz.runtimes.hunts import Hunt, hunt, resume
+    from neurofuzz.jobs.life import resume
+    from neurofuzz.runtimes.hunts import Hunt
+    from neurofuzz.runtimes.job import contrast, hunt
 
 __all__ = ["Hunt", "contrast", "hunt", "resume"]
-
-
-def __getattr__(name: str) -> Any:
-    # Loaded on first use, since a worker needs none of it.
-    if name in __all__:
-        return getattr(importlib.import_module(f"{__name__}.{'contrasting' if name == 'contrast' else 'hunts'}"), name)
-    raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+__getattr__ = lazy_exports(__name__)

@@ -1,74 +1,59 @@
 """Searches a target's own model for the inputs on which runtimes, or its exports, disagree."""
 
-import math
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import onnx
 
-from neurofuzz import api
-from neurofuzz.errors import InputError, NeurofuzzError, brief, located, suggest
+from neurofuzz.errors import InputError, NeurofuzzError, OptionError, brief, located, option, suggest
 from neurofuzz.models import backends, loading
 from neurofuzz.models.extras import quietly
 from neurofuzz.models.runner import take
 from neurofuzz.remedy_files.writing import onnx_of
 from neurofuzz.runtimes.exports import EXPORTS
-from neurofuzz.runtimes.output_agreement import sameness
-from neurofuzz.store.directory import MANIFEST, RunDirectory
+from neurofuzz.runtimes.output_agreement import agreement_spec
+from neurofuzz.store.directory import MANIFEST
 from neurofuzz.target.loading import build
 from neurofuzz.target.schema import ComparisonSpec
 from neurofuzz.target.target import Target
 from neurofuzz.target.wrappers import comparison
 
-DEFAULT_TESTS, DEFAULT_TOLERANCE = 20_000, 0.01
 FOLDER = "exports"
+_UNFINISHED = ".unfinished"  # marks exports that no run refers to yet, which the next attempt may clear away
 _OWN_RUNTIME = "onnxruntime"
 
 
-def contrast(
-    target: Target | api.Location,
-    out: api.Location,
-    *,
-    against: Sequence[str] = (),
-    tolerance: float = DEFAULT_TOLERANCE,
-    tests: int | None = None,
-    time: float | str | None = None,
-    warn: Callable[[str], object] = lambda _: None,
-    **options: Any,
-) -> api.Run:
-    """An ordinary search, whose limits are that each rival keeps the target's limits just where the model does,
-    and that no signal differs by more than `tolerance` of its size.
+@contextmanager
+def compared(target: Target, out: Path, against: Sequence[str], tolerance: float) -> Iterator[tuple[Target, list[str]]]:
+    """Yield a target whose limits are that each back end agrees with the model, and notes on those left out.
 
-    A rival is a runtime, "float16", "int8", a model's file, or "RUNTIME:FILE.onnx"; by default, every runtime that
-    can run the model. `warn` hears of those that can't. Other keywords are those of `neurofuzz.fuzz`.
+    Exports are written into `out`, and are removed again unless a run begins there within the block.
     """
-    if not (math.isfinite(tolerance) and tolerance > 0):
-        raise InputError(f"--tolerance: {tolerance} won't do. Give a share above zero, such as 0.01.")
-    out = Path(out)
-    RunDirectory(out).require_free()
-    if (out / FOLDER).exists():
-        raise InputError(f"--out: {out / FOLDER} exists, and is never overwritten. Name another folder.")
-    target = target if isinstance(target, Target) else api.load(target)
+    exports = out.absolute() / FOLDER
+    if (exports / _UNFINISHED).exists():
+        shutil.rmtree(exports)
+    if exports.exists() and (exports.is_file() or any(exports.iterdir())):
+        raise OptionError("out", f"{out / FOLDER} exists, and is never overwritten. Name another folder.")
     if target.is_live or target.spec.model.against:
         raise InputError("model: name one model by its files, with 'path' or 'python', and without 'against'.")
     try:
-        chosen, notes = _Field(target, out.absolute() / FOLDER).assemble(against)
-        for note in notes:
-            warn(note)
+        chosen, notes = _BackendChooser(target, exports).assemble(against)
         if not chosen:
-            raise NeurofuzzError("no other runtime can run this model, so there is nothing to compare it with.")
-        derived = build(sameness(target, chosen, tolerance, " ".join(notes)), target.folder)
-        tests = DEFAULT_TESTS if tests is None and time is None else tests
-        return api.fuzz(derived, out=out, tests=tests, time=time, **options)
+            raise NeurofuzzError(
+                " ".join(["no other runtime can run this model, so there is nothing to compare it with.", *notes])
+            )
+        yield build(agreement_spec(target, chosen, tolerance, " ".join(notes)), target.folder), notes
     finally:
-        if not (out / MANIFEST).exists():
-            shutil.rmtree(out / FOLDER, ignore_errors=True)
+        if (out / MANIFEST).exists():
+            (exports / _UNFINISHED).unlink(missing_ok=True)
+        else:
+            shutil.rmtree(exports, ignore_errors=True)
 
 
-class _Field:
-    """The rivals of one target. Those that have to be made are written to `exports`."""
+class _BackendChooser:
+    """Turns the words of `against` into back ends to compare with. Those that must be exported go to `exports`."""
 
     def __init__(self, target: Target, exports: Path) -> None:
         self.target, self.exports = target, exports
@@ -79,20 +64,20 @@ class _Field:
         chosen: dict[str, ComparisonSpec] = {}
         notes = []
         for word in dict.fromkeys(asked or usual):
-            with located(f"--against {word}" if asked else self.target.name):
-                name, spec = self._rival(word)
+            with located(f"{option('against')} {word}" if asked else self.target.name):
+                name, spec = self._backend(word)
                 if name in chosen:
-                    raise InputError(f"there is another rival named '{name}'. Rename the file.")
+                    raise InputError(f"there is another back end named '{name}'. Rename the file.")
             try:
                 notes += [f"{name} {remark}" for remark in self._try(spec)]
                 chosen[name] = spec
             except InputError as error:
                 if asked:
-                    raise InputError(f"--against {word}: {error}") from error
+                    raise InputError(f"{option('against')} {word}: {error}") from error
                 notes.append(f"{name} was not compared: {str(error).rstrip('.')}.")
         return chosen, notes
 
-    def _rival(self, word: str) -> tuple[str, ComparisonSpec]:
+    def _backend(self, word: str) -> tuple[str, ComparisonSpec]:
         runtime, colon, file = word.partition(":")
         if word in EXPORTS:
             # On a CPU, onnxruntime computes most of a float16 model in float32, which would hide the loss.
@@ -115,6 +100,7 @@ class _Field:
         if not path.exists():
             proto = onnx_of(self.target)
             self.exports.mkdir(parents=True, exist_ok=True)
+            (self.exports / _UNFINISHED).touch()
             try:
                 with quietly():
                     EXPORTS[form](proto, self.target, path) if form in EXPORTS else onnx.save(proto, path)
@@ -127,11 +113,11 @@ class _Field:
     def _try(self, spec: ComparisonSpec) -> list[str]:
         """Raises InputError unless it runs. Returns what the user should know of it."""
         runner = self.target.runner
-        rival = comparison.ComparisonBackend(spec, self.target.spec, self.target.folder)
+        backend = comparison.ComparisonBackend(spec, self.target.spec, self.target.folder)
         probe = take(runner.probes, [0] * (runner.model.fixed_batch or 1))
         own = runner.model.run({name: array.copy() for name, array in probe.items()})
         try:
-            found = rival.beside(own, probe)
+            found = backend.beside(own, probe)
         except InputError:
             raise
         except Exception as error:

@@ -5,16 +5,16 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, computed_field
 
 from neurofuzz.files.validation import Section
-from neurofuzz.runtimes.judging import Outcome
-from neurofuzz.runtimes.panel import Lineup
+from neurofuzz.runtimes.oracle import RunOutcome
+from neurofuzz.runtimes.pool import PoolSpec
 from neurofuzz.runtimes.signatures import Signature
-from neurofuzz.store.manifest import FORMAT
-from neurofuzz.store.summary import NO_VERDICT, NOTHING_FOUND, VIOLATION, Status
+from neurofuzz.store.manifest import JobManifest
+from neurofuzz.store.summary import JobSummary
 
-JOB, FOLDER = "runtimes", "disagreements"
+FOLDER = "disagreements"
 
 
-class Settings(Section):
+class HuntSettings(Section):
     """With the runtimes, this decides every model of a hunt."""
 
     models: Annotated[int, Field(gt=0, le=10_000_000)]
@@ -24,21 +24,20 @@ class Settings(Section):
     memory_mb: Annotated[int, Field(ge=64, le=1_000_000)]
 
 
-class Manifest(BaseModel):
-    format: int = FORMAT
-    job: str = JOB
-    started: str
-    settings: Settings
+class HuntManifest(JobManifest):
+    """manifest.json of a hunt: its settings, and the runtimes that take part."""
+
+    job: str = "runtimes"
+    settings: HuntSettings
     runtimes: dict[str, str]  # their versions
     files: dict[str, str]  # of those that are the user's own
     hashes: dict[str, str]  # of those files
     missing: dict[str, str]  # why each can't be used
-    versions: dict[str, str]
 
     @property
-    def lineup(self) -> Lineup:
+    def lineup(self) -> PoolSpec:
         runtimes = tuple((name, self.files.get(name, "")) for name in self.runtimes)
-        return Lineup(runtimes, self.settings.timeout, self.settings.memory_mb, self.runtimes)
+        return PoolSpec(runtimes, self.settings.timeout, self.settings.memory_mb, self.runtimes)
 
 
 class Disagreement(BaseModel):
@@ -46,7 +45,7 @@ class Disagreement(BaseModel):
 
     number: int
     runtimes: list[str]  # those that showed it; the first is the one in its script
-    outcome: Outcome
+    outcome: RunOutcome
     operator: str  # the first that diverges
     nodes: list[str]
     detail: str
@@ -68,6 +67,15 @@ class Disagreement(BaseModel):
         return "confirmed" if self.agreeing else "reference outvoted" if self.alike else "unconfirmed"
 
     @property
+    def second_opinion(self) -> str:
+        """Say what the other runtimes make of this model."""
+        alike = f" The same answer as this runtime's comes from {', '.join(self.alike)}." * bool(self.alike)
+        if self.agreeing:
+            return f"The reference is borne out by {', '.join(self.agreeing)}.{alike}"
+        doubt = "The fault may be in our interpreter: check the specification" if alike else "Check the specification"
+        return f"No other runtime bears the reference out.{alike} {doubt} before you report it."
+
+    @property
     def subject(self) -> str:
         settings = f" with {', '.join(self.signature.settings)}" if self.signature.settings else ""
         return f"{self.operator}{settings}" if len(self.nodes) == 1 else " > ".join(self.nodes)
@@ -76,34 +84,35 @@ class Disagreement(BaseModel):
         return f"{self.runtimes[0]}, {self.subject}: {self.outcome}"
 
 
-class Summary(BaseModel):
-    format: int = 1
-    status: Status = "running"
-    generator: str
+class HuntSummary(JobSummary):
+    """summary.json of a hunt. A test is one generated model."""
+
+    job: str = "runtimes"
+    target: str = "Inference runtimes"
+    generator: str = ""
     models: int = 0
     valid: int = 0
     nodes: int = 0  # in the valid models
-    seconds: float = 0.0
-    runtimes: list[str]
-    missing: dict[str, str] = {}
-    operators: list[str] = []
-    outcomes: dict[str, dict[Outcome, int]] = {}  # models, by runtime
-    tested: dict[str, list[str]] = {}  # the operators on which each runtime's answer was judged
-    found: list[Disagreement] = []
-    doubts: list[str] = []  # why finding nothing would mean nothing
+    runtimes: list[str] = Field(default=[])
+    missing: dict[str, str] = Field(default={})
+    operators: list[str] = Field(default=[])
+    outcomes: dict[str, dict[RunOutcome, int]] = Field(default={})  # models, by runtime
+    tested: dict[str, list[str]] = Field(default={})  # the operators on which each runtime's answer was judged
+    found: list[Disagreement] = Field(default=[])
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def disagreements(self) -> int:
         return len(self.found)
 
-    @computed_field  # type: ignore[prop-decorator]
     @property
-    def exit_code(self) -> int:
-        if self.found:
-            return VIOLATION
-        return NOTHING_FOUND if self.status == "finished" and not self.doubts else NO_VERDICT
+    def violated(self) -> bool:
+        return bool(self.found)
 
     def judged(self, runtime: str) -> int:
+        """Count the models on which this runtime agreed or disagreed."""
         counts = self.outcomes.get(runtime, {})
-        return sum(count for outcome, count in counts.items() if outcome.is_fault or outcome is Outcome.AGREES)
+        return sum(count for outcome, count in counts.items() if outcome.is_fault or outcome is RunOutcome.AGREES)
+
+
+Manifest, Settings, Summary = HuntManifest, HuntSettings, HuntSummary

@@ -8,8 +8,8 @@ import onnx
 from neurofuzz import files
 from neurofuzz.errors import InputError, StorageError, brief
 from neurofuzz.models.base import Arrays
-from neurofuzz.runtimes.judging import Expected
-from neurofuzz.runtimes.records import Disagreement, Manifest
+from neurofuzz.runtimes.oracle import Expected
+from neurofuzz.runtimes.records import Disagreement, HuntManifest
 from neurofuzz.runtimes.rounds import Discovery
 from neurofuzz.store.evidence import write_npz
 
@@ -54,17 +54,17 @@ _MEMORY_LIMIT = """
     resource.setrlimit(resource.RLIMIT_DATA, (held * 1024 + {} * 2**20,) * 2)"""
 
 
-def save(run: Path, manifest: Manifest, discovery: Discovery) -> None:
+def save(run: Path, manifest: HuntManifest, discovery: Discovery) -> None:
     folder, exhibit = run / discovery.disagreement.folder, discovery.exhibit
     values = {name: each.value for name, each in exhibit.expected.items()}
     tolerances = {_TOLERANCE + name: np.asarray(each.tolerance) for name, each in exhibit.expected.items()}
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with files.replacing(folder / MODEL) as file:
-            file.write(exhibit.specimen.serialised)
-        write_npz(folder / INPUT, exhibit.specimen.inputs)
+            file.write(exhibit.case.serialised)
+        write_npz(folder / INPUT, exhibit.case.inputs)
         write_npz(folder / EXPECTED, values | tolerances)
-        files.write_text(folder / SCRIPT, _script(manifest, discovery.disagreement, exhibit.specimen.serialised))
+        files.write_text(folder / SCRIPT, _script(manifest, discovery.disagreement, exhibit.case.serialised))
     except OSError as error:
         raise StorageError(
             f"{folder} can't be written; the disk may be full ({error}). Make room, then resume."
@@ -86,7 +86,7 @@ def as_text(model: bytes) -> str:
     return onnx.printer.to_text(onnx.load_from_string(model)).strip()
 
 
-def _script(manifest: Manifest, disagreement: Disagreement, model: bytes) -> str:
+def _script(manifest: HuntManifest, disagreement: Disagreement, model: bytes) -> str:
     name, settings = disagreement.runtimes[0], manifest.settings
     witnesses = f", as do these: {', '.join(disagreement.agreeing)}" * bool(disagreement.agreeing)
     story = [

@@ -133,7 +133,9 @@ class FindingArchive(Stateful):
             np.concatenate([self.sample, first_test + violating])[lowest],
         )
         if exact and len(batch) > self._witnessed_batch:
-            self.witness = first_test + int(results.limit_scores[:, :-2].max(1, initial=0).argmax())
+            self.witness = first_test + int(
+                results.limit_scores[:, self.target.limits.stated_limits].max(1, initial=0).argmax()
+            )
             self._witnessed_batch = len(batch)
         wanted = np.concatenate([self.candidate, self.sample, [self.witness]])
         rows = np.flatnonzero(np.bincount(wanted[wanted >= first_test] - first_test))
@@ -180,7 +182,7 @@ class FindingArchive(Stateful):
         )
 
         self.confirmations += calls
-        stated = results.limit_scores[0, :-2], entry.screened[:-2]
+        stated = (each[self.target.limits.stated_limits] for each in (results.limit_scores[0], entry.screened))
         if entry.by_own_runtime and not np.allclose(*stated, _DISAGREEMENT, _DISAGREEMENT):
             self.disagreements += 1
             self.witness_disagreed |= test == self.witness

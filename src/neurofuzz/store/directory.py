@@ -1,6 +1,5 @@
 """The files of a run directory, and the lock that gives it one writer."""
 
-import itertools
 import json
 import sqlite3
 from collections.abc import Iterator
@@ -12,10 +11,10 @@ import filelock
 from pydantic import BaseModel, ValidationError
 
 from neurofuzz import files
-from neurofuzz.errors import InputError, StorageError, brief, located
+from neurofuzz.errors import InputError, OptionError, StorageError, brief, located
 from neurofuzz.store.baseline import Baseline
 from neurofuzz.store.database import Database, transaction
-from neurofuzz.store.manifest import FORMAT, Manifest
+from neurofuzz.store.manifest import FORMAT, JobManifest, Manifest
 
 MANIFEST, DATABASE, SUMMARY, REPORT = "manifest.json", "run.sqlite", "summary.json", "report.html"
 BASELINE, JUNIT, MARKDOWN, TABLE = "baseline.npz", "junit.xml", "summary.md", "findings.csv"
@@ -24,23 +23,21 @@ _LOCK_WAIT_SECONDS = 0.5
 M = TypeVar("M", bound=BaseModel)
 
 
-def unused_directory(parent: Path, name: str) -> Path:
-    candidates = (parent / (name if number == 1 else f"{name}-{number}") for number in itertools.count(1))
-    return next(path for path in candidates if not path.exists())
-
-
 class RunDirectory:
+    """Reads and writes the files of one run directory."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
 
     def require_free(self) -> None:
         if self.path.exists() and not self.path.is_dir():
-            raise InputError(f"--out: {self.path} is a file. Name a new folder.")
+            raise OptionError("out", f"{self.path} is a file. Name a new folder.")
         written = (MANIFEST, DATABASE, SUMMARY, REPORT, JUNIT, MARKDOWN, TABLE)
         if held := [name for name in written if (self.path / name).exists()]:
-            raise InputError(
-                f"--out: {self.path} already holds a run ({held[0]}), which is never overwritten. "
-                f"Name another folder, or carry on with: neurofuzz resume {self.path}"
+            raise OptionError(
+                "out",
+                f"{self.path} already holds a run ({held[0]}), which is never overwritten. "
+                f"Name another folder, or carry on with: neurofuzz resume {self.path}",
             )
 
     @contextmanager
@@ -49,7 +46,7 @@ class RunDirectory:
         try:
             self.path.mkdir(parents=True, exist_ok=True)
         except OSError as error:
-            raise InputError(f"--out: {self.path} can't be made ({error.strerror}). Name another.") from error
+            raise OptionError("out", f"{self.path} can't be made ({error.strerror}). Name another.") from error
         with self.locked():
             self.require_free()
             with self._saving():
@@ -58,7 +55,7 @@ class RunDirectory:
                     with files.replacing(self.path / BASELINE) as file:
                         file.write(baseline.to_bytes())
                     manifest = manifest.model_copy(update={"baseline": baseline.path})
-                files.write_text(self.path / MANIFEST, manifest.model_dump_json(indent=2) + "\n")
+            self.write_manifest(manifest)
             yield
 
     @contextmanager
@@ -73,16 +70,14 @@ class RunDirectory:
         finally:
             lock.release()
 
-    def job(self) -> str:
-        """The command that made it."""
-        with self._manifest_keys() as written:
-            return str(written["job"])
+    def job_manifest(self) -> JobManifest:
+        return self.manifest_as(JobManifest)
 
     def manifest(self) -> Manifest:
         with self._manifest_keys() as written:
             if "target" not in written:
                 raise InputError(
-                    f"{self.path} holds a `neurofuzz {written['job']}` run, with no target. Name a search."
+                    f"{self.path} holds a `neurofuzz {written['job']}` run, which is no search. Name a search's folder."
                 )
             manifest = Manifest.model_validate(written)
             if missing := {"model", "seeds"} - manifest.hashes.keys():
@@ -92,7 +87,6 @@ class RunDirectory:
         return manifest
 
     def manifest_as(self, form: type[M]) -> M:
-        """That of a job with no target."""
         with self._manifest_keys() as written:
             return form.model_validate(written)
 
@@ -105,6 +99,7 @@ class RunDirectory:
             written = json.loads(path.read_bytes())
             if written["format"] > FORMAT:
                 raise InputError(f"{path}: format {written['format']} is from a later neurofuzz. Upgrade.")
+            _ = written["job"]
             yield written
         except (ValueError, KeyError, TypeError, ValidationError) as error:
             raise InputError(f"{path} is damaged ({brief(error)}). Restore it from a copy.") from error
@@ -131,9 +126,20 @@ class RunDirectory:
         with self._saving(), transaction(self.path / DATABASE, write=True) as database:
             yield database
 
+    def summary(self, form: type[M]) -> M | None:
+        """Read the summary that the database holds, which summary.json is a copy of."""
+        with self.reading() as database:
+            return form.model_validate_json(written) if (written := database.summary()) else None
+
+    def write_manifest(self, manifest: BaseModel) -> None:
+        self._write_json(MANIFEST, manifest)
+
     def write_summary(self, summary: BaseModel) -> None:
+        self._write_json(SUMMARY, summary)
+
+    def _write_json(self, name: str, content: BaseModel) -> None:
         with self._saving():
-            files.write_text(self.path / SUMMARY, summary.model_dump_json(indent=2) + "\n")
+            files.write_text(self.path / name, content.model_dump_json(indent=2) + "\n")
 
     @contextmanager
     def _saving(self) -> Iterator[None]:

@@ -1,11 +1,11 @@
 """A run directory, read back. It needs neither the model nor the target file."""
 
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,9 @@ from neurofuzz.target.inputs import build_input
 from neurofuzz.target.limits import LABEL
 from neurofuzz.target.target import Results
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 
 class Outline(NamedTuple):
     """What sorting and grouping need of a finding. Its scores would take eight times the memory."""
@@ -39,6 +42,7 @@ class Finding(Record):
     """A stored input with what the model made of it."""
 
     limits: Limits = field(repr=False)
+    layouts: Mapping[str, str | None] = field(repr=False)  # of the inputs
 
     @property
     def results(self) -> Results:
@@ -71,8 +75,14 @@ class Finding(Record):
         return bytes(self.outputs[TRACE].item()).decode(errors="replace").strip() if TRACE in self.outputs else ""
 
     def signal(self, name: str) -> np.ndarray:
-        """In the signal's own unit."""
+        """Return a signal's values, in its own unit."""
         return np.asarray(self.results.signal(name)[0])
+
+    def plot(self) -> "Figure":
+        """Draw the inputs, and beside them the sites of each violated limit, as a matplotlib figure."""
+        from neurofuzz.store.plotting import draw
+
+        return draw(f"Finding {self.test}: {self}", self.inputs, self.layouts, self.results)
 
     def __str__(self) -> str:
         return str(self.worst)
@@ -82,20 +92,25 @@ class Finding(Record):
 
 
 class Evidence:
+    """The stored findings, measurements and summary of a search. Reading them needs no model."""
+
+    summary_type: ClassVar[type[Summary]] = Summary
+
     def __init__(self, path: str | Path) -> None:
-        self.directory = RunDirectory(Path(path))
+        self.path = Path(path)
+        self.directory = RunDirectory(self.path)
         self.manifest = self.directory.manifest()
         self.spec = self.manifest.spec
         with located(self.path / MANIFEST):
             self.limits = self.manifest.limits()
-        unstarted = Summary(
-            target=self.manifest.name, strategy=self.manifest.settings.search.strategy, status="running"
-        )
+        manifest = self.manifest
+        unstarted = self.summary_type(job=manifest.job, target=manifest.name, strategy=manifest.settings.strategy_name)
+        layouts = {name: each.layout for name, each in self.spec.inputs.items()}
         with self.directory.reading() as database:
             database.require_intact()
             written = database.summary()
-            self.summary = Summary.model_validate_json(written) if written else unstarted
-            self.records = [Finding(**vars(record), limits=self.limits) for record in database.records()]
+            self.summary = self.summary_type.model_validate_json(written) if written else unstarted
+            self.records = [Finding(**vars(each), limits=self.limits, layouts=layouts) for each in database.records()]
             self.measurements = database.arrays(MEASUREMENTS)
             self.seeds = {seed: database.arrays(SEEDS, seed) for seed in database.keys(SEEDS)}
             forms = [Minimised.from_arrays(database.arrays(MINIMISED, key)) for key in sorted(database.keys(MINIMISED))]
@@ -116,10 +131,6 @@ class Evidence:
                 if any(name not in arrays or arrays[name].shape != shape for name, shape in shapes.items()):
                     raise ValueError(f"the arrays of test {record.test} are not those in {MANIFEST}")
 
-    @property
-    def path(self) -> Path:
-        return self.directory.path
-
     @cached_property
     def findings(self) -> list[Finding]:
         """Confirmed violations, worst first."""
@@ -127,7 +138,7 @@ class Evidence:
 
     @cached_property
     def inputs(self) -> dict[str, Input]:
-        """Without their seeds. One that lists its rows gets the range of the values that are stored."""
+        """The inputs, without their seeds. One that lists its rows gets the range of the values that are stored."""
         inputs = {name: build_input(name, spec) for name, spec in self.spec.inputs.items()}
         stored = [*(record.inputs for record in self.records), *self.seeds.values()]
         for name, spec in self.spec.inputs.items():
@@ -176,9 +187,11 @@ class Evidence:
         self.minimised |= {(form.test, form.limit): form for form in forms}
 
     def worst(self, count: int = 1) -> list[Finding]:
+        """Return the worst findings."""
         return self.findings[:count]
 
     def record(self, test: int) -> Finding:
+        """Return the stored input with this test number, whether it violates or not."""
         for record in self.records:
             if record.test == test:
                 return record

@@ -32,12 +32,34 @@ class Settings(Section):
     device: str = "cpu"
     search: SearchSpec
     options: dict[str, Any] = Field(default_factory=dict)  # a job's own
+    # The user's own code, which can't be stored. The manifest names it under `objects`.
+    own_strategy: Any = Field(None, exclude=True)
+    own_mutators: Any = Field((), exclude=True)
+
+    @property
+    def strategy_name(self) -> str:
+        own = self.own_strategy
+        return self.search.strategy if own is None else str(getattr(own, "__name__", type(own).__name__))
 
 
-class Manifest(BaseModel):
+def library_versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
+
+
+class JobManifest(BaseModel):
+    """The part of a manifest that every job has."""
+
     format: int = FORMAT
     job: str = "run"  # the command that made the directory
-    started: str
+    started: str = Field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
+    options: dict[str, Any] = {}  # those that were given
+    objects: dict[str, str] = {}  # the names of those that were Python objects, which `resume` must be given again
+    versions: dict[str, str] = Field(default_factory=library_versions)
+
+
+class Manifest(JobManifest):
+    """The manifest of a search: its target, hashes of the model and seeds, and its settings."""
+
     name: str
     target: dict[str, Any]
     target_file: str | None
@@ -49,14 +71,11 @@ class Manifest(BaseModel):
     hashes: dict[str, dict[str, str]]
     behaviour: list[float]
     settings: Settings
-    versions: dict[str, str]
     baseline: str | None = None  # the run that this one is compared with, as it was named
 
     @classmethod
-    def of(cls, target: Target, settings: Settings, job: str = "run") -> "Manifest":
+    def of(cls, target: Target, settings: Settings) -> "Manifest":
         return cls(
-            job=job,
-            started=datetime.now(UTC).isoformat(timespec="seconds"),
             name=target.name,
             target=target.spec.as_written(),
             target_file=str(target.path) if target.path else None,
@@ -68,7 +87,6 @@ class Manifest(BaseModel):
             hashes=target.hashes(),
             behaviour=[] if target.runner.batching is BatchingMode.UNREPEATABLE else _digest(target.runner.fingerprint),
             settings=settings,
-            versions={"python": platform.python_version()} | {name: version(name) for name in _PACKAGES},
         )
 
     @property
@@ -79,7 +97,7 @@ class Manifest(BaseModel):
         return build_limits(self.spec, {name: tuple(shape) for name, shape in self.outputs.items()}, self.seeds)
 
     def change_in(self, target: Target) -> str | None:
-        """What differs between this run's target and that one."""
+        """Name what differs between this run's target and the given one, if anything does."""
         now = Manifest.of(target, self.settings)
         # A format 1 run may list fewer files: not those that the model's code opened.
         if not self.hashes["model"].items() <= now.hashes["model"].items() or any(now.hashes["model"]) > any(

@@ -1,18 +1,20 @@
 """summary.json: the verdicts of a run."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, computed_field
+from pydantic import BaseModel, computed_field, model_validator
 
 from neurofuzz.limits.sites import SiteValue
 
 NOTHING_FOUND, VIOLATION, BAD_INPUT, NO_VERDICT = range(4)
 Verdict = Literal["violated", "not_found", "proved", "not_checked"]
 Status = Literal["running", "interrupted", "failed", "finished"]
+# The first summaries of format 1 left these keys to be inferred.
+_IMPLIED_BY_JOB = {"prove": {"needs_proof": True}, "estimate": {"expects_violations": True}}
 
 
 class Proof(BaseModel):
-    """What no input can pass. Where the limit is not proved, the truth lies between this and the worst found."""
+    """A bound that no input can exceed. The true worst case lies between the worst found and this."""
 
     ratio: float | None = None
     at_most: float | None = None  # the value, in `unit`, of a limit with an upper bound
@@ -25,7 +27,7 @@ class Proof(BaseModel):
 
 
 class Range(BaseModel):
-    """With a 95% interval."""
+    """An estimate with its 95% interval."""
 
     estimate: float
     low: float
@@ -33,7 +35,7 @@ class Range(BaseModel):
 
 
 class Probability(Range):
-    """Where no violation was met, `estimate` is the upper bound."""
+    """How likely a violation is. Where none was met, `estimate` is the upper bound."""
 
     method: Literal["sampling", "splitting", "upper bound"]
     hits: int  # among the independent samples
@@ -42,6 +44,8 @@ class Probability(Range):
 
 
 class LimitSummary(BaseModel):
+    """One limit's verdict, and the worst that was found for it."""
+
     verdict: Verdict
     worst: float | None = None
     sites: int = 0
@@ -87,6 +91,8 @@ class SignalLevel(BaseModel):
 
 
 class BaselineSummary(Counts):
+    """How this run compares with an earlier one."""
+
     run: str
     limits: dict[str, Counts]
     signals: dict[str, SignalLevel]
@@ -98,25 +104,18 @@ class BaselineSummary(Counts):
         return any(level.went_silent for level in self.signals.values())
 
 
-class Summary(BaseModel):
+class JobSummary(BaseModel):
+    """The keys of summary.json that every job has. A job's subclass adds its own, and may judge otherwise."""
+
     format: int = 1
     job: str = "run"
-    target: str
-    strategy: str
-    status: Status
+    target: str = ""
+    status: Status = "running"
     tests: int = 0
     seconds: float = 0.0
     violating: int = 0
     sites: int = 0
-    borderline: int = 0
-    findings: int = 0
-    confirmations: int = 0
-    coverage: float | None = None
     limits: dict[str, LimitSummary] = {}
-    worst_by_origin: dict[str, float | None] = {}
-    baseline: BaselineSummary | None = None
-    probability: Probability | None = None  # of any violation
-    assumptions: list[str] = []  # that the probabilities rest on
     doubts: list[str] = []  # why finding nothing would mean nothing
     notes: list[str] = []
 
@@ -125,18 +124,62 @@ class Summary(BaseModel):
         return any(limit.verdict == "violated" for limit in self.limits.values())
 
     @property
-    def outcome(self) -> int:
-        """What the run shows of the limits. A proof that is left open shows nothing."""
-        if self.violated:
-            return VIOLATION
-        verdicts = {limit.verdict for limit in self.limits.values()}
-        is_clear = self.status == "finished" and verdicts and "not_checked" not in verdicts and not self.doubts
-        return NOTHING_FOUND if is_clear and (self.job != "prove" or verdicts == {"proved"}) else NO_VERDICT
+    def is_complete(self) -> bool:
+        """Whether the job finished, with no doubt."""
+        return self.status == "finished" and not self.doubts
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def passed(self) -> bool:
+        return self.is_complete and not self.violated and self._clears_every_limit()
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def exit_code(self) -> int:
-        """An estimate is expected to meet violations, so they don't fail it."""
-        if self.job == "estimate":
-            return NOTHING_FOUND if self.status == "finished" and not self.doubts else NO_VERDICT
+        return self._exit_code()
+
+    def take_results_of(self, search: "Summary") -> None:
+        """Copy the verdicts and counts of the search that checked this job's work."""
+        for key in ("target", "status", "tests", "violating", "sites", "limits"):
+            setattr(self, key, getattr(search, key))
+
+    def _clears_every_limit(self) -> bool:
+        return all(limit.verdict != "not_checked" for limit in self.limits.values())
+
+    def _exit_code(self) -> int:
+        return VIOLATION if self.violated else NOTHING_FOUND if self.passed else NO_VERDICT
+
+
+class Summary(JobSummary):
+    """summary.json of a search."""
+
+    strategy: str = ""
+    needs_proof: bool = False  # a limit that is not proved is left open, which is no pass
+    expects_violations: bool = False  # they don't change the exit code
+    borderline: int = 0
+    findings: int = 0
+    confirmations: int = 0
+    coverage: float | None = None
+    worst_by_origin: dict[str, float | None] = {}
+    baseline: BaselineSummary | None = None
+    probability: Probability | None = None  # of any violation
+    assumptions: list[str] = []  # that the probabilities rest on
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_implied_keys(cls, keys: Any) -> Any:
+        return _IMPLIED_BY_JOB.get(str(keys.get("job")), {}) | keys if isinstance(keys, dict) else keys
+
+    @property
+    def outcome(self) -> int:
+        """What the run shows of the limits, as an exit code."""
+        return super()._exit_code()
+
+    def _clears_every_limit(self) -> bool:
+        clear = ("proved",) if self.needs_proof else ("proved", "not_found")
+        return bool(self.limits) and all(limit.verdict in clear for limit in self.limits.values())
+
+    def _exit_code(self) -> int:
+        if self.expects_violations:
+            return NOTHING_FOUND if self.is_complete else NO_VERDICT
         return self.outcome

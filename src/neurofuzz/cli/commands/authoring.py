@@ -6,9 +6,10 @@ from typing import Annotated
 import typer
 
 from neurofuzz.cli import options
-from neurofuzz.cli.console import Cell, command, say, table
+from neurofuzz.cli.console import say, show
 from neurofuzz.cli.options import Done
 from neurofuzz.errors import InputError
+from neurofuzz.report.blocks import Cell, Grid, command
 
 
 def init(
@@ -31,32 +32,29 @@ def init(
 
 def check(target: options.TargetFile) -> None:
     """Run the seeds, and show each signal in its unit and each limit's ratio."""
-    from neurofuzz import api
     from neurofuzz.checks.dry_run import dry_run
     from neurofuzz.limits.sites import show_ratio
+    from neurofuzz.target import loading
 
-    loaded = api.load(target)
+    loaded = loading.load(target)
     result = dry_run(loaded)
     say((loaded.name, "bold"), f": {loaded.runner.model.kind}, on {result.description}")
-    signals = (
+    signals = [
         [
             each.name,
             str(list(each.shape)),
             *([f"{q:.4g} {each.unit}".strip() for q in each.quantiles] or ["NaN"] * 3),
         ]
         for each in result.signals
-    )
-    table(["Signal", "Shape", ">Lowest", ">Median", ">Highest"], signals)
+    ]
     limits: list[list[Cell]] = []
     for each in result.limits:
         worst, style = each.worst, "red" if each.violating else ""
         outcome = f"{each.violating} violate, worst {each.input_name}" if each.violating else "all keep it"
         limits.append([worst.limit, each.text, worst.amount, (show_ratio(worst.ratio), style), (outcome, style)])
-    table(["Limit", "Must hold", ">Worst", ">Ratio", "Inputs"], limits, spaced=False)
+    of_signals = Grid(["Signal", "Shape", ">Lowest", ">Median", ">Highest"], signals)
+    show([of_signals, Grid(["Limit", "Must hold", ">Worst", ">Ratio", "Inputs"], limits)])
     for warning in result.warnings:
         say((warning, "yellow"))
     say("This was no search. If the units look right, start one with: ", command("run", target))
     raise Done(0)
-
-
-COMMANDS = {"Start": [init, check]}

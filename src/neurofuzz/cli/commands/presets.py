@@ -15,6 +15,3 @@ def presets() -> None:
         say()
     say('Use one under [limits], as in k = { preset = "shannon" }. None is safe in general: read its source first.')
     raise Done(0)
-
-
-COMMANDS = {"Start": [presets]}

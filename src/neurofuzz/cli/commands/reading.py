@@ -1,20 +1,20 @@
-"""Commands that read a run: show, export and replay."""
+"""Commands that read a run directory: show, export, replay, report and minimise."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+import neurofuzz as nf
 from neurofuzz.cli import options
-from neurofuzz.cli.commands import for_any_job
-from neurofuzz.cli.console import command, emit, output, say
+from neurofuzz.cli.console import conclude, say
 from neurofuzz.cli.options import Done
 from neurofuzz.errors import InputError
+from neurofuzz.report.blocks import Line, Output, command
 
 OneFinding = Annotated[int | None, typer.Option(metavar="N", help="Just this finding.")]
 
 
-@for_any_job
 def show(
     directory: options.Directory,
     finding: OneFinding = None,
@@ -23,28 +23,11 @@ def show(
     as_json: options.Json = False,
 ) -> None:
     """Show a run's verdicts, and its findings grouped into problems."""
-    from neurofuzz import api
-    from neurofuzz.cli import findings
-    from neurofuzz.cli.verdict import print_verdict
-
-    run = api.Run(directory)
     if as_json and limit is not None:
         raise InputError("--json lists no single limit. Leave out --limit, or read findings.csv in the run directory.")
-    if as_json and finding is not None:
-        emit(findings.finding_facts(run.record(finding)))
-    elif as_json:
-        emit(run.summary.model_dump(mode="json") | {"problems": findings.problem_facts(run)})
-    elif finding is not None:
-        findings.print_finding(run, run.record(finding), top)
-    elif limit is not None:
-        findings.print_sites(run, limit, top)
-    else:
-        print_verdict(run.summary, directory)
-        findings.print_findings(run, top)
-    raise Done(0)
+    conclude(lambda: nf.Run(directory).shown(finding, limit, top), as_json=as_json)
 
 
-@for_any_job
 def export(
     directory: options.Directory,
     file: Annotated[Path, typer.Argument(metavar="FILE.npz", help="One array per input.", show_default=False)],
@@ -53,17 +36,15 @@ def export(
 
     FILE.counterexample gets a VNN-LIB counterexample instead, and a new folder gets the files of an encoded input.
     """
-    from neurofuzz import api
     from neurofuzz.report.wording import counted
 
-    run = api.Run(directory)
+    run = nf.Run(directory).evidence
     say(f"Wrote {counted(run.export(file), 'finding')} to {file}.")
     if run.summary.status != "finished":
         say("The run has not finished. Carry on with: ", command("resume", directory))
     raise Done(0)
 
 
-@for_any_job
 def replay(
     directory: options.Directory,
     target: Annotated[Path | None, typer.Option(help="Another target with the same inputs.")] = None,
@@ -72,15 +53,37 @@ def replay(
     as_json: options.Json = False,
 ) -> None:
     """Run the findings again, on this model or another."""
-    from neurofuzz import api
-    from neurofuzz.cli.findings import print_replay, replay_facts
-
-    with output(quiet, as_json):
-        result = api.Run(directory).replay(target, finding)
-        print_replay(result)
-    if as_json:
-        emit(replay_facts(result))
-    raise Done(result.exit_code)
+    conclude(lambda: nf.Run(directory).replayed(target, finding), quiet, as_json)
 
 
-COMMANDS = {"Look closer": [show, export, replay]}
+def report(
+    directory: options.Directory,
+    out: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write only the page, and here.")] = None,
+    quiet: options.Quiet = False,
+) -> None:
+    """Write the report again, with its JUnit, Markdown and CSV files. It needs no model."""
+    conclude(lambda: Output([Line(f"Wrote {nf.Run(directory).report(out)}")], None), quiet)
+
+
+def minimise(
+    directory: options.Directory,
+    finding: Annotated[
+        list[int] | None, typer.Option(metavar="N", help="This finding, in place of each problem's worst.")
+    ] = None,
+    calls: Annotated[int, typer.Option(min=10, help="The most model calls for each finding.")] = 10_000,
+    out: Annotated[Path | None, typer.Option(metavar="FILE.npz", help="Also write the minimised inputs.")] = None,
+    quiet: options.Quiet = False,
+    as_json: options.Json = False,
+) -> None:
+    """Find the smallest change from an ordinary input that still breaks each limit, and update the report."""
+    from neurofuzz.report import listings
+
+    def work() -> Output:
+        run = nf.Run(directory)
+        forms = run.evidence.minimise(finding, calls, out)
+        blocks = list(listings.of_minimised(run.evidence, forms))
+        blocks += [Line(f"Wrote {len(forms):,} minimised inputs to {out}.")] * bool(out)
+        blocks.append(Line(f"Updated {run.report()}"))
+        return Output(blocks, {"minimised": [listings.minimised_facts(run.evidence, form) for form in forms]})
+
+    conclude(work, quiet, as_json)

@@ -7,7 +7,6 @@ import typer
 
 from neurofuzz.cli.console import say
 from neurofuzz.cli.options import Done
-from neurofuzz.errors import InputError
 from neurofuzz.web.config import Config
 
 _TEAM, _LIMITS, _INSTEAD = "For a team", "Limits", "Instead of serving"
@@ -53,10 +52,11 @@ def serve(
 ) -> None:
     """Serve the web interface: upload a model, run it, watch it, share the evidence."""
     from neurofuzz import web
+    from neurofuzz.jobs.options import to_seconds
     from neurofuzz.web.service import upkeep
     from neurofuzz.web.service.nginx import configuration
 
-    seconds = Config.job_seconds if job_time is None else _seconds(job_time)
+    seconds = Config.job_seconds if job_time is None else to_seconds(job_time, "job_time")
     ports = tuple(port or Config.ports)
     config = Config(data, ports, url, jobs, seconds, job_memory_mb, job_disk_mb, upload_mb, project_mb)
     if nginx:
@@ -68,15 +68,3 @@ def serve(
     else:
         web.serve(config, say)
     raise Done(0)
-
-
-def _seconds(duration: str) -> float:
-    from neurofuzz.api import to_seconds
-
-    try:
-        return to_seconds(duration)
-    except InputError as error:
-        raise InputError(str(error).replace("--time", "--job-time", 1)) from None
-
-
-COMMANDS = {"Go further": [serve]}

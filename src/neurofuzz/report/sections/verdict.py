@@ -39,7 +39,10 @@ def view(case: ReportData) -> dict[str, Any]:
 def _gaps(case: ReportData) -> list[tuple[Limit, LimitSummary, str, str]]:
     """For each limit that the bounds speak of: where on a gauge its worst found and its proven bound lie."""
     shown = [(limit, result, result.proof) for limit, result in case.limits if result.proof]
-    if not any(limit.tree and not proof.obstacle for limit, _, proof in shown) and case.evidence.summary.job != "prove":
+    if (
+        not any(limit.tree and not proof.obstacle for limit, _, proof in shown)
+        and not case.evidence.summary.needs_proof
+    ):
         return []
     longest = max([2.0, *(proof.ratio for _, _, proof in shown if proof.ratio is not None)])
     return [

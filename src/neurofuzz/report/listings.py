@@ -1,45 +1,46 @@
-"""Findings and replays, as terminal tables."""
+"""Findings and replays, as tables for a person and as facts for a program."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from neurofuzz.api import Finding, Minimised, Run
-from neurofuzz.cli.console import Cell, command, say, table, warn
-from neurofuzz.errors import InputError, suggest
+from neurofuzz.errors import OptionError, suggest
 from neurofuzz.limits.limit import severity
 from neurofuzz.limits.sites import SiteValue, show_ratio
 from neurofuzz.regressions.replay import Replay
+from neurofuzz.report.blocks import Block, Caution, Cell, Grid, Line, command
+from neurofuzz.report.case import ReportData
 from neurofuzz.report.wording import counted, origin
 from neurofuzz.store.database import RecordKind
+from neurofuzz.store.evidence import Evidence, Finding
+from neurofuzz.store.minimised import Minimised
+from neurofuzz.triage.problems import Problem
 
 _LISTED_VALUES, _LISTED_REPLAYS = 16, 10
 
 
-def print_findings(run: Run, top: int) -> None:
-    borderline = [record for record in run.records if record.kind is RecordKind.BORDERLINE]
-    if run.findings:
-        rows = (
+def of_problems(case: ReportData, top: int) -> Iterator[Block]:
+    run, problems = case.evidence, case.problems
+    if problems:
+        rows = [
             [str(each.lead.test), str(each.worst), origin(each.lead), f"{len(each.findings):,}", f"{len(each.sites):,}"]
-            for each in run.problems[:top]
-        )
-        table([">Finding", "Problem", "Input", ">Findings", ">Sites"], rows)
-        stored = f"{counted(len(run.findings), 'stored finding')} in {counted(len(run.problems), 'problem')}"
-        say(
-            f"{stored}. See one with: ",
-            command("show", run.path, "--finding", run.problems[0].lead.test),
-        )
-    if borderline:
-        table([">Borderline", "Alone", "Input"], ([str(f.test), str(f), origin(f)] for f in borderline[:top]))
+            for each in problems[:top]
+        ]
+        yield Grid([">Finding", "Problem", "Input", ">Findings", ">Sites"], rows)
+        stored = f"{counted(len(run.findings), 'stored finding')} in {counted(len(problems), 'problem')}"
+        yield Line(f"{stored}. See one with: ", command("show", run.path, "--finding", problems[0].lead.test))
+    if borderline := [record for record in run.records if record.kind is RecordKind.BORDERLINE]:
+        yield Grid([">Borderline", "Alone", "Input"], [[str(f.test), str(f), origin(f)] for f in borderline[:top]])
 
 
-def print_sites(run: Run, name: str, top: int) -> None:
+def of_sites(run: Evidence, name: str, top: int) -> Iterator[Block]:
     if name not in run.limits.columns:
-        raise InputError(f"--limit: the run has no limit '{name}'. {suggest(name, run.limits.columns)}")
+        raise OptionError("limit", f"the run has no limit '{name}'. {suggest(name, run.limits.columns)}")
     if not run.records:
-        say("The run has stored nothing yet.")
+        yield Line("The run has stored nothing yet.")
         return
     columns = run.limits.columns[name]
     worst, holder = np.full(columns.stop - columns.start, -np.inf), np.zeros(columns.stop - columns.start, int)
@@ -50,34 +51,31 @@ def print_sites(run: Run, name: str, top: int) -> None:
     for site in np.argsort(-worst, kind="stable")[:top]:
         record = run.records[holder[site]]
         rows.append([*_site_row(record.results.at(0, columns.start + site)), str(record.test), origin(record)])
-    table(["Limit", "Where", ">Value", ">Ratio", ">Test", "Input"], rows)
-    say(f"{int((worst > 1).sum())} of {len(worst)} sites are violated.")
+    yield Grid(["Limit", "Where", ">Value", ">Ratio", ">Test", "Input"], rows)
+    yield Line(f"{int((worst > 1).sum())} of {len(worst)} sites are violated.")
 
 
-def print_finding(run: Run, finding: Finding, top: int) -> None:
+def of_finding(run: Evidence, finding: Finding, top: int) -> Iterator[Block]:
     kind = finding.kind.name.replace("_", " ").capitalize()
-    say((f"{kind} {finding.test}: {finding}", "bold"))
-    say(f"Input: {origin(finding)}")
+    yield Line((f"{kind} {finding.test}: {finding}", "bold"))
+    yield Line(f"Input: {origin(finding)}")
     violations = finding.violations
     if violations:
-        table(["Limit", "Where", ">Value", ">Ratio"], map(_site_row, violations[:top]))
+        yield Grid(["Limit", "Where", ">Value", ">Ratio"], [_site_row(each) for each in violations[:top]])
         counts = Counter(violation.limit for violation in violations)
-        say("Violated sites: " + ", ".join(f"{name} {count}" for name, count in counts.items()))
+        yield Line("Violated sites: " + ", ".join(f"{name} {count}" for name, count in counts.items()))
     arrays = [(name, array, "") for name, array in finding.inputs.items()]
     if not finding.trace:
         arrays += [(name, finding.signal(name), node.unit.text) for name, node in run.limits.signals.items()]
     for line in finding.trace.splitlines():
-        say(f"  {line}")
-    table(
-        ["Input or signal", "Shape", "Values"],
-        ([n, str(list(a.shape)), _values(a, unit)] for n, a, unit in arrays),
-    )
+        yield Line(f"  {line}")
+    yield Grid(["Input or signal", "Shape", "Values"], [[n, str(list(a.shape)), _values(a, u)] for n, a, u in arrays])
     if forms := [form for form in run.minimised.values() if form.test == finding.test]:
-        print_minimised(run, forms)
-    say("Run it again with: ", command("replay", run.path, "--finding", finding.test))
+        yield from of_minimised(run, forms)
+    yield Line("Run it again with: ", command("replay", run.path, "--finding", finding.test))
 
 
-def print_replay(replay: Replay) -> None:
+def of_replay(replay: Replay) -> Iterator[Block]:
     ordered = sorted(replay.findings, key=lambda each: each.fate.rank, reverse=True)
     rows: list[list[Cell]] = [
         [
@@ -89,30 +87,27 @@ def print_replay(replay: Replay) -> None:
         for each in ordered[:_LISTED_REPLAYS]
     ]
     if rows:
-        table([">Finding", "Then", "Now", "Status"], rows)
+        yield Grid([">Finding", "Then", "Now", "Status"], rows)
     for note in replay.notes:
-        say(note)
+        yield Line(note)
     total, still = len(replay.findings), sum(each.violates for each in replay.findings)
     for doubt in replay.doubts:
-        warn(doubt)
+        yield Caution(doubt)
     if not total:
-        say(("No verdict:", "bold yellow"), " the run has no findings to replay.")
+        yield Line(("No verdict:", "bold yellow"), " the run has no findings to replay.")
     elif still:
-        say((f"{still:,} of {total:,} findings still violate.", "bold red"))
+        yield Line((f"{still:,} of {total:,} findings still violate.", "bold red"))
     elif replay.doubts:
-        say(("No verdict:", "bold yellow"), " no finding was seen to violate, but that shows no fix.")
+        yield Line(("No verdict:", "bold yellow"), " no finding was seen to violate, but that shows no fix.")
     else:
-        say(
-            (f"None of the {total:,} findings violates now.", "bold"),
-            " Only a new search can look for others.",
-        )
+        yield Line((f"None of the {total:,} findings violates now.", "bold"), " Only a new search can look for others.")
 
 
-def print_minimised(run: Run, forms: list[Minimised]) -> None:
+def of_minimised(run: Evidence, forms: list[Minimised]) -> Iterator[Block]:
     if not forms:
-        say("The run has no findings to minimise.")
+        yield Line("The run has no findings to minimise.")
         return
-    rows = (
+    rows = [
         [
             str(form.test),
             str(form.smallest.results(run.limits).worst(0, form.limit)),
@@ -121,11 +116,11 @@ def print_minimised(run: Run, forms: list[Minimised]) -> None:
             f"{form.share:.0%}",
         ]
         for form in forms
-    )
-    table([">Finding", "Minimised", "Ordinary input", ">Distance", ">Left"], rows)
+    ]
+    yield Grid([">Finding", "Minimised", "Ordinary input", ">Distance", ">Left"], rows)
 
 
-def minimised_facts(run: Run, form: Minimised) -> dict[str, Any]:
+def minimised_facts(run: Evidence, form: Minimised) -> dict[str, Any]:
     facts = {key: getattr(form, key) for key in ("limit", "ordinary_name", "distance_before", "distance", "calls")}
     return {"finding": form.test, **facts, "worst": asdict(form.smallest.results(run.limits).worst(0, form.limit))}
 
@@ -136,10 +131,10 @@ def finding_facts(finding: Finding) -> dict[str, Any]:
     return facts | {"seed": finding.seed_name, "violations": violations, "trace": finding.trace}
 
 
-def problem_facts(run: Run) -> list[dict[str, Any]]:
+def problem_facts(problems: list[Problem]) -> list[dict[str, Any]]:
     return [
         {"worst": asdict(each.worst), "sites": each.sites.tolist(), "findings": [one.test for one in each.findings]}
-        for each in run.problems
+        for each in problems
     ]
 
 
@@ -154,12 +149,7 @@ def replay_facts(replay: Replay) -> dict[str, Any]:
 
 
 def _site_row(site: SiteValue) -> list[Cell]:
-    return [
-        site.limit,
-        site.place or "whole array",
-        site.amount,
-        (show_ratio(site.ratio), "red" * site.violated),
-    ]
+    return [site.limit, site.place or "whole array", site.amount, (show_ratio(site.ratio), "red" * site.violated)]
 
 
 def _values(array: np.ndarray, unit: str) -> str:

@@ -1,0 +1,36 @@
+"""Loads the target of a stored run, and gives a target other seeds."""
+
+from pathlib import Path
+
+from neurofuzz.errors import InputError, OptionError, for_option, located
+from neurofuzz.files import user_path
+from neurofuzz.space.labels import FROM_FOLDERS
+from neurofuzz.space.mutators.ordinary import main_input
+from neurofuzz.store.manifest import Manifest
+from neurofuzz.target import loading
+from neurofuzz.target.target import Target
+
+
+def target_of(manifest: Manifest) -> Target:
+    """Load a run's target as its file now stands or, if that is gone, as the run recorded it."""
+    if manifest.model_is_live:
+        raise InputError("this run's model was a Python object. Pass its target again.")
+    if manifest.target_file and Path(manifest.target_file).is_file():
+        return with_seeds(loading.load(manifest.target_file), manifest.options.get("data"))
+    with located(manifest.target_file or "the run's target"):
+        return loading.build(manifest.spec, Path(manifest.folder))
+
+
+def with_seeds(target: Target, data: str | None) -> Target:
+    """Return the target with `data`, if there is any, as the seeds of its main input."""
+    if data is None:
+        return target
+    name = main_input(target.space).name
+    main = target.spec.inputs[name]
+    if main.rows or main.labels not in (None, FROM_FOLDERS):
+        tied = "a table of rows" if main.rows else "labels that belong to its seeds"
+        raise OptionError("data", f"the input '{name}' has {tied}. Name the data in the target file instead.")
+    seeded = main.model_copy(update={"seeds": str(user_path(Path.cwd(), data))})
+    spec = target.spec.model_copy(update={"inputs": target.spec.inputs | {name: seeded}})
+    with for_option("data"):
+        return loading.build(spec, target.folder, target.path, target.live)

@@ -1,0 +1,71 @@
+"""The `guard` job: builds a guard, then searches once ignoring it and once trying to get past it."""
+
+from collections.abc import Sequence
+from typing import Any, cast
+
+from neurofuzz.engine.events import Message
+from neurofuzz.errors import NeurofuzzError
+from neurofuzz.guard import building, checking, detectors
+from neurofuzz.guard.options import DEFAULT_SECONDS, DEFAULT_TESTS, GuardOptions
+from neurofuzz.guard.result import EVADING, UNGUARDED, GuardRun, GuardSummary
+from neurofuzz.guard.runtime import Guard
+from neurofuzz.jobs import life
+from neurofuzz.jobs.options import Location
+from neurofuzz.jobs.remedy import RemedyJob
+from neurofuzz.jobs.search.run import SearchRun
+from neurofuzz.remedy_files.staging import Staging
+from neurofuzz.remedy_files.writing import TARGET
+from neurofuzz.target.loading import load
+from neurofuzz.target.target import Target
+
+
+def guard(target: Target | Location, out: Location | None = None, **options: Any) -> GuardRun:
+    """Build a guard and check it, as the command does. It takes the arguments of both `build` and `check`."""
+    return cast(GuardRun, life.start("guard", target=target, out=out, **options))
+
+
+def check(target: Target | Location, out: Location, **options: Any) -> GuardRun:
+    """Check the guard that `build` wrote into `out` for `target`, and write the results there.
+
+    Each of the two searches gets `tests` and `time`: 20,000 tests or two minutes, if neither is given.
+    `seed`, `listener` and `report` are as for `neurofuzz.fuzz`.
+    """
+    return guard(target, out, is_built=True, **options)
+
+
+class GuardJob(RemedyJob[GuardOptions]):
+    """Builds a guard, unless it is built already, and checks it by two searches."""
+
+    run_type = GuardRun
+
+    @property
+    def model_files(self) -> Sequence[str]:
+        return () if self.options.is_built else super().model_files
+
+    def apply(self, staging: Staging) -> GuardSummary:
+        options = self.options
+        if options.is_built:
+            record, guarded = Guard(self.path).record, load(self.path / TARGET)
+        else:
+            detector = options.detector
+            detector = detectors.named(detector, options.mutants) if isinstance(detector, str) else detector
+            self.listener(Message(f"Building a guard for {self.target.name}"))
+            guarded = building.stage(
+                self.target, staging, options.data, options.false_alarms, options.variations, detector, options.seed
+            )
+            record = Guard(staging.folder).record
+        unguarded = self._finished_search(self.target, staging, UNGUARDED, options.seed)
+        evading = self._finished_search(guarded, staging, EVADING, options.seed + 1)
+        summary = GuardSummary(**dict(record), check=checking.judge(self.target, guarded, unguarded, evading))
+        summary.take_results_of(evading.summary)
+        summary.target = record.target
+        return summary
+
+    def _finished_search(self, target: Target, staging: Staging, name: str, seed: int) -> SearchRun:
+        tests, time = self.options.tests, self.options.time
+        if tests is None and time is None:
+            tests, time = DEFAULT_TESTS, DEFAULT_SECONDS
+        run = self.search(target, staging, name, tests=tests, time=time, seed=seed)
+        if run.summary.status != "finished":
+            raise NeurofuzzError(f"The guard's check did not finish, so nothing was written. {run.summary.doubts[0]}")
+        return run

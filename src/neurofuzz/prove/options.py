@@ -1,0 +1,15 @@
+"""The options of `neurofuzz prove`."""
+
+from pathlib import Path
+
+from neurofuzz.jobs.options import JobOptions, Seconds, property_option, tests_option, time_option
+
+
+class ProveOptions(JobOptions):
+    """Exits 0 if all are proved, 1 if one is violated, and 3 if one is left open."""
+
+    folder_suffix = "prove"
+
+    tests: int | None = tests_option("The most tests for the search that runs beside the bounds.")
+    time: Seconds = time_option("The most time to spend.", 60, shown_default="60s")
+    property: Path | None = property_option()
