@@ -27,8 +27,9 @@ def checked(loaded, out):
 
 def test_a_violation_that_only_strange_inputs_reach_is_not_evaded(tmp_path):
     result = checked(corner_reader(tmp_path, limit="amplitude <= 3.5 uA"), tmp_path / "out")
-    assert result.unguarded.findings and not result.evading.findings
+    assert result.unguarded.findings and not result.evidence.findings
     assert (result.verdict, result.worst) == ("not_found", {})
+    assert result.passed and nf.Run(result.path).passed
 
 
 def test_the_command_finds_inputs_that_pass_the_guard_and_says_so(tmp_path, capsys):
@@ -53,8 +54,8 @@ def test_a_flagged_nan_is_no_evasion(tmp_path):
 
     loaded = models.target(tmp_path, nn.Sequential(Stretch(), models.encoder()), limit="amplitude <= 5 uA")
     result = checked(loaded, tmp_path / "out")
-    assert result.evading.summary.limits["finite"].verdict == "violated"
-    assert not result.evaded
+    assert result.evidence.summary.limits["finite"].verdict == "violated"
+    assert not result.evaded and not result.passed
 
 
 def test_a_search_that_could_not_have_found_anything_gives_no_verdict(tmp_path, capsys):
@@ -89,7 +90,7 @@ def test_ordinary_inputs_that_break_a_limit_are_counted(tmp_path):
     [
         (["--false-alarms", "1%"], "at least 149 distinct ordinary inputs, and there are 16"),
         (["--false-alarms", "5"], "5 is not over 0 and at most 0.5"),
-        (["--false-alarms", "nan"], "is not over 0"),
+        (["--false-alarms", "nan"], "finite number"),
         (["--false-alarms", "few"], "'few' is not a rate"),
         (["--detector", "netchoper"], "Did you mean 'netchopper'?"),
         (["--mutants", "11"], "takes 2 to 10"),

@@ -195,7 +195,7 @@ def test_an_interruption_keeps_the_training_so_far_but_is_no_verdict(tmp_path):
         signal.raise_signal(signal.SIGINT)
 
     result = harden(encoder_target(tmp_path), tmp_path / "out", rounds=5, tests=300, listener=stop)
-    assert (len(result.rounds), result.outcome, result.is_done) == (1, "no_verdict", False)
+    assert (len(result.rounds), result.outcome, result.exit_code) == (1, "no_verdict", 3)
     assert (tmp_path / "out" / "model.onnx").exists()
 
 

@@ -53,7 +53,7 @@ def target(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("command", OPTIONS)
-def test_a_kill_leaves_no_model_and_the_same_command_then_works(tmp_path, target, command):
+def test_a_kill_leaves_no_model_and_the_same_command_or_resume_then_works(tmp_path, target, command):
     out, temporary = tmp_path / "out", tmp_path / "temporary"
     temporary.mkdir()
     arguments = [command, target, "--out", out, "--tests", 200, *OPTIONS[command]]
@@ -66,7 +66,8 @@ def test_a_kill_leaves_no_model_and_the_same_command_then_works(tmp_path, target
     assert [each.name for each in out.iterdir()] == [staging.FOLDER]
     assert not list(temporary.rglob("*.onnx"))
 
-    assert cli(*arguments) == 0
+    assert cli(*(["resume", out] if command == "guard" else arguments)) == 0
+    assert nf.Run(out).summary.job == command
     assert not (out / staging.FOLDER).exists()
     written = nf.load(out / "target.toml")
     assert list(written.spec.signals)[:3] == ["multiple", "threshold", "amplitude"]
@@ -125,7 +126,7 @@ def test_a_model_with_no_batch_axis_is_limited_and_hardened_whole(tmp_path, targ
     model = Unbatched() if form == "module" else export_onnx(Unbatched(), tmp_path / "whole.onnx", (4,), batch=6)
     whole = target_for(model, inputs={"x": x}, limits={"total": "sum(amplitude) <= 1 mA"})
     assert limit(whole, tmp_path / "limited", tests=200).passed
-    assert harden(whole, tmp_path / "hardened", rounds=1, tests=200).is_done
+    assert harden(whole, tmp_path / "hardened", rounds=1, tests=200).exit_code == 0
     for name, most in (("limited", 1000.001), ("hardened", 1500)):
         session = onnxruntime.InferenceSession(tmp_path / name / "model.onnx")
         (output,) = session.run(None, {"x": np.ones((6, 4), np.float32)})

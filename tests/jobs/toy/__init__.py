@@ -1,0 +1,1 @@
+"""A whole job in one package: it tries grey levels, from dark to bright, one in each step."""
