@@ -31,7 +31,7 @@ import torch
 
 from neurofuzz.engine import events
 from neurofuzz.engine.checkpoints import Checkpoints
-from neurofuzz.graph.interpreter import Graph
+from neurofuzz.graph.interpreter import Interpreter
 from neurofuzz.limits.limit import Limits
 from neurofuzz.space.batch import LazyBatch
 from neurofuzz.space.space import Space
@@ -77,7 +77,7 @@ def bare_timer(target):
 
 
 def gradient_timer(target):
-    graph = Graph(target.runner.model.proto())
+    graph = Interpreter(target.runner.model.proto())
 
     def forward_and_backward(threads, inputs):
         if torch.get_num_threads() != threads:

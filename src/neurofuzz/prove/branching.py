@@ -39,7 +39,7 @@ class BranchAndBound:
         self._known = {
             node: slice(end - node.size, end) for node, end in zip((*kept, self.goal.gaps), ends, strict=True)
         }
-        roots, excess, inputs = root_bounds.roots, root_bounds.excess[index], self.proofs.circuit.source.size
+        roots, excess, inputs = root_bounds.roots, root_bounds.excess[index], self.proofs.lowered.source.size
         is_open = excess.max(1) > 0
         capacity = int(max(8, 2 * is_open.sum(), memory / (8 * (2 * ends[-1] + 2 * inputs + self.goal.sites + 2))))
         unknown = np.broadcast_to(np.nan, (len(roots), 2, ends[-1]))

@@ -5,13 +5,13 @@ import numpy as np
 from neurofuzz.bounds.goal import Goal
 from neurofuzz.bounds.nodes.base import Interval
 from neurofuzz.bounds.precision import OWN_ERROR
-from neurofuzz.bounds.propagation import Lines
+from neurofuzz.bounds.propagation import LinearBounds
 
 _ROUNDS = 3
 
 
 def clip_domain(
-    goal: Goal, whole: Interval, highest: np.ndarray, gap: np.ndarray, lines: Lines
+    goal: Goal, whole: Interval, highest: np.ndarray, gap: np.ndarray, lines: LinearBounds
 ) -> tuple[np.ndarray, np.ndarray]:
     """A box around all that may break the limit in each box; where nothing may, low is above high.
 

@@ -31,7 +31,7 @@ class RootBounds:
 
     def __init__(self, target: Target, proofs: Proofs, budget: float) -> None:
         self.proofs, self.budget, self.pace = proofs, budget, WorkMeter()
-        widest = max(proofs.circuit.source.size, sum(goal.sites for goal in proofs.goals.values()))
+        widest = max(proofs.lowered.source.size, sum(goal.sites for goal in proofs.goals.values()))
         self.roots = regions.cover(target, min(_MOST_ROOTS, _MOST_NUMBERS // widest))
         self.excess = {index: np.full((len(self.roots), goal.sites), np.inf) for index, goal in proofs.goals.items()}
         self._method, self._next = INTERVALS, 0

@@ -3,8 +3,8 @@
 import numpy as np
 
 from neurofuzz.bounds.goal import Goal
-from neurofuzz.bounds.nodes.base import Node
-from neurofuzz.bounds.propagation import BoundPropagation, Lines
+from neurofuzz.bounds.nodes.base import BoundNode
+from neurofuzz.bounds.propagation import BoundPropagation, LinearBounds
 
 _ROUNDS = 12
 # Halving along a steep input gains little unless it also tightens the relaxations.
@@ -32,7 +32,7 @@ def critical(goal: Goal, highest: np.ndarray) -> np.ndarray:
     return wanted[:, :end]
 
 
-def blend(among: np.ndarray, gap: np.ndarray, lines: Lines, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+def blend(among: np.ndarray, gap: np.ndarray, lines: LinearBounds, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """Find weights, (boxes, gaps), on the gaps `among` these, that minimise the mean of their linear upper bounds."""
     slopes, level = np.zeros((*among.shape, low.shape[1])), np.zeros(among.shape)
     slopes[lines.box, gap] = lines.slopes * (high - low)[lines.box] / 2
@@ -59,11 +59,11 @@ def gains(goal: Goal, bounds: BoundPropagation, box: np.ndarray, weights: np.nda
     Each relaxed element costs the bound something, which is shared among the inputs by how far they move it.
     """
     width = bounds.box.high - bounds.box.low
-    slopes, gained, losses = np.zeros_like(width[box]), np.zeros_like(width), dict[Node, np.ndarray]()
+    slopes, gained, losses = np.zeros_like(width[box]), np.zeros_like(width), dict[BoundNode, np.ndarray]()
     if len(box) and bounds.can_afford(goal.gaps, len(box)):
         slopes, _ = bounds.carry_back(goal.gaps, box, weights, losses)
     for node, loss in losses.items():
-        of_box, element, pulls = bounds.pulls[node]
+        of_box, element, pulls = bounds.input_sensitivities[node]
         by_box = np.zeros((len(width), node.size))
         by_box[box] = loss
         shares = (pulls * width[of_box]) ** 2
