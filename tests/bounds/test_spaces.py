@@ -100,6 +100,13 @@ def test_a_graph_that_is_misread_proves_nothing(tmp_path, monkeypatch):
     assert "can't be trusted" in proofs.obstacle(0)
 
 
+def test_a_bug_in_a_rule_is_not_taken_for_an_unsupported_graph(tmp_path, monkeypatch):
+    target = onnx_target(tmp_path, lambda g: g("Exp", "x"), "y <= 2 uA")
+    monkeypatch.setattr(OPERATORS["Exp"], "bound", lambda given, x: given["no such attribute"])
+    with pytest.raises(KeyError):
+        Proofs(target)
+
+
 def test_rows_of_whole_numbers_are_covered(tmp_path):
     np.save(tmp_path / "rows.npy", np.float32([[1], [3]]))
     g = Builder(["batch", 1], np.int32)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from neurofuzz.errors import InputError
+from neurofuzz.errors import InputError, option
 from neurofuzz.files import MEGABYTE
 from neurofuzz.graph.builder import GraphBuilder, element_type
 from neurofuzz.graph.reader import opset_of
@@ -36,7 +36,7 @@ class GuardBuilder(GraphBuilder):
         if self.structure.bytes + sum(array.nbytes for array in self.constants.values()) + more_bytes > MOST_BYTES:
             raise InputError(
                 f"the guarded file would be over the limit of {MOST_BYTES // MEGABYTE:,} MB. "
-                "Use fewer --mutants, or --detector mahalanobis."
+                f"Use fewer {option('mutants')}, or {option('detector')} mahalanobis."
             )
 
     def cast(self, name: str, dtype: Any = np.float32) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from neurofuzz.errors import InputError
+from neurofuzz.errors import InputError, OptionError, option
 from neurofuzz.guard.sources import InputPool
 from neurofuzz.guard.threshold import fewest_held_out
 from neurofuzz.space.batch import NO_SEED, Batch, Origin
@@ -38,15 +38,15 @@ def fewest_inputs(rate: float) -> int:
 def choose_rate(asked: float | None, inputs: int) -> float:
     """The rate asked for or, without one, the lowest usual rate that so many inputs can vouch for."""
     if asked is not None and not 0 < asked <= 0.5:
-        raise InputError(f"--false-alarms: {asked:g} is not over 0 and at most 0.5. Write one such as 0.01 or 1%.")
+        raise OptionError("false_alarms", f"{asked:g} is not over 0 and at most 0.5. Write one such as 0.01 or 1%.")
     allowed = [rate for rate in USUAL_RATES if fewest_inputs(rate) <= inputs]
     rate = asked or min(allowed, default=USUAL_RATES[-1])
     if inputs < fewest_inputs(rate):
-        instead = f", or ask for --false-alarms {allowed[0]:.0%}" if allowed else ""
+        instead = f", or ask for {option('false_alarms')} {allowed[0]:.0%}" if allowed else ""
         raise InputError(
             f"a false-alarm rate of {100 * rate:g}% takes at least {fewest_inputs(rate):,} distinct ordinary inputs, "
             f"and there are {inputs:,}: variations of one input don't count as more. "
-            f"Add some with --data{instead}."
+            f"Add some with {option('data')}{instead}."
         )
     return rate
 

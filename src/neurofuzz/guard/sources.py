@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from neurofuzz.errors import InputError, located
+from neurofuzz.errors import InputError, for_option, option
 from neurofuzz.files import user_path
 from neurofuzz.space.batch import NO_SEED, Batch, Origin
 from neurofuzz.space.inputs import Input
@@ -33,7 +33,7 @@ def gather(space: Space, given: Sequence[Source]) -> InputPool:
     parts = {}
     if main.seeds is not None:
         parts[SEEDS] = Batch.of(_paired(space, main, main.seeds, {}), Origin.SEED, np.arange(len(main.seeds)))
-    with located("--data"):
+    with for_option("data"):
         for source in [os.fspath(each) for each in given]:
             name = user_path(Path(), file_and_key(source)[0])
             if not source or not (name.exists() or glob.has_magic(source)):
@@ -43,7 +43,7 @@ def gather(space: Space, given: Sequence[Source]) -> InputPool:
     if not parts:
         raise InputError(
             f"a guard learns from ordinary inputs, and inputs.{main.name} has no seeds. "
-            "Add 'seeds', or give files with --data."
+            f"Add 'seeds', or give files with {option('data')}."
         )
     batch = Batch.join(list(parts.values()))
     # A copy of a fitted input among the held-out ones would set the threshold too low.
@@ -80,7 +80,7 @@ def _paired(space: Space, main: Input, rows: np.ndarray, companions: dict[str, n
             x[:, space.columns[each.name]] = space.seeds.x[: len(rows), space.columns[each.name]]
         elif each.is_picture and each is not main and each.seeds is None:
             raise InputError(
-                f"inputs.{each.name} has no ordinary pictures. Add 'seeds', or give --data a .npz file "
+                f"inputs.{each.name} has no ordinary pictures. Add 'seeds', or give {option('data')} a .npz file "
                 "with an array for each input."
             )
     return x

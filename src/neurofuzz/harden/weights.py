@@ -7,7 +7,7 @@ import onnx
 import onnx_ir as ir
 from torch import nn
 
-from neurofuzz.errors import InputError, suggest
+from neurofuzz.errors import InputError, OptionError, suggest
 from neurofuzz.graph import editing
 from neurofuzz.graph.interpreter import Interpreter
 from neurofuzz.graph.node import ancestors, dependents
@@ -30,7 +30,7 @@ def learned(
     }
     for pattern in frozen:
         if not any(fnmatchcase(name, pattern) for name in found):
-            raise InputError(f"--freeze: no weight is named '{pattern}'. {suggest(pattern, found)}")
+            raise OptionError("freeze", f"no weight is named '{pattern}'. {suggest(pattern, found)}")
     found = {name: w for name, w in found.items() if not any(fnmatchcase(name, pattern) for pattern in frozen)}
     if not found:
         raise InputError(

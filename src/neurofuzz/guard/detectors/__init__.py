@@ -1,6 +1,6 @@
 """The ways to score an input. Each adds its nodes to the model's graph."""
 
-from neurofuzz.errors import InputError, suggest
+from neurofuzz.errors import InputError, OptionError, suggest
 from neurofuzz.guard.detectors.base import Detector
 from neurofuzz.guard.detectors.mahalanobis import Mahalanobis
 from neurofuzz.guard.detectors.mmutant import MMutant
@@ -14,10 +14,10 @@ DETECTORS: dict[str, type[Detector]] = {each.name: each for each in (NetChopper,
 
 def named(name: str, mutants: int | None = None) -> Detector:
     if name not in DETECTORS:
-        raise InputError(f"--detector: there is no '{name}'. {suggest(name, DETECTORS)}")
+        raise OptionError("detector", f"there is no '{name}'. {suggest(name, DETECTORS)}")
     kind = DETECTORS[name]
     if mutants is None:
         return kind()
     if not issubclass(kind, NetChopper | MMutant):
-        raise InputError(f"--mutants: {name} has none. Remove the option.")
+        raise OptionError("mutants", f"{name} has none. Remove the option.")
     return kind(mutants)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neurofuzz.errors import InputError
+from neurofuzz.errors import OptionError
 from neurofuzz.guard.builder import GuardBuilder
 from neurofuzz.guard.detectors.base import Detector, FittedScore
 from neurofuzz.guard.mutants import ORDINARY_CHANGE, LayerChange, MutantDistance, add_mutant, with_noise
@@ -28,7 +28,7 @@ class MMutant(Detector):
 
     def __post_init__(self) -> None:
         if not 1 <= self.mutants <= MOST_MUTANTS:
-            raise InputError(f"--mutants: mmutant takes 1 to {MOST_MUTANTS}, not {self.mutants}.")
+            raise OptionError("mutants", f"mmutant takes 1 to {MOST_MUTANTS}, not {self.mutants}.")
 
     def add_score(
         self, graph: GuardBuilder, fit: np.ndarray, tune: np.ndarray, rng: np.random.Generator

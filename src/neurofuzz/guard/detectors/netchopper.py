@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neurofuzz.errors import InputError
+from neurofuzz.errors import InputError, OptionError, option
 from neurofuzz.guard import core_analysis
 from neurofuzz.guard.builder import GuardBuilder
 from neurofuzz.guard.detectors.base import Detector, FittedScore
@@ -33,7 +33,7 @@ class NetChopper(Detector):
 
     def __post_init__(self) -> None:
         if not len(self.kinds) <= self.mutants <= MOST_MUTANTS:
-            raise InputError(f"--mutants: netchopper takes {len(self.kinds)} to {MOST_MUTANTS}, not {self.mutants}.")
+            raise OptionError("mutants", f"netchopper takes {len(self.kinds)} to {MOST_MUTANTS}, not {self.mutants}.")
 
     def add_score(
         self, graph: GuardBuilder, fit: np.ndarray, tune: np.ndarray, rng: np.random.Generator
@@ -45,7 +45,7 @@ class NetChopper(Detector):
         offered = {kind: [m for each in cores if (m := _KINDS[kind](each, self.freeze))] for kind in self.kinds}
         families = {kind: mutations for kind, mutations in offered.items() if mutations}
         if not families:
-            raise InputError("model: none of its layers can be mutated. Use --detector mahalanobis.")
+            raise InputError(f"model: none of its layers can be mutated. Use {option('detector')} mahalanobis.")
         distances = []
         for place, (kind, mutations) in enumerate(families.items()):
             count = len(range(place, self.mutants, len(families)))
