@@ -36,8 +36,15 @@ def evade(target: nf.Target, more: Path, tests: int) -> None:
         found, before = len(result.unguarded.findings), result.unguarded.summary
         worst = max(limit.worst or 0 for limit in before.limits.values())
         after = max((site.ratio or 0 for site in result.worst.values()), default=0)
-        figures = before.sites, sum(result.sites.values()), f"{worst:.2f}", f"{after:.2f}" if after else "-"
-        scoring.row(name, f"{tests:,}", f"{found - len(result.missed)} of {found}", *map(str, figures))
+        figures = (
+            before.sites,
+            sum(each.sites for each in result.check.limits.values()),
+            f"{worst:.2f}",
+            f"{after:.2f}" if after else "-",
+        )
+        scoring.row(
+            name, f"{tests:,}", f"{found - len(result.check.unguarded.unflagged)} of {found}", *map(str, figures)
+        )
 
 
 def main() -> None:

@@ -177,7 +177,7 @@ def test_a_model_that_cannot_be_guarded_is_refused(tmp_path, model, message):
 def test_a_file_that_would_be_too_large_is_refused(tmp_path, monkeypatch):
     loaded = models.target(tmp_path)
     monkeypatch.setattr(builder, "MOST_BYTES", 3 * (tmp_path / "encoder.onnx").stat().st_size)
-    with pytest.raises(nf.InputError, match="fewer --mutants"):
+    with pytest.raises(nf.InputError, match="fewer mutants"):
         guard.build(loaded, tmp_path / "out")
 
 

@@ -48,7 +48,7 @@ def test_no_seed_is_on_both_sides_of_the_split(tmp_path):
 def test_too_few_inputs_are_refused_with_the_number_needed(tmp_path):
     # Copies are no more than one input.
     loaded = models.target(tmp_path, seeds=np.tile(spots(30), (10, 1, 1, 1)))
-    with pytest.raises(nf.InputError, match=r"1% takes at least 149 .* there are 30.*--false-alarms 5%"):
+    with pytest.raises(nf.InputError, match=r"1% takes at least 149 .* there are 30.*false_alarms 5%"):
         guard.build(loaded, tmp_path / "out", false_alarms=0.01)
     assert not (tmp_path / "out").exists()
     assert guard.build(loaded, tmp_path / "out").record.false_alarms == 0.05

@@ -25,7 +25,6 @@ class Proofs(Stateful):
 
     def __init__(self, target: Target, is_quick: bool = True) -> None:
         self.limits, self.lowered = target.limits, LoweredTarget(target, is_quick)
-        self.circuit = self.lowered
         self.excess = np.full(self.limits.sites, np.inf)  # see `Goal`
         self.method = np.full(len(self.limits.all), INTERVALS)
         self.is_in_doubt = np.array([self.lowered.is_in_doubt(limit) for limit in self.limits.all])

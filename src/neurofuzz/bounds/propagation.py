@@ -41,7 +41,6 @@ class BoundPropagation:
         self.intervals: dict[BoundNode, Interval] = {}
         # Of the elements that were tightened: their boxes, their places, and how much each input moves them.
         self.input_sensitivities: dict[BoundNode, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
-        self.pulls = self.input_sensitivities
         self._relaxations: dict[BoundNode, Relaxation] = {}
         self._place = {node: place for place, node in enumerate(nodes)}
         self._cost = np.cumsum([node.cost for node in nodes])
@@ -219,6 +218,3 @@ def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def _repeated(weights: np.ndarray, runs: int) -> np.ndarray:
     return weights if runs == 1 else weights.repeat(runs, 1)
-
-
-Lines = LinearBounds

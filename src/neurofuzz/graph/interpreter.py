@@ -150,6 +150,3 @@ def _fold(node: Node, step: steps.CompiledNode, constants: dict[str, Tensor]) ->
         return False
     constants.update(results)
     return True
-
-
-Graph = Interpreter

@@ -10,7 +10,7 @@ from neurofuzz.errors import InputError
 from neurofuzz.graph import editing
 from neurofuzz.graph.node import type_of
 from neurofuzz.guard.builder import GuardBuilder
-from neurofuzz.guard.record import METADATA_KEY, Record
+from neurofuzz.guard.record import METADATA_KEY, GuardRecord
 from neurofuzz.guard.runtime import FLAG, SCORE
 from neurofuzz.target.target import Target
 
@@ -41,7 +41,7 @@ def _all_finite(graph: GuardBuilder, names: Sequence[str]) -> str:
     return graph.op("Greater", graph.op("Min", *(graph.reduce("ReduceMin", each) for each in truths)), 0.5)
 
 
-def guarded_model(graph: GuardBuilder, score: str, record: Record) -> onnx.ModelProto:
+def guarded_model(graph: GuardBuilder, score: str, record: GuardRecord) -> onnx.ModelProto:
     """The model with the outputs SCORE and FLAG, and `record` in its metadata."""
     structure, flag = graph.structure, graph.op("Greater", score, record.threshold)
     types = {SCORE: type_of(np.float32, [structure.batch]), FLAG: type_of(bool, [structure.batch])}

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 
 from neurofuzz.errors import InputError, brief
-from neurofuzz.guard.record import METADATA_KEY, Record
+from neurofuzz.guard.record import METADATA_KEY, GuardRecord
 from neurofuzz.models.base import Arrays
 from neurofuzz.models.onnx.model import OnnxModel
 from neurofuzz.remedy_files.writing import MODEL
@@ -37,7 +37,7 @@ class Guard:
         metadata = {each.key: each.value for each in onnx.load(self.path, format="protobuf").metadata_props}
         if METADATA_KEY not in metadata:
             raise InputError(f"{self.path} has no guard. Build one with: neurofuzz guard TARGET --out DIR")
-        self.record = Record.model_validate_json(metadata[METADATA_KEY])
+        self.record = GuardRecord.model_validate_json(metadata[METADATA_KEY])
 
     def __call__(self, inputs: Mapping[str, Any] | None = None, /, **named: Any) -> Guarded:
         given, ports = {**(inputs or {}), **named}, self._model.inputs

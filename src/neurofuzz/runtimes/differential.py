@@ -45,10 +45,6 @@ class MinimalCase:
     agreeing: list[str]  # other engines that give what the reference does
     alike: list[str]  # other engines that give what this runtime does
 
-    @property
-    def specimen(self) -> TestCase:
-        return self.case
-
 
 def run_case(spec: PoolSpec, case: TestCase) -> CaseResult:
     """Run a test case on every runtime, and localise each failure."""

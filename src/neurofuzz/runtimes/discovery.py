@@ -2,29 +2,27 @@
 
 import platform
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
-from neurofuzz.errors import InputError, located
+from neurofuzz.errors import InputError, for_option, option
 from neurofuzz.files import sha256
 from neurofuzz.models import backends
 from neurofuzz.runtimes.pool import RuntimePool, pool_for
-from neurofuzz.runtimes.records import Manifest, Settings
+from neurofuzz.runtimes.records import HuntManifest, HuntSettings
 
 _PACKAGES = ("neurofuzz", "numpy", "onnx", "torch")
 
 
-def plan(names: Sequence[str], settings: Settings) -> Manifest:
+def plan(names: Sequence[str], settings: HuntSettings) -> HuntManifest:
     """With no names, every runtime that can be started; the others are listed as missing."""
-    with located("--runtime"):
+    with for_option("runtime"):
         files = list(dict.fromkeys(backends.file_of(name) for name in names or backends.DEFAULT))
         own = {backends.name_of(file): file for file in files if file not in backends.BUILT_IN.values()}
         named = [backends.name_of(file) for file in files]
         if taken := [name for name in own if name in backends.BUILT_IN or named.count(name) > 1]:
             raise InputError(f"there is another runtime named '{taken[0]}'. Rename {own[taken[0]]}.")
-    manifest = Manifest(
-        started=datetime.now(UTC).isoformat(timespec="seconds"),
+    manifest = HuntManifest(
         settings=settings,
         runtimes=dict.fromkeys(named, ""),
         files={name: str(file) for name, file in own.items()},
@@ -38,13 +36,13 @@ def plan(names: Sequence[str], settings: Settings) -> Manifest:
             manifest.runtimes[name] = pool.traits(name).version
         except InputError as error:
             if names:
-                raise InputError(f"--runtime {name}: {error}.") from error
+                raise InputError(f"{option('runtime')} {name}: {error}.") from error
             manifest.missing[name] = f"{error}."
             del manifest.runtimes[name]
     return manifest
 
 
-def assemble(manifest: Manifest) -> RuntimePool:
+def assemble(manifest: HuntManifest) -> RuntimePool:
     """Starts all the workers at once, so that they load side by side."""
     pool = pool_for(manifest.lineup)
     pool.reference()
@@ -52,7 +50,7 @@ def assemble(manifest: Manifest) -> RuntimePool:
     return pool
 
 
-def require_unchanged(manifest: Manifest) -> None:
+def require_unchanged(manifest: HuntManifest) -> None:
     """Otherwise the rest of the hunt would not be that of its start."""
     for name, file in manifest.files.items():
         if not Path(file).is_file() or sha256(Path(file)) != manifest.hashes[name]:

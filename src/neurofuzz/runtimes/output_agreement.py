@@ -167,6 +167,3 @@ def _gap(backend: str) -> str:
 
 def _identifier(name: str) -> str:
     return re.sub(r"\W", "_", name, flags=re.ASCII)
-
-
-sameness = agreement_spec

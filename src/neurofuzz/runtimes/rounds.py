@@ -16,7 +16,7 @@ from neurofuzz.runtimes.differential import CaseResult, Fault, MinimalCase, mini
 from neurofuzz.runtimes.generator import GeneratedCase, draw
 from neurofuzz.runtimes.oracle import RunOutcome
 from neurofuzz.runtimes.policies import Uniform
-from neurofuzz.runtimes.records import Disagreement, Manifest, Summary
+from neurofuzz.runtimes.records import Disagreement, HuntManifest, HuntSummary
 from neurofuzz.runtimes.signatures import Signature
 
 Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
@@ -34,9 +34,9 @@ class Discovery:
 class HuntState:
     """The summary and the agent of a hunt, which `advance` takes one round further."""
 
-    def __init__(self, manifest: Manifest, summary: Summary | None = None, memory: bytes = b"{}") -> None:
+    def __init__(self, manifest: HuntManifest, summary: HuntSummary | None = None, memory: bytes = b"{}") -> None:
         self.settings, self.lineup = manifest.settings, manifest.lineup
-        fresh = Summary(generator=self.settings.generator, runtimes=self.lineup.names, missing=manifest.missing)
+        fresh = HuntSummary(generator=self.settings.generator, runtimes=self.lineup.names, missing=manifest.missing)
         self.summary = summary or fresh
         self.agent, self._learns = Agent(self.lineup.names, memory), self.settings.generator == "agent"
 
@@ -112,6 +112,3 @@ class HuntState:
 
     def _known(self, signature: Signature) -> Disagreement:
         return next(each for each in self.summary.found if each.signature.matches(signature))
-
-
-Rounds = HuntState

@@ -117,6 +117,3 @@ def nan_where(is_undefined: np.ndarray, low: np.ndarray, high: np.ndarray, error
     if not is_undefined.any():
         return Interval(low, high, error)
     return Interval(np.where(is_undefined, np.nan, low), np.where(is_undefined, np.nan, high), error)
-
-
-Node = BoundNode

@@ -1,6 +1,6 @@
 """The ways to score an input. Each adds its nodes to the model's graph."""
 
-from neurofuzz.errors import InputError, OptionError, suggest
+from neurofuzz.errors import OptionError, suggest
 from neurofuzz.guard.detectors.base import Detector
 from neurofuzz.guard.detectors.mahalanobis import Mahalanobis
 from neurofuzz.guard.detectors.mmutant import MMutant
