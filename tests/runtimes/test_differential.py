@@ -49,7 +49,7 @@ def test_a_wrong_shape_is_found():
 
 def test_a_hang_is_found_and_traced(workers, monkeypatch):
     assert not run_case(LINEUP, chain("Relu")).faults
-    monkeypatch.setattr(workers, "lineup", dataclasses.replace(LINEUP, seconds=1.5))
+    monkeypatch.setattr(workers, "spec", dataclasses.replace(LINEUP, seconds=1.5))
     (fault,) = run_case(LINEUP, chain("Atan", "Relu")).faults
     assert (fault.verdict.outcome, [node.op for node in fault.case.nodes]) == (RunOutcome.HANG, ["Atan"])
 
