@@ -107,7 +107,7 @@ def test_a_violation_only_in_a_batch_is_borderline(tmp_path):
 def test_a_model_that_is_gentler_in_large_batches_is_no_pass():
     run = nf.fuzz(target_for(lambda x: x * (50 if len(x) > 8 else 90)), tests=1000)
     assert run.summary.exit_code == 3
-    assert "batch=1" in run.summary.doubts[0]
+    assert "batch = 1" in run.summary.doubts[0]
 
 
 def test_a_stateful_model_is_named_and_its_findings_are_repeated():
