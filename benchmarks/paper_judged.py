@@ -52,7 +52,7 @@ def judge_agrees(judge_file, target_file, run, export):
 def main(folder, judge, comparison, *names):
     judge_file = runpy.run_path(judge)["judge_file"]
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["torch", "neurofuzz.api"])
+    context.set_forkserver_preload(["torch", "neurofuzz.jobs.search.job"])
     is_sound = True
     for name in names or TARGETS:
         target_file = Path(folder, f"{name}.toml")

@@ -18,7 +18,8 @@ from remedy_tools import print_headings, print_row
 from retraining_lenet import split_digits, train_lenet
 
 import neurofuzz as nf
-from neurofuzz.harden import DEFAULT_DRIFT, cost, harden, retention, rounds, splitting
+from neurofuzz.harden import cost, harden, retention, rounds, splitting
+from neurofuzz.harden.options import DEFAULT_DRIFT
 from neurofuzz.harden.student import Student
 from neurofuzz.harden.trainer import Trainer
 from neurofuzz.limiter import attaching

@@ -1,5 +1,6 @@
 """What users stored with each version of a format must open whole in every later release."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -36,3 +37,44 @@ def test_an_interrupted_run_carries_on(stored):
     assert summary_of("interrupted")["status"] == "interrupted"
     assert cli("resume", "interrupted") == 1
     assert (summary_of("interrupted")["tests"], summary_of("interrupted")["sites"]) == (300, 3)
+
+
+@pytest.fixture
+def jobs(stored):
+    """A directory of every other job, as that version wrote it. The proof and the estimate were interrupted."""
+    shutil.unpack_archive("jobs.zip", "jobs")
+    os.chdir("jobs")
+
+
+@pytest.mark.parametrize(
+    ("job", "passed", "exit_code", "words"),
+    [
+        ("prove", False, 1, "Violated: peak"),
+        ("estimate", False, 3, "Carry on with"),
+        ("limit", True, 0, "nor on 2,000 arbitrary outputs"),
+        ("harden", False, 0, "No better"),
+        ("guard", False, 0, "can be evaded"),
+        ("compare", False, 3, "Compared 1 run: 1 found a violation"),
+        ("runtimes", True, 0, "No disagreement found"),
+    ],
+)
+def test_the_directory_of_every_job_opens(jobs, capsys, job, passed, exit_code, words):
+    run = nf.Run(job)
+    assert (run.job, run.passed, run.exit_code) == (job, passed, exit_code)
+    assert cli("show", job) == cli("report", job) == 0
+    assert words in capsys.readouterr().out
+    assert "<title>" in Path(job, "report.html").read_text()
+
+
+def test_an_interrupted_proof_and_estimate_carry_on(jobs):
+    assert (cli("resume", "prove"), summary_of("prove")["status"]) == (1, "finished")
+    # These are the figures of that version's unbroken run.
+    run = nf.resume("estimate")
+    assert (run.exit_code, run.passed, len(run.findings), run.probability.estimate) == (0, False, 24, 0.06)
+
+
+def test_a_comparison_takes_more_runs(jobs):
+    before = Path("compare/runs/target/vo-kmvp/seed-0/outcome.json").read_bytes()
+    assert cli("compare", "target.toml", "--out", "compare", "--strategy", "vo-kmvp", "--seeds", 2, "--tests", 100) == 0
+    assert nf.Run("compare").to_dataframe().seed.tolist() == [0, 1]
+    assert Path("compare/runs/target/vo-kmvp/seed-0/outcome.json").read_bytes() == before

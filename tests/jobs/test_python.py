@@ -56,7 +56,7 @@ def test_code_that_a_run_did_not_begin_with_is_refused(tmp_path):
 
 
 def test_data_stands_in_for_the_seeds_also_after_a_resume(tmp_path, monkeypatch):
-    target = write_target(tmp_path, "def model(x):\n    return 90 * x + 50 * (x == np.float32(0.123))")
+    target = write_target(tmp_path, "def model(x):\n    return 90 * x + 99 * (x == np.float32(0.123))")
     monkeypatch.chdir(tmp_path)
     np.save("walk.npy", np.full((1, 4), 0.123, np.float32))
     assert nf.fuzz(target, tests=300).passed

@@ -97,7 +97,7 @@ def test_pictures_of_colour_noise_fit_the_size_limit(count):
 
 @pytest.mark.parametrize(("gain", "code"), [(150, 1), (80, 0)])
 def test_a_report_that_fails_changes_no_verdict(tmp_path, monkeypatch, capsys, gain, code):
-    def full_disk(_):
+    def full_disk(*_):
         raise OSError("No space left on device")
 
     monkeypatch.setattr(page, "render", full_disk)

@@ -7,7 +7,7 @@ from neurofuzz.limits.sites import SiteValue
 from neurofuzz.space.batch import Batch
 from neurofuzz.store.manifest import Settings
 from neurofuzz.store.summary import JobSummary
-from neurofuzz.target.target import Results
+from neurofuzz.target.results import Results
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,8 @@ from neurofuzz.store.database import RecordKind
 from neurofuzz.store.manifest import Settings
 from neurofuzz.store.summary import Status, Summary
 from neurofuzz.strategies.base import Proposal, Strategy, StrategyContext
-from neurofuzz.target.target import Results, Target
+from neurofuzz.target.results import Results
+from neurofuzz.target.target import Target
 
 _FIRST_BATCH = 10
 # Shares of the tests that confirmations may add: during the run, and by its end.
@@ -228,7 +229,8 @@ class Search(Stateful):
             if done < len(part):
                 return Proposal(part[done : done + most], self.strategy.opening_forward)
             done -= len(part)
-        return self.strategy.ask(most, rng)
+        proposal: Proposal = self.strategy.ask(most, rng)
+        return proposal
 
     @contextmanager
     def _recording(self) -> Iterator[None]:

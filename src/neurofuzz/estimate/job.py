@@ -24,7 +24,8 @@ from neurofuzz.store.baseline import Baseline
 from neurofuzz.store.manifest import Settings
 from neurofuzz.store.summary import Probability, Range, Status, Summary
 from neurofuzz.strategies.base import Proposal, Strategy, StrategyContext
-from neurofuzz.target.target import Results, Target
+from neurofuzz.target.results import Results
+from neurofuzz.target.target import Target
 
 _MOST_OPENING_SHARE = 0.02
 _BATCH_ELEMENTS, _LARGEST_BATCH = 2**20, 4096

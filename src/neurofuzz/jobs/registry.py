@@ -17,38 +17,24 @@ class Registration:
 
     package: str
     purpose: str  # one sentence, for `--help` and for menus
+    noun: str = ""  # what one of them is called in a list, as in "Proof 3"; by default, the job's name
     heading: str = "Go further"  # that `--help` lists it under
-    result_file: str = ""  # marks a directory of this job that is from before every job had a manifest
 
 
 JOBS = {
-    "run": Registration("neurofuzz.jobs.search", "Search for inputs that break the target's limits.", "Search"),
-    "prove": Registration("neurofuzz.prove", "Prove or refute each limit over the whole input space."),
-    "estimate": Registration("neurofuzz.estimate", "Estimate how likely a violation is, with a 95% interval."),
-    "limit": Registration(
-        "neurofuzz.limiter",
-        "Put a limiter behind the model, so that no output can break the limits.",
-        result_file="limiter.json",
+    "run": Registration(
+        "neurofuzz.jobs.search", "Search for inputs that break the limits.", "Search", heading="Search"
     ),
-    "harden": Registration(
-        "neurofuzz.harden",
-        "Retrain the model against its violations, keeping its behaviour on ordinary inputs.",
-        result_file="hardening.json",
-    ),
-    "guard": Registration(
-        "neurofuzz.guard",
-        "Add a detector that flags unusual inputs at run time, then try to get past it.",
-        result_file="guard.json",
-    ),
-    "compare": Registration(
-        "neurofuzz.compare",
-        "Compare strategies and encoders at one budget, over several seeds.",
-        result_file="compare.json",
-    ),
-    "runtimes": Registration(
-        "neurofuzz.runtimes", "Test inference runtimes against each other, on generated models or on yours."
-    ),
+    "prove": Registration("neurofuzz.prove", "Prove or refute each limit over the whole input space.", "Proof"),
+    "estimate": Registration("neurofuzz.estimate", "Estimate how likely a violation is.", "Estimate"),
+    "limit": Registration("neurofuzz.limiter", "Add a limiter, so that no output can break a limit.", "Limiter"),
+    "harden": Registration("neurofuzz.harden", "Retrain the model against its violations.", "Retraining"),
+    "guard": Registration("neurofuzz.guard", "Add a detector of unusual inputs, and try to get past it.", "Guard"),
+    "compare": Registration("neurofuzz.compare", "Compare strategies and encoders at one budget.", "Comparison"),
+    "runtimes": Registration("neurofuzz.runtimes", "Test inference runtimes against each other.", "Runtime test"),
 }
+# These jobs also write a file of their own, by which their directories are known if they have no manifest.
+OWN_FILES = {"limit": "limiter.json", "harden": "hardening.json", "guard": "guard.json", "compare": "compare.json"}
 
 
 def options_type(name: str) -> "type[JobOptions]":

@@ -32,7 +32,7 @@ class RemedyRun(Run):
 
     def _open(self) -> None:
         self.manifest = stored_manifest(self.path)
-        name = SUMMARY if (self.path / MANIFEST).exists() else registry.JOBS[self.manifest.job].result_file
+        name = SUMMARY if (self.path / MANIFEST).exists() else registry.OWN_FILES[self.manifest.job]
         try:
             self.summary = self.summary_type.model_validate_json((self.path / name).read_bytes())
         except (FileNotFoundError, ValidationError) as error:
@@ -71,7 +71,7 @@ class RemedyJob(Job[Options]):
         """Write the new model with `staging.write`, check it with `search`, and return the summary."""
 
     def start(self) -> JobSummary:
-        result_files = [name for name in (registry.JOBS[self.name].result_file, SUMMARY) if name]
+        result_files = [name for name in (registry.OWN_FILES.get(self.name), SUMMARY) if name]
         with staged(self.path, (*self.run_type.searches, *result_files, MANIFEST, *self.model_files)) as staging:
             if (self.path / REPORT).exists():
                 raise OptionError("out", f"{self.path} already holds {REPORT}. Name another folder.")

@@ -31,8 +31,8 @@ def stored_manifest(path: Path) -> JobManifest:
     if not (path / MANIFEST).exists():
         if staging.is_unfinished(path):
             raise InputError(f"{path} holds a job that was stopped before it wrote anything. Give its command again.")
-        for name, registration in registry.JOBS.items():
-            if registration.result_file and (path / registration.result_file).is_file():
+        for name, file in registry.OWN_FILES.items():
+            if (path / file).is_file():
                 return JobManifest(job=name, started="", versions={})
     return RunDirectory(path).job_manifest()
 

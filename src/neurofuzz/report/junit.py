@@ -60,4 +60,4 @@ def render(case: ReportData) -> str:
         for element in (root, suite):
             element.set(key, str(len(suite.findall(path))))
     ElementTree.indent(root)
-    return ElementTree.tostring(root, "utf-8", xml_declaration=True).decode() + "\n"
+    return str(ElementTree.tostring(root, "utf-8", xml_declaration=True), "utf-8") + "\n"

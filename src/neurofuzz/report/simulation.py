@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from neurofuzz.devices import implants
+from neurofuzz.devices.spec import DeviceSpec
 from neurofuzz.errors import InputError
 from neurofuzz.limits import units
 from neurofuzz.store.evidence import Finding
-from neurofuzz.target.schema import DeviceSpec
 
 _FIELDS = {
     "amplitude": (units.CURRENT, 1e-6),
@@ -62,5 +62,5 @@ def _field(finding: Finding, role: str, name: str | None, frame: int | None) -> 
     name = name or (role if role in fitting else fitting[0] if len(fitting) == 1 else "")
     if name not in fitting:
         raise InputError(f'which signal is the {role}? Say {role}="...". Those that could be: {fitting or "none"}.')
-    values = finding.signal(name) * signals[name].unit.scale / scale
-    return values[(finding.worst.frame or 0) if frame is None else frame] if signals[name].frame else values
+    values: np.ndarray = finding.signal(name) * signals[name].unit.scale / scale
+    return values[(finding.worst.frame or 0) if frame is None else frame, ...] if signals[name].frame else values

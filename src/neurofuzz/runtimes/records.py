@@ -115,4 +115,6 @@ class HuntSummary(JobSummary):
         return sum(count for outcome, count in counts.items() if outcome.is_fault or outcome is RunOutcome.AGREES)
 
 
-Manifest, Settings, Summary = HuntManifest, HuntSettings, HuntSummary
+Manifest = HuntManifest
+Settings = HuntSettings
+Summary = HuntSummary

@@ -19,7 +19,8 @@ from neurofuzz.models.base import Arrays
 from neurofuzz.space.batch import Batch, Origin
 from neurofuzz.state import State, Stateful
 from neurofuzz.store.database import RecordKind, same_arrays
-from neurofuzz.target.target import Results, Target
+from neurofuzz.target.results import Results
+from neurofuzz.target.target import Target
 
 NOBODY = 0  # tests are numbered from 1
 _BROKEN = 2.0  # the merit of a NaN: over 1, like any violation
@@ -30,11 +31,13 @@ _FAR, _MOST_FAR_MISSES = 0.9, 200
 # A finding holds every output, so one for each site would grow with the square of the array. Past this many findings,
 # or as many as fit in these bytes if that is more, a site that is already confirmed keeps the finding that it has.
 _MOST_REFINED, _REFINED_BYTES = 1000, 64 * MEGABYTE
-Finder = Callable[[np.ndarray], np.ndarray]
+RowFinder = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
 class Entry:
+    """An input in the archive, with its scores and, once it has been run alone, its outputs."""
+
     x: np.ndarray
     origin: int
     seed: int
@@ -45,7 +48,7 @@ class Entry:
 
 
 class Entries(dict[int, Entry], Stateful):
-    """By test number."""
+    """Entries by test number, in a form that a checkpoint can hold."""
 
     _COLUMNS = ("x", "origin", "seed", "screened", "by_own_runtime", "kind")
 
@@ -69,6 +72,12 @@ class Entries(dict[int, Entry], Stateful):
 
 
 class FindingArchive(Stateful):
+    """Keeps the worst input for each slot, and confirms candidates by running them alone.
+
+    For each slot, `candidate` is the test that waits and `bar` the score to beat; `holder` and `best` are the confirmed
+    tests and their scores. `witness` is a test from the largest batch, to check that batching changes no result.
+    """
+
     saved = (
         *("bar", "candidate", "waiting", "sample", "_sample_keys"),
         *("best", "holder", "kept", "first", "_borderline_tests"),
@@ -97,11 +106,11 @@ class FindingArchive(Stateful):
 
         self.confirmations = self.borderline = self.disagreements = 0
         self.borderline_limits = np.zeros(self.limit_count, bool)
-        # Chosen for the size of its batch. A model that is gentler in large ones puts no other candidate there.
+        # A model that gives lower outputs in large batches would otherwise have no test from one confirmed.
         self.witness, self._witnessed_batch, self.witness_disagreed = NOBODY, 1, False
 
     def fork(self) -> "FindingArchive":
-        """A copy to settle, which leaves this one as an unbroken run would have it."""
+        """Return a copy whose candidates can be confirmed without changing this archive."""
         fork = copy.copy(self)
         for name in self.saved:
             setattr(fork, name, copy.copy(getattr(self, name)))
@@ -109,7 +118,7 @@ class FindingArchive(Stateful):
 
     @property
     def violated_sites(self) -> np.ndarray:
-        """(sites,), confirmed."""
+        """(sites,): whether each has a confirmed violation."""
         return np.asarray((self.best[0, : 2 * self.sites] > 1).reshape(2, -1).any(0))
 
     def by_origin(self, slots: np.ndarray) -> np.ndarray:
@@ -133,9 +142,8 @@ class FindingArchive(Stateful):
             np.concatenate([self.sample, first_test + violating])[lowest],
         )
         if exact and len(batch) > self._witnessed_batch:
-            self.witness = first_test + int(
-                results.limit_scores[:, self.target.limits.stated_limits].max(1, initial=0).argmax()
-            )
+            stated = results.limit_scores[:, self.target.limits.stated_limits]
+            self.witness = first_test + int(stated.max(1, initial=0).argmax())
             self._witnessed_batch = len(batch)
         wanted = np.concatenate([self.candidate, self.sample, [self.witness]])
         rows = np.flatnonzero(np.bincount(wanted[wanted >= first_test] - first_test))
@@ -182,8 +190,9 @@ class FindingArchive(Stateful):
         )
 
         self.confirmations += calls
-        stated = (each[self.target.limits.stated_limits] for each in (results.limit_scores[0], entry.screened))
-        if entry.by_own_runtime and not np.allclose(*stated, _DISAGREEMENT, _DISAGREEMENT):
+        stated = self.target.limits.stated_limits
+        agrees = np.allclose(results.limit_scores[0, stated], entry.screened[stated], _DISAGREEMENT, _DISAGREEMENT)
+        if entry.by_own_runtime and not agrees:
             self.disagreements += 1
             self.witness_disagreed |= test == self.witness
         self.borderline_limits = self.borderline_limits | ((entry.screened > 1) & ~alone)
@@ -196,9 +205,9 @@ class FindingArchive(Stateful):
         return results
 
     def including(self, findings: Iterable[tuple[int, Entry]], only_if_worse: bool) -> "FindingArchive":
-        """A copy that also holds these confirmed findings, by test number. The search's own ledger is untouched.
+        """A copy that also holds these confirmed findings, by test number. This archive is untouched.
 
-        `only_if_worse` leaves out those that this ledger matches at every site, so that a resumed run which finds
+        `only_if_worse` leaves out those that this archive matches at every site, so that a resumed run which finds
         everything again ends exactly as an unbroken one.
         """
         merged = self.fork()
@@ -215,7 +224,7 @@ class FindingArchive(Stateful):
         return merged
 
     def release(self, test: int) -> None:
-        """Ends a candidacy, and lowers its slots to what has been confirmed."""
+        """Drop a candidate, and lower the scores to beat in its slots to what has been confirmed."""
         settled = (self.candidate == test) | (self.bar <= self.best[0])
         self.bar[settled], self.candidate[settled] = self.best[0, settled], NOBODY
         del self.waiting[test]
@@ -238,7 +247,7 @@ class FindingArchive(Stateful):
         self.candidate[sites[np.isin(self.candidate[sites], surplus)]] = NOBODY
 
     def _forget_far_misses(self) -> None:
-        """With thousands of sites, keeping and confirming each one's worst would cost more than the search."""
+        """Drop the candidates that are furthest from violating. Confirming thousands would outlast the search."""
         far = np.flatnonzero((self.candidate[: self.sites] != NOBODY) & (self.bar[: self.sites] <= _FAR))
         if (surplus := len(far) - _MOST_FAR_MISSES) > 0:
             self.candidate[far[self.bar[far].argsort(kind="stable")[:surplus]]] = NOBODY
@@ -260,14 +269,14 @@ class FindingArchive(Stateful):
         return int(self.candidate[slots[self.bar[slots].argmax()]]) if len(slots) else NOBODY
 
     def _merits_alone(self, results: Results, origin: int) -> np.ndarray:
-        """(slots,), of one test."""
+        """(slots,): one test's score in each slot."""
         merits = np.full(len(self.bar), -np.inf)
         for start, top, _ in self._merits(results, np.array([origin])):
             merits[start : start + len(top)] = top
         return merits
 
-    def _merits(self, results: Results, origin: np.ndarray) -> Iterator[tuple[int, np.ndarray, Finder]]:
-        """Runs of slots: where each starts, the batch's best at each slot, and how to find the rows that have it."""
+    def _merits(self, results: Results, origin: np.ndarray) -> Iterator[tuple[int, np.ndarray, RowFinder]]:
+        """Yield each group of slots: its first index, the batch's best scores, and a function that finds their rows."""
         yield 0, results.site_highest, results.highest_rows
         if results.has_undefined:
             yield self.sites, np.where(results.site_undefined, _BROKEN, -np.inf), results.undefined_rows

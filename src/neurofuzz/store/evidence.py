@@ -22,7 +22,7 @@ from neurofuzz.store.minimised import Minimised, Sample
 from neurofuzz.store.summary import Summary
 from neurofuzz.target.inputs import build_input
 from neurofuzz.target.limits import LABEL
-from neurofuzz.target.target import Results
+from neurofuzz.target.results import Results
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

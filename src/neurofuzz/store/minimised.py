@@ -8,7 +8,7 @@ import numpy as np
 from neurofuzz.limits.limit import Limits
 from neurofuzz.models.base import Arrays
 from neurofuzz.store.database import named_under, under
-from neurofuzz.target.target import Results
+from neurofuzz.target.results import Results
 
 _SAMPLES = ("ordinary", "smallest", "passing")
 

@@ -53,8 +53,8 @@ def fuzz(
         InputError: An argument, the target or a file is wrong.
     """
     overrides = {key: options.pop(key) for key in options.keys() & SearchSpec.model_fields.keys()}
-    common = {"target": target, "out": out, "tests": tests, "time": time, "seed": seed, "data": data}
-    own = {"strategy": strategy, "mutators": mutators or None, "overrides": overrides}
+    common: dict[str, Any] = {"target": target, "out": out, "tests": tests, "time": time, "seed": seed, "data": data}
+    own: dict[str, Any] = {"strategy": strategy, "mutators": mutators or None, "overrides": overrides}
     return cast(SearchRun, life.start("run", listener=listener, report=report, **common | own | options))
 
 

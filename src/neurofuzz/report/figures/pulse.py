@@ -11,7 +11,7 @@ from neurofuzz.limits.evaluation import Evaluation
 from neurofuzz.limits.limit import Limit
 from neurofuzz.limits.tree import Expression
 from neurofuzz.report.figures.svg import Axis, Chart
-from neurofuzz.target.target import Results
+from neurofuzz.target.results import Results
 
 AMPLITUDES = (units.CURRENT, units.VOLTAGE, units.THRESHOLD)
 _HALVINGS = 30

@@ -11,7 +11,7 @@ from neurofuzz.limits.limit import PHYSICAL
 from neurofuzz.limits.sites import noun
 from neurofuzz.report.figures import maps, pulse
 from neurofuzz.report.figures.svg import Axis, Chart
-from neurofuzz.target.target import Results
+from neurofuzz.target.results import Results
 from neurofuzz.triage.problems import Problem
 
 _MOST_BARS, _MOST_SIGNALS = 260, 3
