@@ -1,14 +1,23 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
+# The tests of the core. The rest start servers, browsers, workers or TensorFlow, or train models.
+QUICK := checks devices gradients limits space store triage vnnlib
 
-.PHONY: demo test lint
+.PHONY: demo quick test lint docs
 
 demo: .venv/.core
 	$(BIN)/neurofuzz demo
 
+quick: .venv/.dev
+	$(PYTEST) $(addprefix tests/,$(QUICK))
+
 test: .venv/.dev
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(PYTEST)
+
+docs: .venv/.dev
+	$(BIN)/mkdocs build --strict
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
