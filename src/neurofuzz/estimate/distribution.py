@@ -182,6 +182,3 @@ def _shares_of_volume(each: Input) -> np.ndarray:
     logs = np.log(np.maximum(widths[:, widths.any(0)], 1e-300)).sum(1)
     volumes = np.exp(logs - logs.max())
     return np.asarray(volumes / volumes.sum())
-
-
-Distribution, Options = InputDistribution, DistributionOptions  # former name

@@ -103,6 +103,3 @@ class SamplingPlan:
         self.hits += (importance == np.inf).sum(0)
         self.any_hits += int((importance == np.inf).any(1).sum())
         return MarkovChains(points, importance)
-
-
-Plan = SamplingPlan  # former name

@@ -117,6 +117,3 @@ class BranchAndBound:
         low, high, slopes = (each[order, : self.space.size] for each in (boxes.low, boxes.high, slopes))
         points = np.stack([(low + high) / 2, np.where(slopes > 0, high, low)], 1).reshape(-1, self.space.size)
         return Batch.of(points, Origin.FREE, boxes.seed[order].repeat(2))
-
-
-Branching = BranchAndBound  # former name

@@ -8,7 +8,7 @@ import numpy as np
 
 from neurofuzz.arrays import HOST
 from neurofuzz.errors import OptionError, brief, suggest
-from neurofuzz.space.batch import NO_SEED, Batch, Origin
+from neurofuzz.space.batch import NO_SEED, Batch, LazyBatch, Origin
 from neurofuzz.space.inputs import Input
 from neurofuzz.space.mutators.ordinary import main_input
 from neurofuzz.space.space import Space
@@ -86,7 +86,8 @@ class CheckedStrategy(Strategy):
 
     def _as_batch(self, given: Any, counts: range) -> Batch:
         space, blame = self.space, ("strategy", self.user_code[0])
-        if isinstance(given, Batch):
+        if isinstance(given, Batch | LazyBatch):
+            given = given[:]
             if given.x.shape[1:] != (space.size,) or len(given) not in counts:
                 raise OptionError(
                     "strategy",

@@ -99,6 +99,3 @@ class CriterionFactory:
             source = "made from the seeds" if len(space.seeds) else "drawn uniformly"
         self.notes.append(f"Ranges were profiled on {len(inputs):,} inputs {source}, which are not counted as tests.")
         return (inputs[start : start + self.context.batch] for start in range(0, len(inputs), self.context.batch))
-
-
-Unsuited = UnsuitedStrategy  # former name

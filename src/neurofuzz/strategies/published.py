@@ -136,6 +136,3 @@ class CoverageGuidedFuzzer(Strategy):
         if measure.size > MOST_CELLS:
             raise InputError(f"search.bins: that makes {measure.size:,} cells; the limit is {MOST_CELLS:,}. Use fewer.")
         return measure
-
-
-Published = CoverageGuidedFuzzer  # former name
