@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 
 import neurofuzz as nf
-from neurofuzz import strategies
 from neurofuzz.engine.search import Search
 from neurofuzz.store.manifest import Settings
-from neurofuzz.strategies import Strategy, StrategyContext
+from neurofuzz.strategies import Strategy
 from tests.support import target_for
 
 KEY = np.linspace(0.11, 0.93, 6, dtype=np.float32).reshape(2, 3)
@@ -23,10 +22,8 @@ def target():
     return target_for(locked, inputs={"x": {"shape": [2, 3], "range": [0, 1]}})
 
 
-def search_with(target, **user_code):
-    search = Search(target, Settings(tests=1000, black_box=True, search=target.spec.search))
-    search.strategy = strategies.create(StrategyContext(target, target.spec.search, search.batch, True), **user_code)
-    return search
+def search_with(target, custom=None, mutators=()):
+    return Search(target, Settings(tests=1000, search=target.spec.search, own_strategy=custom, own_mutators=mutators))
 
 
 def finish(search):
@@ -58,6 +55,11 @@ def test_a_mutator_finds_what_the_default_search_cannot_and_is_named(target):
     rows, authors = finish(search_with(target, mutators={"x": [overshoot, unlock]}))
     assert authors[0] == "mutator unlock"
     assert ((rows >= 0) & (rows <= 1)).all()
+
+
+def test_a_finding_names_the_mutator_that_made_it(target):
+    run = nf.fuzz(target, tests=1000, mutators=[unlock])
+    assert "mutator unlock" in run.record(min(finding.test for finding in run.findings)).seed_name
 
 
 def test_a_strategy_is_projected_and_named(target):

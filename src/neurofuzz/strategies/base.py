@@ -80,7 +80,11 @@ class Strategy(Stateful, ABC):
     def tell(self, batch: Batch, results: Results, memo: Any, rng: np.random.Generator) -> None:
         """Learn from a batch as it was run, after projection. The seeds and extremes come first, with no memo.
 
-        `space.split(batch.x)` gives the inputs by name, and `results.score` is (tests, sites): over 1 violates.
+        Args:
+            batch: `batch.x` is (tests, space.size), and `space.split(batch.x)` gives the inputs by name.
+            results: `results.score` is (tests, sites). A score over 1, or NaN, is a violation.
+            memo: The `memo` of the `Proposal` that `ask` returned, if any.
+            rng: The only source of randomness that keeps a run repeatable.
         """
 
     def author_of(self, test: int) -> str:
@@ -88,9 +92,11 @@ class Strategy(Stateful, ABC):
         return ""
 
     def snapshot(self) -> State:
+        """Return the state for a checkpoint, as named NumPy arrays. Extend it only for what `saved` can't hold."""
         return super().snapshot() | ({"user_code": np.array(self.user_code)} if self.user_code else {})
 
     def restore(self, state: State) -> None:
+        """Take back what `snapshot` returned. Raises InputError if the run began with other code of the user's."""
         if (began := [*map(str, state.get("user_code", ()))]) != [*self.user_code]:
             before, now = (", ".join(names) or "no code of your own" for names in (began, self.user_code))
             raise InputError(f"this run began with {before}, and now has {now}. Resume it from Python with the same.")

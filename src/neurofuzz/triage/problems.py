@@ -29,10 +29,12 @@ class Problem:
 
     @property
     def lead(self) -> Finding:
+        """Its worst finding."""
         return self.findings[0]
 
     @cached_property
     def worst(self) -> SiteValue:
+        """The site at which `lead` breaks the limit most."""
         return self.worst_of(self.lead.results)
 
     def worst_of(self, results: Results) -> SiteValue:
