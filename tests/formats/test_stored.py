@@ -52,7 +52,7 @@ def jobs(stored):
         ("prove", False, 1, "Violated: peak"),
         ("estimate", False, 3, "Carry on with"),
         ("limit", True, 0, "nor on 2,000 arbitrary outputs"),
-        ("harden", False, 0, "No better"),
+        ("harden", False, 3, "The budget ended after 60 tests"),
         ("guard", False, 0, "can be evaded"),
         ("compare", False, 3, "Compared 1 run: 1 found a violation"),
         ("runtimes", True, 0, "No disagreement found"),

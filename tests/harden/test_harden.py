@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 import neurofuzz as nf
+from neurofuzz.engine.events import Progressed
 from neurofuzz.errors import InputError
 from neurofuzz.harden import adversaries, harden, rounds, student
 from neurofuzz.harden import job as package
@@ -191,8 +192,9 @@ def test_the_deadline_covers_everything(tmp_path, monkeypatch):
 
 
 def test_an_interruption_keeps_the_training_so_far_but_is_no_verdict(tmp_path):
-    def stop(_):
-        signal.raise_signal(signal.SIGINT)
+    def stop(event):
+        if isinstance(event, Progressed):
+            signal.raise_signal(signal.SIGINT)
 
     result = harden(encoder_target(tmp_path), tmp_path / "out", rounds=5, tests=300, listener=stop)
     assert (len(result.rounds), result.outcome, result.exit_code) == (1, "no_verdict", 3)
@@ -253,13 +255,13 @@ def test_natural_pictures_and_too_few_seeds(tmp_path):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"drift": 3}, "--drift"),
-        ({"time": "soon"}, "--time"),
-        ({"time": 1e-9}, "--time: it ran out"),
+        ({"drift": 3}, "^drift"),
+        ({"time": "soon"}, "^time"),
+        ({"time": 1e-9}, "^time: it ran out"),
         ({"freeze": ["model.dense.wieght"]}, "Did you mean 'model.dense.weight'"),
         ({"freeze": ["*"]}, "no floating-point weights left"),
-        ({"labels": "y.npy"}, "belong to --data"),
-        ({"data": "nowhere.npy"}, "--data: .* does not exist"),
+        ({"labels": "y.npy"}, "belong to data"),
+        ({"data": "nowhere.npy"}, "^data: .* does not exist"),
         ({"loss": "percept"}, "must name a Python file"),
         ({"loss": lambda outputs: 0}, r"loss\(outputs, inputs, labels\)"),
     ],

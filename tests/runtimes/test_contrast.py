@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import onnx
 import onnx.parser
@@ -110,12 +112,31 @@ def test_a_runtime_that_cannot_run_the_model_is_named(target, tmp_path, capsys, 
     assert "picky was not compared: it can't run this model (ValueError: no Mul here)" in capsys.readouterr().out
 
 
+def test_exports_that_a_kill_left_are_made_again_but_the_users_own_are_kept(target, tmp_path, monkeypatch):
+    arguments = ["runtimes", target, "--against", "float16", "--tests", 200, "--out"]
+
+    def killed(_):
+        shutil.copytree(tmp_path / "first", tmp_path / "left")
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patched:
+        patched.setattr("neurofuzz.runtimes.job.FuzzJob.start", killed)
+        assert cli(*arguments, tmp_path / "first") == 3
+    (tmp_path / "left/exports/float16.onnx").write_text("half written")
+    assert cli(*arguments, tmp_path / "left") in (0, 1)
+    assert [each.name for each in (tmp_path / "left/exports").iterdir()] == ["float16.onnx"]
+
+    own = shutil.copytree(tmp_path / "left/exports", tmp_path / "own/exports")
+    assert cli(*arguments, own.parent) == 2
+    assert (own / "float16.onnx").exists()
+
+
 def test_a_wrong_shape_is_a_finding(target):
     code = "import numpy\nVERSION = 1\ndef load(model): return lambda inputs: [150 * inputs['x'][:, :3]]"
     target.with_name("short.py").write_text(code)
-    warnings = []
-    run = contrast(target, target.with_name("short.py"), tests=50, warn=warnings.append)
-    assert "finite" in violated(run) and "[1, 3], not [1, 4]" in warnings[0]
+    events = []
+    run = contrast(target, target.with_name("short.py"), tests=50, listener=events.append)
+    assert "finite" in violated(run) and "[1, 3], not [1, 4]" in events[0].text
     assert np.isnan(run.findings[0].outputs["short.y"]).all()
 
 

@@ -67,12 +67,9 @@ def _read(path: Path) -> _BeganWith:
 
 def _require_same(earlier: _BeganWith, now: _BeganWith) -> None:
     for option in earlier.terms | now.terms:
-        # A file may be named by another path. Its digest is compared below.
-        before, given = (
-            bool(each.terms.get(option)) if option == "--set profile" else each.terms.get(option)
-            for each in (earlier, now)
-        )
-        if before != given:
+        before, given = (each.terms.get(option) for each in (earlier, now))
+        # A profile may be named by another path. Its digest is compared below.
+        if before != given and not (option == "--set profile" and before and given):
             began = f"without {option}" if before is None or before is False else f"with {option} {before}"
             raise InputError(f"this comparison began {began}. Give the same again, or name a new folder.")
     if changed := [name for name, digest in now.digests.items() if earlier.digests.get(name, digest) != digest]:

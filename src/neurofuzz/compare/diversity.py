@@ -1,27 +1,18 @@
 """Diversity as the mean distance between two members of a sample, which does not grow with the sample's size."""
 
 import numpy as np
+from scipy.spatial.distance import pdist
 
 
 def cosine_diversity(features: np.ndarray) -> float | None:
-    """0 where all rows point the same way, 1 where no two share a feature."""
+    """Return the mean cosine distance: 0 where all rows point the same way, 1 where no two share a feature."""
     if len(features) < 2:
         return None
-    rows = np.nan_to_num(features, posinf=0, neginf=0).astype(np.float64)
-    directions = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-300)
-    # Two rows with no feature at all are alike.
-    blank = ~rows.any(1)
-    return _mean_over_pairs(1 - directions @ directions.T - np.outer(blank, blank))
+    rows = np.nan_to_num(features, posinf=0, neginf=0)
+    # The extra column makes rows with no feature at all alike.
+    return float(pdist(np.column_stack([rows, ~rows.any(1)]), "cosine").mean())
 
 
 def jaccard_diversity(violated: np.ndarray) -> float | None:
-    """0 where all rows violate the same sites, 1 where no two share a site. Each row must violate some."""
-    if len(violated) < 2:
-        return None
-    rows = violated.astype(np.float64)
-    shared, sizes = rows @ rows.T, rows.sum(1)
-    return _mean_over_pairs(1 - shared / (sizes + sizes[:, None] - shared))
-
-
-def _mean_over_pairs(distances: np.ndarray) -> float:
-    return max(0.0, float(distances[np.triu_indices(len(distances), 1)].mean()))
+    """Return the mean Jaccard distance: 0 where all rows violate the same sites, 1 where no two share a site."""
+    return float(pdist(violated, "jaccard").mean()) if len(violated) > 1 else None

@@ -31,12 +31,15 @@ def compare(
         **options: `strategy` is a list of names, `seeds` how many runs each gets, and `seed` the first one's seed.
             `tests` and `time` are for each run. `overrides` is a dict of [search] keys. `features` is as on the
             command line. `data`, `black_box`, `workers`, `ray`, `listener` and `report` are as for `neurofuzz.fuzz`.
+
+    Raises:
+        InputError: An argument, the target or a file is wrong.
     """
     return cast(CompareRun, life.start("compare", target=target, out=out, **options))
 
 
 class CompareJob(SteppedJob[CompareOptions, CompareSummary]):
-    """Each step is one run, with checkpoints of its own. A run that fails is recorded, and the rest go on."""
+    """Runs a comparison, one run in each step. A run that fails is recorded, and the rest go on."""
 
     run_type = CompareRun
     fails_on_violation = False
@@ -63,7 +66,7 @@ class CompareJob(SteppedJob[CompareOptions, CompareSummary]):
         return manifest
 
     def restore(self, summary: CompareSummary | None, state: Arrays) -> None:
-        """The outcomes that lie in the runs' own folders are the checkpoint."""
+        """Rebuild the summary from the outcomes in the runs' own folders, and list the runs that are left."""
         plan = self.plan
         results = [ConfigurationResults(target=each.label, strategy=each.strategy) for each in plan.configurations]
         self.summary = CompareSummary(

@@ -28,7 +28,7 @@ INSERT INTO progress SELECT 0 WHERE NOT EXISTS (SELECT 1 FROM progress);
 
 
 class ViolationLog:
-    """A listener. The inputs with the lowest digests are kept whole, as a uniform sample of the distinct ones."""
+    """A listener that counts a run's distinct violating inputs on disk, and keeps a uniform sample of them."""
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -66,13 +66,13 @@ class ViolationLog:
         return sum((count * np.frombuffer(broken, bool) for broken, count in groups), np.zeros(limits, int))
 
     def sample(self) -> tuple[np.ndarray, np.ndarray]:
-        """(inputs, space.size) and (inputs, sites)."""
+        """Return the sampled inputs, (inputs, space.size), and the sites that they violate, (inputs, sites)."""
         rows = self._database.execute("SELECT x, sites FROM sample ORDER BY digest").fetchall()
         inputs, violated = [np.frombuffer(x, np.float32) for x, _ in rows], [np.frombuffer(s, bool) for _, s in rows]
         return np.array(inputs), np.array(violated)
 
     def _forget_after(self, tests: int) -> None:
-        """A resumed run goes back to its checkpoint."""
+        """Drop what came after this test, since a resumed run goes back to its checkpoint."""
         self._database.execute("DELETE FROM violations WHERE test > ?", (tests,))
         self._database.execute("DELETE FROM sample WHERE test > ?", (tests,))
         self._database.execute("UPDATE progress SET tests = min(tests, ?)", (tests,))

@@ -12,7 +12,10 @@ DEFAULT_TESTS, DEFAULT_OUT = 10_000, "runs/compare"
 
 
 class CompareOptions(ClusterOptions):
-    """Exits 0 once every run has a verdict, whatever they found, and 3 if one has none."""
+    """The options of `neurofuzz compare`.
+
+    Exits 0 once every run has a verdict, whatever they found, and 3 if one has none.
+    """
 
     target: Annotated[list[Any], BeforeValidator(common.as_list)] = option(
         [], "Target files.", kind=Path, metavar="TARGET...", positional=True, required=True

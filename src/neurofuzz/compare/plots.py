@@ -24,7 +24,7 @@ _CURVE_POINTS, _PANELS_ACROSS, _LONGEST_NAME = 60, 4, 40
 
 
 def draw_plots(results: Sequence[ConfigurationResults], folder: Path, against: str) -> None:
-    """`against` is the budget's own axis: "tests" or "seconds"."""
+    """Write the PNG files into `folder`. `against` is the budget's axis: "tests" or "seconds"."""
     # Users' names stay text, dollar signs and all. One in a script that the font lacks shows as boxes.
     style = matplotlib.rc_context({"text.parse_math": False, "font.size": 9, "axes.grid": True, "grid.alpha": 0.3})
     with style, warnings.catch_warnings(action="ignore", category=UserWarning):

@@ -14,7 +14,7 @@ from neurofuzz.compare.outcome import ConfigurationResults
 from neurofuzz.jobs.run import Run
 from neurofuzz.report import overview, page
 from neurofuzz.report.blocks import Block, Grid, Headline, Line
-from neurofuzz.report.wording import counted
+from neurofuzz.report.wording import counted, tone
 from neurofuzz.store.directory import MANIFEST, RunDirectory
 from neurofuzz.store.summary import NO_VERDICT, NOTHING_FOUND, JobSummary
 
@@ -92,9 +92,8 @@ class CompareRun(Run):
             yield Line(f"In some runs: {note}")
         yield from overview.closing_remarks(summary, self.shown_as)
         found = f": {sum(bool(run.first_violation) for run in runs):,} found a violation."
-        tone = "violated" if summary.violated else "not_found" if summary.passed else "not_checked"
         title = f"Compared {counted(len(runs), 'run')}"
-        yield Headline(title, f"{found} Finding no violation is not proof of safety.", tone)  # type: ignore[arg-type]
+        yield Headline(title, f"{found} Finding no violation is not proof of safety.", tone(summary))
         yield Line(f"The CSV files, the plots and every run are in {self.shown_as}.")
 
     def sections(self) -> list[page.ReportSection]:
@@ -104,7 +103,7 @@ class CompareRun(Run):
         return super().sections() + [page.ReportSection("plots", "Plots", Markup().join(images))] * bool(images)
 
     def _summary_from_outcomes(self) -> CompareSummary:
-        """A comparison from before every job had a summary does not say which runs were planned."""
+        """Summarise a folder from before comparisons had a summary, from the runs that it holds."""
         results: dict[Any, ConfigurationResults] = {}
         for file in sorted(self.path.glob(f"runs/*/*/seed-*/{running.OUTCOME}")):
             folder, manifest = file.parents[1], RunDirectory(file.parent).manifest()

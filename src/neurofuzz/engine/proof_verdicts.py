@@ -10,7 +10,7 @@ from neurofuzz.checks.inconclusive import InconclusiveReason
 from neurofuzz.limits.evaluation import tolerance
 from neurofuzz.limits.sites import if_finite
 from neurofuzz.store.archive import FindingArchive
-from neurofuzz.store.summary import LimitSummary, Proof
+from neurofuzz.store.summary import LimitSummary, ProvenBound
 from neurofuzz.target.target import Target
 
 _ROUNDING = 1e-9
@@ -53,7 +53,7 @@ def add_proofs(limits: dict[str, LimitSummary], proofs: Proofs, archive: Finding
     ]
 
 
-def _is_exceeded(proof: Proof, limit: LimitSummary) -> bool:
+def _is_exceeded(proof: ProvenBound, limit: LimitSummary) -> bool:
     return (
         proof.ratio is not None
         and limit.worst is not None
@@ -61,9 +61,11 @@ def _is_exceeded(proof: Proof, limit: LimitSummary) -> bool:
     )
 
 
-def _proof(proofs: Proofs, index: int) -> Proof:
+def _proof(proofs: Proofs, index: int) -> ProvenBound:
     limit, excess = proofs.limits.all[index], proofs.of(index)
-    proof = Proof(sites=int(proofs.proved[proofs.limits.columns[limit.name]].sum()), obstacle=proofs.obstacle(index))
+    proof = ProvenBound(
+        sites=int(proofs.proved[proofs.limits.columns[limit.name]].sum()), obstacle=proofs.obstacle(index)
+    )
     if proof.obstacle:
         return proof
     proof.method, worst, node = METHODS[proofs.method[index]], float(excess.max()), limit.comparison

@@ -38,6 +38,8 @@ _CONFIRMING_SHARE, _SETTLING_SHARE, _FREE_CONFIRMATIONS = 0.01, 0.035, 20
 
 
 class _Screened(NamedTuple):
+    """A batch that has been run, with its results, before any of it is recorded."""
+
     batch: Batch  # as it was run
     results: Results
     memo: Any
@@ -123,7 +125,7 @@ class Search(Stateful):
         return Tested(batch, results, self.stats.tests, self.seconds, self._sites_in(self.archive))
 
     def confirm_urgent(self) -> Iterator[Found]:
-        """Keeps the confirmed findings close behind the search, so that a crash loses little."""
+        """Confirm the candidates that would add a violated site, so that a crash loses little."""
         archive = self.archive
         allowance = _FREE_CONFIRMATIONS + _CONFIRMING_SHARE * self.stats.tests
         while archive.confirmations < allowance and (test := archive.next_urgent()):
@@ -221,7 +223,7 @@ class Search(Stateful):
         return strategies.create(context, self.settings.own_strategy, self.settings.own_mutators)
 
     def _most_after(self, done: int) -> int:
-        """Small batches first, so that a slow model shows progress and keeps to its time."""
+        """Return the next batch's size. The first are small, so that a slow model keeps to its time."""
         return min(self.batch, max(_FIRST_BATCH, done // 2), (self.settings.tests or done + self.batch) - done)
 
     def _propose(self, done: int, most: int, rng: np.random.Generator) -> Proposal:

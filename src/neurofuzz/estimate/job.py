@@ -41,6 +41,9 @@ def estimate(target: Target | Location, out: Location | None = None, **options: 
             `neurofuzz.fuzz`. `distribution` is "natural" where the target has seeds, and otherwise "uniform".
             `strength` scales the natural transformations, and `noise` is the sensor's, as a share of the input's
             range. `rate`, such as 30 or "30 Hz", adds the violations per hour.
+
+    Raises:
+        InputError: An argument, the target or a file is wrong.
     """
     return cast(SearchRun, life.start("estimate", target=target, out=out, **options))
 
@@ -158,7 +161,7 @@ class SamplingSearch(Search):
 
 
 class EstimateJob(SearchJob[EstimateOptions]):
-    """Runs a SamplingSearch."""
+    """The `estimate` job: checks the distribution's options, and runs a SamplingSearch."""
 
     search_type = SamplingSearch
     fails_on_violation = False

@@ -17,7 +17,10 @@ _SHARE = {"ge": 0, "le": 1}
 
 
 class EstimateOptions(JobOptions):
-    """Exits 0 once there is an estimate, whether or not it met violations."""
+    """The options of `neurofuzz estimate`.
+
+    Exits 0 once there is an estimate, whether or not it met violations.
+    """
 
     folder_suffix = "estimate"
 

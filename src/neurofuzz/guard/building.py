@@ -34,11 +34,19 @@ def build(
     detector: str | detectors.Detector = "netchopper",
     seed: int = 0,
 ) -> Guard:
-    """Writes `out/model.onnx` and `out/target.toml`.
+    """Write the guarded model, as `out/model.onnx` and `out/target.toml`, without checking it.
 
-    `data` names files or folders of ordinary inputs to learn from, beside the target's seeds.
-    `false_alarms` is the share of ordinary inputs to flag: by default 0.01, or more if they are too few for that.
-    `variations` adds natural variations of pictures: by default only if there is nothing but a few seeds.
+    Args:
+        target: A target from `load`, or the path of a target file.
+        out: A new folder.
+        data: Files or folders of ordinary inputs to learn from, beside the target's seeds.
+        false_alarms: The share of ordinary inputs to flag: by default 0.01, or more if they are too few for that.
+        variations: Whether to add natural variations of pictures: by default only for a few seeds and no data.
+        detector: A detector, or its name.
+        seed: The same seed gives the same file.
+
+    Raises:
+        InputError: An argument is wrong, there are too few ordinary inputs, or the model can't be guarded.
     """
     with staged(Path(out), (writing.TARGET, writing.MODEL)) as staging:
         stage(open_target(target), staging, data, false_alarms, variations, detector, seed)
@@ -114,12 +122,12 @@ def stage(
 
 
 def _scores(graph: GuardBuilder, score: str, x: np.ndarray) -> np.ndarray:
-    """(rows,): of a sequence, its highest frame."""
+    """(rows,): the guard's score of each input. That of a sequence is its highest frame's."""
     return np.concatenate([frames.max(1) for (frames,) in graph.stream([score], x)])
 
 
 def _defined(structure: ModelStructure, x: np.ndarray) -> np.ndarray:
-    """The rows on which the model gives numbers."""
+    """Return the rows on which the model gives no NaN or infinity."""
     graph = GuardBuilder(structure)
     zero = graph.op("Mul", graph.reduce("ReduceMean", graph.rows(structure.heads[0])), 0.0)
     graph.must_be_finite += [graph.rows(layer.data) for layer in structure.watched]
@@ -130,7 +138,7 @@ def _defined(structure: ModelStructure, x: np.ndarray) -> np.ndarray:
 
 
 def _violating(target: Target, batch: Batch) -> int:
-    """A limit that is tied to the seeds says nothing of other inputs, so it is left out."""
+    """Count the inputs that break a limit. Limits that are tied to the seeds are left out."""
     untied = [index for index, limit in enumerate(target.limits.all) if not limit.seeds]
     count, at_once = 0, max(1, _ELEMENTS_AT_ONCE // target.space.size)
     for start in range(0, len(batch), at_once):

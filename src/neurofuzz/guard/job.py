@@ -29,6 +29,9 @@ def check(target: Target | Location, out: Location, **options: Any) -> GuardRun:
 
     Each of the two searches gets `tests` and `time`: 20,000 tests or two minutes, if neither is given.
     `seed`, `listener` and `report` are as for `neurofuzz.fuzz`.
+
+    Raises:
+        InputError: `out` holds no guard, or has been checked already.
     """
     return guard(target, out, is_built=True, **options)
 

@@ -22,7 +22,10 @@ def _rate(given: Any) -> Any:
 
 
 class GuardOptions(JobOptions):
-    """Writes model.onnx and target.toml. Exits 0 once they are checked, even if the guard was evaded."""
+    """The options of `neurofuzz guard`.
+
+    Writes model.onnx and target.toml. Exits 0 once they are checked, even if the guard was evaded.
+    """
 
     folder_suffix = "guarded"
 

@@ -29,6 +29,3 @@ class GuardRecord(BaseModel):
     false_alarms: float  # the rate that the threshold is set for
     false_alarms_interval: tuple[float, float]  # holds the true rate, at 95%
     ordinary: OrdinaryData
-
-
-Record = GuardRecord

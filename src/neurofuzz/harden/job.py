@@ -42,6 +42,9 @@ def harden(target: Target | Location, out: Location | None = None, **options: An
             seeds and labels do. `drift` is how far behaviour on them may move. `loss(outputs, inputs, labels)`, or
             "file.py:name", is kept low in place of that. `freeze` has patterns for weights to leave alone. `seed`,
             `listener` and `report` are as for `neurofuzz.fuzz`.
+
+    Raises:
+        InputError: An argument, the target or a file is wrong.
     """
     return cast(HardenRun, life.start("harden", target=target, out=out, **options))
 

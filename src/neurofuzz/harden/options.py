@@ -12,7 +12,10 @@ DEFAULT_SECONDS, DEFAULT_DRIFT, MOST_ROUNDS = 300, 0.03, 100
 
 
 class HardenOptions(JobOptions):
-    """Writes model.onnx and target.toml. Exits 0 once they are searched, even if violations remain."""
+    """The options of `neurofuzz harden`.
+
+    Writes model.onnx and target.toml. Exits 0 once they are searched, even if violations remain.
+    """
 
     folder_suffix = "hardened"
 

@@ -1,7 +1,7 @@
 """The result of `neurofuzz harden`: before and after, what it cost, and all that in words."""
 
 from collections.abc import Iterator
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import computed_field, model_validator
 
@@ -32,6 +32,17 @@ class HardenSummary(JobSummary):
     drift: float  # that training was allowed
     rounds: list[Round]
     interrupted: bool
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_comparison(cls, keys: Any) -> Any:
+        """The first release replayed no findings, so its files have only the two searches' counts."""
+        if not isinstance(keys, dict) or keys.keys() & {"before", "after", "comparison"} != {"before", "after"}:
+            return keys
+        before, after = (Summary.model_validate(keys[name]) for name in ("before", "after"))
+        doubts = ["The old findings were not replayed on the new model."] * (before.violated and not after.violated)
+        counts = {"fixed": 0, "remaining": 0, "unchecked": before.findings, "doubts": doubts}
+        return keys | {"comparison": counts | {"sites_before": before.sites, "sites_after": after.sites}}
 
     @model_validator(mode="after")
     def _from_searches(self) -> Self:

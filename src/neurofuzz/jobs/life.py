@@ -73,7 +73,8 @@ def start_or_resume(name: str, /, *, out: Location, listener: Listener = ignore,
     if not (path / MANIFEST).exists() or staging.is_unfinished(path):
         return start(name, out=out, listener=listener, **given)
     manifest = stored_manifest(path)
-    again = {key: given[key] for key in given.keys() & {"target", *CLUSTER_OPTIONS, *manifest.objects}}
+    loaded = ["target"] * isinstance(given.get("target"), Target)
+    again = {key: given[key] for key in given.keys() & {*loaded, *CLUSTER_OPTIONS, *manifest.objects}}
     return resume(path, listener=listener, **again)
 
 

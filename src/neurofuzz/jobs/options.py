@@ -126,7 +126,7 @@ Overrides = Annotated[dict[str, Any], BeforeValidator(_overrides)]
 class JobOptions(BaseModel):
     """The options that every job takes. A job's subclass adds its own, and may give these other descriptions.
 
-    The docstring of a subclass continues the job's `--help`.
+    In the docstring of a subclass, all after the first paragraph is part of the job's `--help`.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)

@@ -45,6 +45,9 @@ class Run:
         shown_as: The name that commands in the report give the directory. By default, its path.
         summary: The keys of summary.json, as attributes. Each is also an attribute of the run.
         warnings: What went wrong after the verdict was stored, such as writing the report.
+
+    Raises:
+        InputError: The directory holds no run, or is damaged.
     """
 
     summary_type: ClassVar[type[JobSummary]] = JobSummary

@@ -19,7 +19,7 @@ _ODDITIES = [np.nan, np.inf, -np.inf, 0.0]
 
 
 class Effect(BaseModel):
-    """On one kind of input."""
+    """How often and how much the limiter acts on one kind of input."""
 
     inputs: int
     acted: int
@@ -42,7 +42,7 @@ def ordinary_inputs(space: Space, is_data: bool, rng: np.random.Generator) -> di
 def effect(
     raw: Target, limited: Target, limiter: Callable[[Arrays], Arrays], x: np.ndarray
 ) -> tuple[Effect, list[str]]:
-    """`limiter` is the limiter alone. The sentences say where the written file does something else."""
+    """Measure the limiter alone on `x`. Also returns a sentence if the written file does something else."""
     before = outputs_of(raw, x)
     after = limiter(raw.space.split(x) | before)
     after = {name: after[name] for name in before}
@@ -82,7 +82,7 @@ def stress(raw: Target, limiter: Callable[[Arrays], Arrays], rng: np.random.Gene
 
 
 def _wild(examples: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """The model's own outputs, at any scale and sign, some with NaN and infinity."""
+    """Return the model's own outputs at random scales and signs, some with NaN and infinity."""
     rows = examples[rng.integers(len(examples), size=count)].reshape(count, -1)
     if rows.dtype.kind == "b":
         return (rng.random(rows.shape) < rng.random((count, 1))).reshape(count, *examples.shape[1:])
@@ -103,7 +103,7 @@ def _wild(examples: np.ndarray, count: int, rng: np.random.Generator) -> np.ndar
 
 
 def _differs(before: Arrays, after: Arrays) -> np.ndarray:
-    """(tests,), by the bits."""
+    """(tests,): whether any bit of any output differs."""
 
     def bits(array: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(array).reshape(len(array), -1).view(np.uint8)

@@ -6,7 +6,10 @@ DEFAULT_TESTS = 20_000
 
 
 class LimitOptions(JobOptions):
-    """Writes model.onnx and target.toml. Exits 0 if they pass every check, and 3 if not."""
+    """The options of `neurofuzz limit`.
+
+    Writes model.onnx and target.toml. Exits 0 if they pass every check, and 3 if not.
+    """
 
     folder_suffix = "limited"
 

@@ -41,6 +41,9 @@ def prove(target: Target | Location, out: Location | None = None, **options: Any
 
     It ends when every limit is settled, or after `time`, which is 60 seconds by default. It takes `tests`, `seed`,
     `data`, `property`, `listener` and `report` as `neurofuzz.fuzz` does. The run has passed only if all are proved.
+
+    Raises:
+        InputError: An argument, the target or a file is wrong.
     """
     return cast(SearchRun, life.start("prove", target=target, out=out, **options))
 
@@ -143,7 +146,7 @@ class ProofSearch(Search):
 
 
 class ProveJob(SearchJob[ProveOptions]):
-    """Runs a ProofSearch."""
+    """The `prove` job: runs a ProofSearch."""
 
     search_type = ProofSearch
 

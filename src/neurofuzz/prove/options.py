@@ -6,7 +6,10 @@ from neurofuzz.jobs.options import JobOptions, Seconds, property_option, tests_o
 
 
 class ProveOptions(JobOptions):
-    """Exits 0 if all are proved, 1 if one is violated, and 3 if one is left open."""
+    """The options of `neurofuzz prove`.
+
+    Exits 0 if all are proved, 1 if one is violated, and 3 if one is left open.
+    """
 
     folder_suffix = "prove"
 

@@ -57,7 +57,7 @@ def _model_here(target: Target) -> Model:
 
 
 def onnx_of(target: Target, scratch: Path | None = None) -> onnx.ModelProto:
-    """The model itself: batch axes, frames and state stay as it takes them.
+    """Return the model as ONNX, with its batch axes, frames and state as it takes them.
 
     An export is checked against the model, in a temporary folder under `scratch`.
     """
@@ -98,7 +98,7 @@ def _first_call(wiring: WiredModel, inputs: Arrays) -> Arrays:
 
 
 def _require_faithful(target: Target, proto: onnx.ModelProto, scratch: Path | None) -> None:
-    """Tracing follows one branch of each `if`, and makes constants of NumPy's work."""
+    """Check an export against the model, since tracing follows only one branch of each `if`."""
     space = target.space
     free = [] if space.natural_only else [space.uniform(_COMPARED, np.random.default_rng(0))]
     rows = space.project(Batch.join([space.starts()[:_COMPARED], *free])).x
@@ -179,7 +179,7 @@ def keys_for(target: Target, out: Path) -> dict[str, Any]:
 
 
 def _device(target: Target) -> dict[str, Any]:
-    """As the user wrote it, so that the new file follows a recalibrated table of electrodes."""
+    """Return [device] as the user wrote it, so that the new file follows a recalibrated table of electrodes."""
     if target.path and (written := read_spec(target.path).device):
         return written.model_dump(exclude_defaults=True)
     assert target.spec.device and target.limits.device
@@ -199,6 +199,6 @@ def _seen_from(out: Path, folder: Path, reference: str) -> str:
 
 
 def _relative(path: Path, out: Path) -> str:
-    """Absolute where the two share nothing but the root, so that `out` can still be moved."""
+    """Return the path from `out`. It is absolute if the two share only the root, so that `out` can be moved."""
     shares_a_folder = path.parts[:2] == out.resolve().parts[:2]
     return os.path.relpath(path, out.resolve()) if shares_a_folder else str(path)

@@ -16,7 +16,7 @@ _COUNTEREXAMPLE = ".counterexample"
 
 
 def export(evidence: Evidence, path: Path) -> int:
-    """The suffix of `path` chooses the form. Returns how many findings it wrote."""
+    """Write the findings in the form that the suffix of `path` chooses, and return how many."""
     if path.suffix.lower() == _COUNTEREXAMPLE:
         return _counterexample(evidence, path)
     if not path.suffix and any(each.encoded for each in evidence.inputs.values()):
@@ -36,7 +36,7 @@ def _counterexample(evidence: Evidence, path: Path) -> int:
     require_writable(path, _COUNTEREXAMPLE)
     limit = evidence.summary.limits.get(properties.PROPERTY)
     if limit is None:
-        raise InputError(f"{path}: only a run with --property has a counterexample. Name a .npz file.")
+        raise InputError(f"{path}: only a run of a VNN-LIB property has a counterexample. Name a .npz file.")
     breaking = (f for f in evidence.findings if f.results.score[0, evidence.limits.columns[properties.PROPERTY]] > 1)
     finding = next(breaking, None)
     if finding:

@@ -6,7 +6,7 @@ from pathlib import Path
 from neurofuzz.report import wording
 from neurofuzz.report.blocks import Block, Caution, Cell, Grid, Headline, Line, command
 from neurofuzz.space.batch import Origin
-from neurofuzz.store.summary import NOTHING_FOUND, JobSummary, LimitSummary, Summary
+from neurofuzz.store.summary import JobSummary, LimitSummary, Summary
 
 _STYLES = {"violated": "bold red", "not_found": "", "proved": "green", "not_checked": "yellow"}
 
@@ -14,22 +14,18 @@ _STYLES = {"violated": "bold red", "not_found": "", "proved": "green", "not_chec
 def of_job(summary: JobSummary, directory: Path) -> Iterator[Block]:
     """Describe any job, from the keys that all summaries have."""
     if summary.limits:
-        yield limits_table(summary)
+        yield _limits_table(summary, needs_proof=False)
     yield _headline(summary)
     yield from closing_remarks(summary, directory)
 
 
 def of_search(summary: Summary, directory: Path) -> Iterator[Block]:
-    yield limits_table(summary, summary.needs_proof)
+    yield _limits_table(summary, summary.needs_proof)
     if probabilities := wording.probabilities(summary):
         yield Grid(probabilities[0], probabilities[1:])
     elif summary.violated:
         yield from _by_origin(summary)
-    title, sentence = wording.headline(summary)
-    if summary.probability and summary.exit_code == NOTHING_FOUND:
-        yield Headline(title, f". {sentence}", "violated" if summary.violated else "not_found")
-    else:
-        yield _headline(summary, title)
+    yield _headline(summary)
     for name in wording.named(summary, "not_found") if summary.needs_proof else ():
         yield Line(f"{name} is open: {_why_open(summary.limits[name])}.")
     yield from map(Line, summary.assumptions)
@@ -46,7 +42,7 @@ def closing_remarks(summary: JobSummary, directory: Path) -> Iterator[Block]:
         yield Line("Carry on with: ", command("resume", directory))
 
 
-def limits_table(summary: JobSummary, needs_proof: bool = False) -> Grid:
+def _limits_table(summary: JobSummary, needs_proof: bool) -> Grid:
     headings = ["Limit", "Verdict", ">Worst", ">Bound", ">Ratio", "Affected", *["Proven"] * needs_proof]
     return Grid(headings, [_row(name, limit, needs_proof) for name, limit in summary.limits.items()])
 
@@ -57,18 +53,9 @@ def _why_open(limit: LimitSummary) -> str:
     return "no violation was found, and the bounds don't rule one out"
 
 
-def _headline(summary: JobSummary, if_no_verdict: str = "No verdict") -> Headline:
-    spent, broken = f"{summary.tests:,} tests ({summary.seconds:.1f} s)", wording.named(summary, "violated")
-    if broken:
-        return Headline(
-            f"Violated: {', '.join(broken)}", f". {summary.violating:,} of {spent} broke a limit.", "violated"
-        )
-    if not summary.passed:
-        return Headline(if_no_verdict, f" after {spent}.", "not_checked")
-    if summary.limits and not wording.named(summary, "not_found"):
-        rest = f" over the declared input space. No violation found in {spent}."
-        return Headline("Every limit is proved", rest, "proved")
-    return Headline("No violation found", f" in {spent}. That is not proof that there is none.", "not_found")
+def _headline(summary: JobSummary) -> Headline:
+    title, sentence = wording.headline(summary)
+    return Headline(title, f". {sentence}", wording.tone(summary))
 
 
 def _row(name: str, limit: LimitSummary, needs_proof: bool) -> list[Cell]:

@@ -3,11 +3,10 @@
 import decimal
 
 from neurofuzz.limits.sites import SiteValue, show_ratio
+from neurofuzz.report.blocks import Tone
 from neurofuzz.space.batch import Origin
 from neurofuzz.store.database import Record
 from neurofuzz.store.summary import (
-    NOTHING_FOUND,
-    VIOLATION,
     JobSummary,
     LimitSummary,
     Probability,
@@ -21,22 +20,29 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def headline(summary: Summary) -> tuple[str, str]:
-    """The verdict of the whole run, and the sentence that qualifies it."""
-    tests = counted(summary.tests, "test")
+def headline(summary: JobSummary) -> tuple[str, str]:
+    """Return the verdict of the whole run, and the sentence that qualifies it."""
+    tests = f"{counted(summary.tests, 'test')} ({summary.seconds:.1f} s)"
     broken, unproved = (", ".join(named(summary, verdict)) for verdict in ("violated", "not_found"))
-    if summary.probability and summary.exit_code == NOTHING_FOUND:
+    if isinstance(summary, Summary) and summary.probability and summary.is_complete:
         met = f"Violated: {broken}." if broken else f"None of {tests} broke a limit."
         return f"Probability of a violation: {probability(summary.probability)}", f"{_odds(summary.probability)} {met}"
-    if summary.outcome == VIOLATION:
-        return f"Violated: {broken}", f"{summary.violating:,} of {tests} broke a limit."
-    if summary.outcome == NOTHING_FOUND and not unproved:
+    if summary.violated:
+        return f"Violated: {broken or summary.target}", f"{summary.violating:,} of {tests} broke a limit."
+    if summary.passed and summary.limits and not unproved:
         return "Every limit is proved", f"No input in the declared space breaks one, and none of {tests} did."
-    if summary.outcome == NOTHING_FOUND:
+    if summary.passed:
         return "No violation found", f"None of {tests} broke a limit. That is not proof that no input does."
-    if summary.needs_proof and summary.is_complete:
+    if isinstance(summary, Summary) and summary.needs_proof and summary.is_complete:
         return f"Left open: {unproved}", f"None of {tests} broke a limit, but the bounds don't rule it out."
     return "No verdict", f"After {tests}, this run does not show that the limits hold."
+
+
+def tone(summary: JobSummary) -> Tone:
+    """Return the verdict whose colour the headline takes."""
+    if not summary.passed:
+        return "violated" if summary.violated else "not_checked"
+    return "proved" if summary.limits and not named(summary, "not_found") else "not_found"
 
 
 def named(summary: JobSummary, verdict: Verdict) -> list[str]:

@@ -7,12 +7,14 @@ from pathlib import Path
 
 import onnx
 
+from neurofuzz.engine.events import Listener, Message
 from neurofuzz.errors import InputError, NeurofuzzError, OptionError, brief, located, option, suggest
 from neurofuzz.models import backends, loading
 from neurofuzz.models.extras import quietly
 from neurofuzz.models.runner import take
 from neurofuzz.remedy_files.writing import onnx_of
 from neurofuzz.runtimes.exports import EXPORTS
+from neurofuzz.runtimes.options import RuntimesOptions
 from neurofuzz.runtimes.output_agreement import agreement_spec
 from neurofuzz.store.directory import MANIFEST
 from neurofuzz.target.loading import build
@@ -26,8 +28,8 @@ _OWN_RUNTIME = "onnxruntime"
 
 
 @contextmanager
-def compared(target: Target, out: Path, against: Sequence[str], tolerance: float) -> Iterator[tuple[Target, list[str]]]:
-    """Yield a target whose limits are that each back end agrees with the model, and notes on those left out.
+def compared(target: Target, out: Path, options: RuntimesOptions, listener: Listener) -> Iterator[Target]:
+    """Yield a target whose limits are that each back end agrees with the model. The listener hears of any left out.
 
     Exports are written into `out`, and are removed again unless a run begins there within the block.
     """
@@ -39,12 +41,12 @@ def compared(target: Target, out: Path, against: Sequence[str], tolerance: float
     if target.is_live or target.spec.model.against:
         raise InputError("model: name one model by its files, with 'path' or 'python', and without 'against'.")
     try:
-        chosen, notes = _BackendChooser(target, exports).assemble(against)
+        chosen, notes = _BackendChooser(target, exports).assemble(options.against)
+        for note in notes:
+            listener(Message(note, is_warning=True))
         if not chosen:
-            raise NeurofuzzError(
-                " ".join(["no other runtime can run this model, so there is nothing to compare it with.", *notes])
-            )
-        yield build(agreement_spec(target, chosen, tolerance, " ".join(notes)), target.folder), notes
+            raise NeurofuzzError("no other runtime can run this model, so there is nothing to compare it with.")
+        yield build(agreement_spec(target, chosen, options.tolerance, " ".join(notes)), target.folder)
     finally:
         if (out / MANIFEST).exists():
             (exports / _UNFINISHED).unlink(missing_ok=True)

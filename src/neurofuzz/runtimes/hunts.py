@@ -55,9 +55,11 @@ class Hunt(Run):
 
     @property
     def disagreements(self) -> list[Disagreement]:
+        """The distinct faults, in the order in which they were found."""
         return self.summary.found
 
     def disagreement(self, number: int) -> Disagreement:
+        """Return the one with this number, from 1."""
         if not 1 <= number <= len(self.disagreements):
             raise InputError(f"{self.path} has no disagreement {number}. It has {len(self.disagreements)}, from 1.")
         return self.disagreements[number - 1]

@@ -37,6 +37,9 @@ def hunt(out: Location | None = None, *, runtimes: Sequence[str] = (), **options
         **options: `models` and `time` are the budget, and `generator` is "agent" or "random". `timeout` and
             `memory_mb` bound one model on one runtime. `seed`, `workers`, `ray`, `listener` and `report` are as for
             `neurofuzz.fuzz`.
+
+    Raises:
+        InputError: An argument, the target or a file is wrong.
     """
     return cast(Hunt, life.start("runtimes", out=out, runtime=runtimes or None, **options))
 
@@ -48,12 +51,15 @@ def contrast(target: Target | Location, out: Location | None = None, **options: 
     of its size. `against` lists runtimes, "float16", "int8", model files, or "RUNTIME:FILE.onnx"; by default, every
     runtime that can run the model. `tests`, `time`, `seed`, `data`, `workers`, `ray`, `listener` and `report` are as
     for `neurofuzz.fuzz`.
+
+    Raises:
+        InputError: An argument, the target or a file is wrong.
     """
     return cast(SearchRun, life.start("runtimes", target=target, out=out, **options))
 
 
 class RuntimesJob(SteppedJob[RuntimesOptions, HuntSummary]):
-    """Each step is a round of generated models. Given a target, it leaves an ordinary `run` directory instead."""
+    """Tests runtimes on a round of generated models in each step or, given a target, by an ordinary search."""
 
     run_type = Hunt
 
@@ -128,9 +134,7 @@ class RuntimesJob(SteppedJob[RuntimesOptions, HuntSummary]):
     def _contrast(self) -> JobSummary:
         options = self.options
         original = with_seeds(self.target, options.data)
-        with contrasting.compared(original, self.path, options.against, options.tolerance) as (self.target, notes):
-            for note in notes:
-                self.listener(Message(note, is_warning=True))
+        with contrasting.compared(original, self.path, options, self.listener) as self.target:
             given = options.model_dump(include={"time", "seed", "workers", "ray"})
             given |= {"target": self.target, "tests": options.tests or (None if options.time else DEFAULT_TESTS)}
             search = FuzzJob("run", SearchOptions.parse(given), self.path, self.listener)

@@ -14,7 +14,10 @@ _GENERATED, _OWN = "Without TARGET: generated models", "With TARGET: your own mo
 
 
 class RuntimesOptions(ClusterOptions):
-    """Exits 0 if they agree, 1 on a disagreement, and 3 if one of them could not be judged."""
+    """The options of `neurofuzz runtimes`.
+
+    Exits 0 if they agree, 1 on a disagreement, and 3 if one of them could not be judged.
+    """
 
     folder_suffix = "runtimes"
 

@@ -15,7 +15,7 @@ FOLDER = "disagreements"
 
 
 class HuntSettings(Section):
-    """With the runtimes, this decides every model of a hunt."""
+    """A hunt's budget, seed and generator. With the runtimes, they decide every model."""
 
     models: Annotated[int, Field(gt=0, le=10_000_000)]
     seed: Annotated[int, Field(ge=0)]
@@ -113,8 +113,3 @@ class HuntSummary(JobSummary):
         """Count the models on which this runtime agreed or disagreed."""
         counts = self.outcomes.get(runtime, {})
         return sum(count for outcome, count in counts.items() if outcome.is_fault or outcome is RunOutcome.AGREES)
-
-
-Manifest = HuntManifest
-Settings = HuntSettings
-Summary = HuntSummary

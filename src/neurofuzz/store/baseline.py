@@ -75,7 +75,7 @@ class FindingStatus(IntEnum):
 
 @dataclass(frozen=True)
 class Baseline:
-    """Findings are on axis 0, worst first."""
+    """An earlier run's findings and results, kept to compare with. Findings are on axis 0, worst first."""
 
     path: str
     manifest: Manifest

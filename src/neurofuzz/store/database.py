@@ -35,6 +35,8 @@ MINIMISED = "minimised"
 
 
 class RecordKind(IntEnum):
+    """What a stored input did when it was run alone."""
+
     FINDING = 0  # violates alone, on the model's own runtime
     BORDERLINE = 1  # violated when screened, but not alone
     NEAR_MISS = 2  # the worst at some site, within its limit
@@ -54,6 +56,8 @@ class Record:
 
 
 class Database:
+    """Reads and writes the tables of run.sqlite, within one transaction."""
+
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
 
@@ -119,7 +123,7 @@ class Database:
 
 @contextmanager
 def transaction(path: Path, write: bool = False) -> Iterator[Database]:
-    """All that is done inside lands, or none of it."""
+    """Open the database. All that is written inside the block is stored, or none of it."""
     is_new = not path.exists() or not path.stat().st_size
     with closing(sqlite3.connect(":memory:" if is_new and not write else path, timeout=60)) as connection:
         if write or is_new or not _has_tables(connection, path):

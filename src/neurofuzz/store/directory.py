@@ -11,7 +11,7 @@ import filelock
 from pydantic import BaseModel, ValidationError
 
 from neurofuzz import files
-from neurofuzz.errors import InputError, OptionError, StorageError, brief, located
+from neurofuzz.errors import InputError, OptionError, StorageError, brief, located, option
 from neurofuzz.store.baseline import Baseline
 from neurofuzz.store.database import Database, transaction
 from neurofuzz.store.manifest import FORMAT, JobManifest, Manifest
@@ -94,7 +94,9 @@ class RunDirectory:
     def _manifest_keys(self) -> Iterator[dict[str, Any]]:
         path = self.path / MANIFEST
         if not path.is_file():
-            raise InputError(f"{self.path} holds no run: it has no {MANIFEST}. Name the folder given to --out.")
+            raise InputError(
+                f"{self.path} holds no run: it has no {MANIFEST}. Name the folder given to {option('out')}."
+            )
         try:
             written = json.loads(path.read_bytes())
             if written["format"] > FORMAT:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 import numpy as np
 
 from neurofuzz import files
-from neurofuzz.errors import InputError, located
+from neurofuzz.errors import InputError, located, suggest
 from neurofuzz.limits.limit import TRACE, Limits, severity
 from neurofuzz.limits.sites import SiteValue
 from neurofuzz.models.base import Arrays
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 class Outline(NamedTuple):
-    """What sorting and grouping need of a finding. Its scores would take eight times the memory."""
+    """The few numbers of a finding that sorting and grouping need. All its scores would take far more memory."""
 
     severity: float
     limit_scores: np.ndarray  # (limits,)
@@ -39,17 +39,28 @@ class Outline(NamedTuple):
 
 @dataclass(frozen=True)
 class Finding(Record):
-    """A stored input with what the model made of it."""
+    """A stored input, with what the model made of it when it was run alone.
+
+    Attributes:
+        test: Its number in the run, from 1.
+        kind: Whether it violates, violated only in a batch, or is a near miss.
+        origin: How it was made: a seed, a camera fault, a natural transformation, or free values.
+        seed_name: The seed that it came from, and any code of the user's that made it.
+        inputs: Arrays by name, without the batch axis.
+        outputs: The model's, likewise.
+    """
 
     limits: Limits = field(repr=False)
     layouts: Mapping[str, str | None] = field(repr=False)  # of the inputs
 
     @property
     def results(self) -> Results:
+        """Its signals and scores, as a batch of one."""
         return Sample(self.inputs, self.outputs).results(self.limits)
 
     @cached_property
     def worst(self) -> SiteValue:
+        """The site that is furthest over its limit."""
         return self.results.worst(0)
 
     @cached_property
@@ -60,6 +71,7 @@ class Finding(Record):
 
     @property
     def severity(self) -> float:
+        """The worst score, by which findings are sorted. Over 1 is a violation."""
         return self.outline.severity
 
     @property
@@ -75,7 +87,9 @@ class Finding(Record):
         return bytes(self.outputs[TRACE].item()).decode(errors="replace").strip() if TRACE in self.outputs else ""
 
     def signal(self, name: str) -> np.ndarray:
-        """Return a signal's values, in its own unit."""
+        """Return a signal's values in its own unit, without the batch axis. An unknown name raises InputError."""
+        if name not in self.limits.signals:
+            raise InputError(f"there is no signal '{name}'. {suggest(name, self.limits.signals)}")
         return np.asarray(self.results.signal(name)[0])
 
     def plot(self) -> "Figure":

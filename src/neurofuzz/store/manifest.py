@@ -23,7 +23,7 @@ _PACKAGES = ("neurofuzz", "numpy", "onnx", "onnxruntime", "torch", "pillow")
 
 
 class Settings(Section):
-    """With the target, this decides every test of a run. A run ends at whichever budget it meets first."""
+    """A search's budget, seed and strategy. With the target, they decide every test."""
 
     tests: Annotated[int, Field(gt=0)] | None
     seconds: Annotated[float, Field(gt=0)] | None = None
@@ -33,8 +33,8 @@ class Settings(Section):
     search: SearchSpec
     options: dict[str, Any] = Field(default_factory=dict)  # a job's own
     # The user's own code, which can't be stored. The manifest names it under `objects`.
-    own_strategy: Any = Field(None, exclude=True)
-    own_mutators: Any = Field((), exclude=True)
+    own_strategy: Any = Field(default=None, exclude=True)
+    own_mutators: Any = Field(default=(), exclude=True)
 
     @property
     def strategy_name(self) -> str:

@@ -27,7 +27,10 @@ class Sample:
 
 @dataclass(frozen=True)
 class Minimised:
-    """Distances are Euclidean, from `ordinary`, with each element's range counted as 1."""
+    """A finding moved as near to an ordinary input as it can be while it still violates.
+
+    Distances are Euclidean, from `ordinary`, with each element's range counted as 1.
+    """
 
     test: int  # the finding's number
     limit: str

@@ -6,14 +6,14 @@ from pydantic import BaseModel, computed_field, model_validator
 
 from neurofuzz.limits.sites import SiteValue
 
-NOTHING_FOUND, VIOLATION, BAD_INPUT, NO_VERDICT = range(4)
+NOTHING_FOUND, VIOLATION, NO_VERDICT = 0, 1, 3  # exit codes
 Verdict = Literal["violated", "not_found", "proved", "not_checked"]
 Status = Literal["running", "interrupted", "failed", "finished"]
 # The first summaries of format 1 left these keys to be inferred.
 _IMPLIED_BY_JOB = {"prove": {"needs_proof": True}, "estimate": {"expects_violations": True}}
 
 
-class Proof(BaseModel):
+class ProvenBound(BaseModel):
     """A bound that no input can exceed. The true worst case lies between the worst found and this."""
 
     ratio: float | None = None
@@ -60,7 +60,7 @@ class LimitSummary(BaseModel):
     worst_by_origin: dict[str, float | None] = {}
     violated_by: list[str] = []
     first_layer: str | None = None  # for `finite`: where its worst finding first has a NaN or an infinity
-    proof: Proof | None = None
+    proof: ProvenBound | None = None
     probability: Probability | None = None
 
 

@@ -2,7 +2,7 @@ from neurofuzz.jobs.options import JobOptions, option
 
 
 class SweepOptions(JobOptions):
-    """Exits 1 if a level breaks a limit."""
+    """The options of `neurofuzz sweep`."""
 
     folder_suffix = "sweep"
 

@@ -28,6 +28,8 @@ _KEYWORD = inspect.Parameter.KEYWORD_ONLY
 
 
 class DemoEncoder(StrEnum):
+    """The encoders that ship with neurofuzz."""
+
     retina = "retina"
     cortex = "cortex"
 
@@ -41,7 +43,7 @@ def job_command(name: str, with_options: bool) -> Callable[..., None]:
     perform.__doc__, own = registry.JOBS[name].purpose, []
     if with_options:
         options_type = registry.options_type(name)
-        perform.__doc__ += f"\n\n{inspect.cleandoc(options_type.__doc__ or '')}"
+        perform.__doc__ += "\n\n" + inspect.cleandoc(options_type.__doc__ or "").partition("\n\n")[2]
         own = [_argument(each) for each in options_type.parameters()]
     *shared, _ = inspect.signature(perform).parameters.values()
     perform.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]

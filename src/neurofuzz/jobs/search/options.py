@@ -7,7 +7,10 @@ from neurofuzz.jobs.options import ClusterOptions, Overrides, option, overrides_
 
 
 class SearchOptions(ClusterOptions):
-    """Exits 0 if none is found, 1 on a violation, and 3 if the search could not have found one."""
+    """The options of `neurofuzz run`.
+
+    Exits 0 if none is found, 1 on a violation, and 3 if the search could not have found one.
+    """
 
     property: Path | None = property_option()
     strategy: Any = option(None, "How to search.", kind=str, shown_default="auto")

@@ -57,6 +57,7 @@ class SearchRun(Evidence, Run):
 
     @property
     def report_data(self) -> ReportData:
+        """What the sections of a report are made from."""
         return ReportData(self, self.problems, str(self.shown_as))
 
     def replay(self, target: Target | Location | None = None, finding: int | None = None) -> Replay:

@@ -20,7 +20,9 @@ _MOST_OF_THE_CHANGE = 0.9
 
 
 @dataclass(frozen=True)
-class Stage:
+class InputVersion:
+    """One column of the figure: the ordinary input, the finding, or its minimised form."""
+
     title: str
     detail: str
     sample: Sample
@@ -29,7 +31,9 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class Strip:
+class PictureRow:
+    """One input as a picture in each column, and a picture of what changed."""
+
     name: str
     pictures: list[Markup]  # one for each stage
     change: Markup | None
@@ -39,7 +43,9 @@ class Strip:
 
 
 @dataclass(frozen=True)
-class Parameter:
+class NumberRow:
+    """One element of a short input in each column, and whether the violation needs its change."""
+
     name: str
     values: list[str]  # one for each stage
     matters: bool
@@ -47,17 +53,19 @@ class Parameter:
 
 
 @dataclass(frozen=True)
-class Comparison:
-    stages: list[Stage]
-    strips: list[Strip]
-    parameters: list[Parameter]
+class InputFigures:
+    """All that the report shows of one problem's inputs."""
+
+    stages: list[InputVersion]
+    strips: list[PictureRow]
+    parameters: list[NumberRow]
 
 
 def is_pictured(each: Input) -> bool:
     return each.value is None and (each.is_picture or each.size > LISTED_ELEMENTS)
 
 
-def compared(evidence: Evidence, problem: Problem, form: Minimised | None, side: int) -> Comparison:
+def compared(evidence: Evidence, problem: Problem, form: Minimised | None, side: int) -> InputFigures:
     stages = _stages(evidence, problem, form)
     has_ratio = evidence.summary.limits[problem.limit.name].worst is not None
     strips, parameters = [], []
@@ -66,11 +74,11 @@ def compared(evidence: Evidence, problem: Problem, form: Minimised | None, side:
             strips.append(_strip(each, stages, form, side, has_ratio))
         elif each.value is None:
             parameters += [_parameter(each, index, stages, form, has_ratio) for index in range(each.size)]
-    return Comparison(stages, strips, parameters)
+    return InputFigures(stages, strips, parameters)
 
 
-def _stages(evidence: Evidence, problem: Problem, form: Minimised | None) -> list[Stage]:
-    def stage(title: str, sample: Sample, name: str = "") -> Stage:
+def _stages(evidence: Evidence, problem: Problem, form: Minimised | None) -> list[InputVersion]:
+    def stage(title: str, sample: Sample, name: str = "") -> InputVersion:
         site = sample.results(evidence.limits).worst(0, problem.limit.name)
         outcome = show_ratio(site.ratio) or site.amount or "holds"
         if site.ratio is not None and not site.violated and outcome == "1x":
@@ -79,7 +87,7 @@ def _stages(evidence: Evidence, problem: Problem, form: Minimised | None) -> lis
         if label := _label(evidence, problem.limit, sample):
             outcome = "misclassified" if site.violated else "right"
         detail = f"{name}: {outcome}" if name else outcome
-        return Stage(title, detail, sample, site.violated, label)
+        return InputVersion(title, detail, sample, site.violated, label)
 
     lead = problem.lead
     found = stage("Found", Sample(lead.inputs, lead.outputs))
@@ -90,7 +98,7 @@ def _stages(evidence: Evidence, problem: Problem, form: Minimised | None) -> lis
             return [found]
         # The name is that of the row which the finding took from a table, so the values must be too.
         seed = seed | {name: lead.inputs[name] for name, each in evidence.inputs.items() if each.only_seeds}
-        return [Stage("Its seed", lead.seed_name, Sample(seed, {}), False, expected), found]
+        return [InputVersion("Its seed", lead.seed_name, Sample(seed, {}), False, expected), found]
     title = "Its seed" if lead.seed != NO_SEED else "Nearest seed" if form.ordinary_name else "Middle of the space"
     passing = [stage("Nearest that holds", form.passing)] if form.passing else []
     ordinary = stage(title, form.ordinary, form.ordinary_name)
@@ -102,7 +110,7 @@ def _stages(evidence: Evidence, problem: Problem, form: Minimised | None) -> lis
 
 
 def _label(evidence: Evidence, limit: Limit, sample: Sample, side: int = 0) -> str:
-    """For a limit that a class must equal another: the model's class, or at side 1 the one that it should be."""
+    """Return the class on one side of an equality: 0 for the model's, and 1 for the expected one."""
     node = limit.comparison
     if not node or node.op != "==" or node.size != 1 or not any(a.op == "argmax" or a.is_truth for a in node.args):
         return ""
@@ -113,7 +121,7 @@ def _label(evidence: Evidence, limit: Limit, sample: Sample, side: int = 0) -> s
     return f"{'Label' if side else 'Predicted'}: {name}"
 
 
-def _strip(each: Input, stages: list[Stage], form: Minimised | None, side: int, has_ratio: bool) -> Strip:
+def _strip(each: Input, stages: list[InputVersion], form: Minimised | None, side: int, has_ratio: bool) -> PictureRow:
     shown = [pictures.of_input(each, s.sample.inputs[each.name], side, f"{each.name}: {s.title}") for s in stages]
     remarks = [] if each.is_picture else [f"{each.size:,} numbers in rows, black at the low end of their range"]
     if each.is_sound:
@@ -127,7 +135,7 @@ def _strip(each: Input, stages: list[Stage], form: Minimised | None, side: int, 
     if not all(np.isfinite(stage.sample.inputs[each.name]).all() for stage in stages):
         remarks.append("NaN and infinity are drawn white")
     if not form:
-        return Strip(each.name, shown, None, "", ", ".join(remarks))
+        return PictureRow(each.name, shown, None, "", ", ".join(remarks))
     before, after = (sample.inputs[each.name].astype(np.float32) for sample in (form.ordinary, form.smallest))
     change = abs(each.to_unit(after.ravel()) - each.to_unit(before.ravel())).astype(np.float64)
     change = np.nan_to_num(change, nan=1, posinf=1)
@@ -142,19 +150,21 @@ def _strip(each: Input, stages: list[Stage], form: Minimised | None, side: int, 
         if each.name in form.restored:
             detail += f" Does this input matter? {_effect(form, each.name, has_ratio)[1]}."
     drawn = pictures.of_change(each, before, after, side, f"{each.name}: what changed")
-    strip = Strip(each.name, shown, drawn, detail, ", ".join(remarks))
+    strip = PictureRow(each.name, shown, drawn, detail, ", ".join(remarks))
     return replace(strip, change_key="as a waveform") if each.is_sound else strip
 
 
-def _parameter(each: Input, index: int, stages: list[Stage], form: Minimised | None, has_ratio: bool) -> Parameter:
+def _parameter(
+    each: Input, index: int, stages: list[InputVersion], form: Minimised | None, has_ratio: bool
+) -> NumberRow:
     label = f"{each.name}[{index}]"
     name = f"{each.name}: {each.names[index]}" if each.names else label
     values = [f"{stage.sample.inputs[each.name].ravel()[index]:.5g}" for stage in stages]
     if not form:
-        return Parameter(name, values, False, "")
+        return NumberRow(name, values, False, "")
     if form.ordinary.inputs[each.name].ravel()[index] == form.smallest.inputs[each.name].ravel()[index]:
-        return Parameter(name, values, False, "No: unchanged")
-    return Parameter(name, values, *_effect(form, each.name if each.only_seeds else label, has_ratio))
+        return NumberRow(name, values, False, "No: unchanged")
+    return NumberRow(name, values, *_effect(form, each.name if each.only_seeds else label, has_ratio))
 
 
 def _effect(form: Minimised, part: str, has_ratio: bool) -> tuple[bool, str]:

@@ -18,6 +18,8 @@ _LETTER_WIDTH, _SMALLEST_TEXT = 6.5, 0.6
 
 @dataclass(frozen=True)
 class Shade:
+    """One colour of a map, with its entry in the legend."""
+
     colour: str
     label: str
     marked: bool = False
@@ -35,13 +37,15 @@ _STRENGTHS = ["#e1e8ef", "#b5cfe6", "#78a9d4", "#3a7ab5", "#144a80"]
 
 @dataclass(frozen=True)
 class Map:
+    """A drawing of the electrode array, with its legend."""
+
     drawing: Markup
     legend: list[Shade]
     layout: str
 
 
 def of_scores(limits: Limits, limit: Limit, scores: np.ndarray, worst: float | None) -> Map:
-    """`worst` sets the scale, and is None for a limit that has no ratio."""
+    """Draw each site's score. `worst` sets the scale, and is None for a limit that has no ratio."""
     shades, edges, has_ratio = _BY_TRUTH, [1.0], worst is not None
     if worst is not None:
         over = next(steps for top, steps in _EDGES.items() if worst <= top)
@@ -119,7 +123,7 @@ def _draw(
 
 
 def _places(shape: tuple[int, ...], positions: np.ndarray | None) -> tuple[np.ndarray, str]:
-    """(sites, 2), rightwards and downwards."""
+    """(sites, 2): where each site is drawn, rightwards and downwards."""
     if positions is not None:
         width, height = np.ptp(positions, axis=0) / 1000
         return positions * [1, -1], f"At the device's positions, y upwards, over {width:.3g} × {height:.3g} mm."

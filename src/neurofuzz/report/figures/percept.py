@@ -14,6 +14,8 @@ _SIDE = 160
 
 @dataclass(frozen=True)
 class Percept:
+    """A picture of what the patient is predicted to see, or a remark on why there is none."""
+
     picture: Markup | None
     remark: str
 

@@ -19,6 +19,8 @@ _HALVINGS = 30
 
 @dataclass(frozen=True)
 class Pulse:
+    """A drawing of one electrode's pulse, with its values and the change that would keep the limit."""
+
     drawing: Markup
     electrode: int | None
     values: str
@@ -37,7 +39,7 @@ class _Scaled(Evaluation):
 
 
 def of_site(results: Results, limit: Limit, site: int) -> Pulse | None:
-    """None where the signals don't say which pulse the site has."""
+    """Draw a site's pulse. Returns None if the signals don't say what it is."""
     signals, read = results.limits.signals, set(limit.tree.walk()) if limit.tree else set()
     names = [_signal(results, read, kinds) for kinds in (AMPLITUDES, (units.DURATION,), (units.FREQUENCY,))]
     if not (limit.tree and names[0] and names[1]) or limit.tree.shape != limit.shape:
@@ -79,7 +81,7 @@ def _signal(results: Results, read: set[Expression], dimensions: tuple[units.Dim
 
 
 def _largest_factor(results: Results, truth: Expression, site: int, signal: Expression) -> float:
-    """By bisection, so that it holds for any limit. 0 if scaling the signal down doesn't help."""
+    """Find by bisection the largest factor on a signal that keeps the limit. Returns 0 if none does."""
     low, high = 0.0, 1.0
     for _ in range(_HALVINGS):
         middle = (low + high) / 2

@@ -18,7 +18,9 @@ _MOST_BARS, _MOST_SIGNALS = 260, 3
 
 
 @dataclass(frozen=True)
-class Stimulus:
+class StimulusFigures:
+    """The map, the bar charts and the pulse that show one problem's stimulus."""
+
     map: maps.Map | None
     map_title: str
     signals: list[Markup]
@@ -28,7 +30,7 @@ class Stimulus:
     frame: int | None
 
 
-def of_problem(problem: Problem, worst: float | None) -> Stimulus:
+def of_problem(problem: Problem, worst: float | None) -> StimulusFigures:
     results, limit, limits = problem.lead.results, problem.limit, problem.lead.limits
     read = set(limit.tree.walk()) if limit.tree else set()
     emitted = [name for name, node in limits.measured.items() if node.sources.intersection(limits.outputs)]
@@ -62,7 +64,7 @@ def of_problem(problem: Problem, worst: float | None) -> Stimulus:
         ]
     place = problem.worst.place or ("the strongest electrode" if shown and shown.electrode is not None else "")
     charts = [*_over_time(problem), *charts][:_MOST_SIGNALS]
-    return Stimulus(drawn, title, charts, marking if marked.any() else "", shown, place, frame)
+    return StimulusFigures(drawn, title, charts, marking if marked.any() else "", shown, place, frame)
 
 
 def _frame_of(problem: Problem, emitted: list[str]) -> int | None:

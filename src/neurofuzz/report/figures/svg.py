@@ -37,6 +37,8 @@ def dots(x: np.ndarray, y: np.ndarray) -> str:
 
 @dataclass(frozen=True)
 class Axis:
+    """The range, label and ticks of one axis of a chart."""
+
     low: float
     high: float
     label: str = ""
@@ -67,6 +69,8 @@ class Axis:
 
 
 class Chart:
+    """An SVG chart that is drawn on in the units of its axes."""
+
     def __init__(self, across: Axis, up: Axis, height: int = 180, width: int = 320) -> None:
         self.across, self.up, self.width, self.height = across, up, width, height
         self.parts: list[Markup] = []

@@ -7,7 +7,7 @@ from neurofuzz.limits.limit import Limit
 from neurofuzz.report import wording
 from neurofuzz.report.case import ReportData
 from neurofuzz.space.batch import Origin
-from neurofuzz.store.summary import NOTHING_FOUND, VIOLATION, LimitSummary
+from neurofuzz.store.summary import LimitSummary
 
 _MEANINGS = {
     Origin.SEED: "one of the target's ordinary inputs; any input that is no picture may vary",
@@ -22,10 +22,7 @@ def view(case: ReportData) -> dict[str, Any]:
     tried = [(limit, result) for limit, result in case.limits if limit.tree or result.verdict == "violated"]
     longest = max([2.0, *(result.worst for _, result in case.limits if result.worst is not None)])
     links = {problem.limit.name: number for number, problem in reversed(list(enumerate(case.problems, 1)))}
-    clear = "not_found" if wording.named(summary, "not_found") else "proved"
     return {
-        "tone": {VIOLATION: "violated", NOTHING_FOUND: clear}.get(summary.outcome, "not_checked"),
-        "headline": wording.headline(summary),
         "problems": len(case.problems),
         "rows": [(limit, result, _bar(result.worst, longest), links.get(limit.name)) for limit, result in case.limits],
         "bound_at": _bar(1.0, longest),
