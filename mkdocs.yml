@@ -67,5 +67,6 @@ nav:
       - Python API: api.md
       - Web API: web-api.md
       - Faults found in runtimes: disagreements.md
+      - Benchmarks: benchmarks.md
       - Glossary: glossary.md
       - Architecture: architecture.md

@@ -2,7 +2,7 @@
 
 usage: python benchmarks/harden.py BENCH [TARGET ...] [--time 5m | --rounds N] [--seed S]
 
-BENCH holds targets/, models/, judge.py and mnist5k.npz. The cost is on the last 1,000 digits of that file,
+BENCH holds targets/, models/, judge.py and one .npz file of pictures. The cost is on the last 1,000 of those,
 which neither the encoders nor the retraining saw.
 """
 
@@ -31,6 +31,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, help="in place of --time; the command's own searches are then brief")
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
+    (pictures,) = given.bench.glob("*.npz")
     budget = ["--rounds", given.rounds, "--tests", 1000] if given.rounds else ["--time", given.time]
     print_headings(
         "Target", "Rounds", "Seconds (CPU)", "Sites before", "After", "Fall", "Worst before", "After", "Relative RMS"
@@ -45,7 +46,7 @@ def main() -> None:
             # The new model also meets the old one's findings.
             before = judged(given.bench, targets[0].runner.model.files[0], runs[:1])
             after = judged(given.bench, out / "model.onnx", runs)
-            np.save(digits, np.load(given.bench / "mnist5k.npz")["x"][-1000:])
+            np.save(digits, np.load(pictures)["x"][-1000:])
             x = with_data(targets[0].space, str(digits)).seeds.x
             moved = changes(targets[0], *(outputs_of(each, x) for each in targets))
             print_row(
