@@ -25,7 +25,7 @@ class FirstReading(Detector):
     def add_score(self, graph, fit, tune, rng):
         mutations = [self._mutation(each) for each in core_analysis.analyse(graph.structure, fit, rng)]
         return FittedScore(
-            MutantDistance(graph.structure, fit).gentle_mutants(graph, mutations, 10, tune, rng), "10 mutants"
+            MutantDistance(graph.structure, fit).calibrated_distance(graph, mutations, 10, tune, rng), "10 mutants"
         )
 
     @staticmethod

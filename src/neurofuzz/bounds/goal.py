@@ -138,13 +138,15 @@ class GoalBuilder:
         if op not in tree.COMPARISONS:
             truth = lifted(self.bounds.value(node), JUDGE)
             half = arithmetic.subtract(truth, arithmetic.number(0.5))
-            return self._gap(arithmetic.mirrored(half) if is_true else half, False, 1.0)
+            return self._gap(arithmetic.exact_negative(half) if is_true else half, False, 1.0)
         is_true = is_true != (op == "!=")
         if is_true and op in ("==", "!=") and (leading := _as_leading(node)):
             return self._clause(leading, True)
         scale = scale_of(node)
         gaps = [
-            self._gap(gap, is_strict, scale) if is_true else self._gap(arithmetic.mirrored(gap), not is_strict, scale)
+            self._gap(gap, is_strict, scale)
+            if is_true
+            else self._gap(arithmetic.exact_negative(gap), not is_strict, scale)
             for gap, is_strict in self.bounds.gaps(node)
         ]
         return self._joined(gaps, is_true, node.shape)

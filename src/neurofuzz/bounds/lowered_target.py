@@ -95,7 +95,7 @@ class LoweredTarget:
             values = (_bounded(outputs[name]) for outputs in self._outputs for name in limits.outputs)
             return builder.of_gaps([arithmetic.is_nan(lifted(each, JUDGE), or_infinite=True) for each in values])
         timings = [lifted(bounds.value(node), JUDGE) for bounds in self._bounds for node in limits.timings]
-        return builder.of_gaps(list(map(arithmetic.mirrored, timings)) or [lifted(arithmetic.number(0), JUDGE)])
+        return builder.of_gaps(list(map(arithmetic.exact_negative, timings)) or [lifted(arithmetic.number(0), JUDGE)])
 
     def is_in_doubt(self, limit: Limit) -> bool:
         """Whether its bounds are only those of the model's export."""

@@ -1,6 +1,5 @@
 """The guarded model's target: its limits break only where the guard's flag would not have stopped the stimulus."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -8,12 +7,11 @@ import numpy as np
 from neurofuzz.graph.node import Node
 from neurofuzz.guard.builder import GuardBuilder
 from neurofuzz.guard.runtime import SCORE
+from neurofuzz.limits.renaming import renamed
 from neurofuzz.target.schema import LimitSpec, SignalSpec
 from neurofuzz.target.target import Target
 
 _SUFFIX = "_unflagged"
-# A number with its unit, which may be spelt like a signal, or else a name that is not a function's.
-_WORDS = re.compile(r"\d[\d.]*(?:[eE][-+]?\d+)?\s*\w*|(?P<name>[^\W\d]\w*\b(?!\s*\())")
 
 
 def excusing_flags(target: Target, threshold: float) -> Target:
@@ -29,18 +27,16 @@ def excusing_flagged_frames(target: Target) -> Target:
     So a flag excuses its own frame and no other, whether the limit is on one frame, a window or the whole sequence.
     """
     stimulus = {name for name, node in target.limits.signals.items() if node.sources & {*target.limits.outputs}}
-
-    def unflagged(text: str) -> str:
-        return _WORDS.sub(lambda word: word[0] + _SUFFIX * (word["name"] in stimulus), text)
+    names = {name: name + _SUFFIX for name in stimulus}
 
     def copy_of(signal: SignalSpec) -> SignalSpec:
         if not signal.source:
-            return signal.model_copy(update={"value": unflagged(str(signal.value))})
+            return signal.model_copy(update={"value": renamed(str(signal.value), names)})
         output = signal.source if signal.source in target.limits.outputs else signal.source.partition("[")[0]
         return signal.model_copy(update={"source": _inner_name(output.strip()) + signal.source[len(output) :]})
 
     signals = {name + _SUFFIX: copy_of(signal) for name, signal in target.spec.signals.items() if name in stimulus}
-    alternatives = {limit.name: f"({unflagged(limit.text)})" for limit in target.limits.stated}
+    alternatives = {limit.name: f"({renamed(limit.text, names)})" for limit in target.limits.stated}
     return _with_alternatives(target, alternatives, signals)
 
 

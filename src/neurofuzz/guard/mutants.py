@@ -71,7 +71,7 @@ class MutantDistance:
             parts.append(graph.op("Mul", graph.reduce("ReduceMean", gap), weight))
         return graph.mean(parts)
 
-    def gentle_mutants(
+    def calibrated_distance(
         self, graph: GuardBuilder, mutations: Sequence[Mutation], count: int, x: np.ndarray, rng: np.random.Generator
     ) -> str:
         """(batch,): the mean distance of mutants in which each mutation has an equal part in a small change on `x`."""

@@ -26,10 +26,7 @@ class Guarded(NamedTuple):
 
 
 class Guard:
-    """Runs a guarded model. `path` is its ONNX file, or the folder that holds it.
-
-    Call it with a batch of each input, by name. Raises InputError if the file has no guard, or the inputs don't fit.
-    """
+    """Runs a guarded model. `path` is its ONNX file, or the folder that holds it; InputError if it has no guard."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path) / MODEL if Path(path).is_dir() else Path(path)
@@ -40,6 +37,17 @@ class Guard:
         self.record = GuardRecord.model_validate_json(metadata[METADATA_KEY])
 
     def __call__(self, inputs: Mapping[str, Any] | None = None, /, **named: Any) -> Guarded:
+        """Run the model and its guard on a batch.
+
+        Args:
+            inputs: An array for each of the model's inputs, by name, with a batch axis. Keywords do as well.
+
+        Returns:
+            The model's outputs, a float32 score of shape (batch,), and a boolean flag of shape (batch,).
+
+        Raises:
+            InputError: If the names, types or shapes are not those that the model takes.
+        """
         given, ports = {**(inputs or {}), **named}, self._model.inputs
         if given.keys() != ports.keys():
             raise InputError(f"the model takes {', '.join(ports)}, but was given {', '.join(given) or 'nothing'}.")

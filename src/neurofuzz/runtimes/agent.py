@@ -34,10 +34,10 @@ class Agent:
         weights = np.array([_PRIOR_FAULTS + each["found"] for each in self._memory.values()])
         return QLearner(list(self._memory.values())[rng.choice(len(weights), p=weights / weights.sum())]["table"])
 
-    def learn(self, steps: Sequence[GenerationStep], examination: CaseResult, news: Collection[Fault]) -> None:
-        """`news` are the faults that had not been seen before."""
+    def learn(self, steps: Sequence[GenerationStep], result: CaseResult, new_faults: Collection[Fault]) -> None:
+        """`new_faults` are the faults that had not been seen before."""
         for name, known in self._memory.items():
-            faults = {fault.layer: fault in news for fault in examination.faults if fault.runtime == name}
-            outcome, distance = examination.outcomes.get(name, RunOutcome.UNJUDGED), examination.distances.get(name, 0)
+            faults = {fault.layer: fault in new_faults for fault in result.faults if fault.runtime == name}
+            outcome, distance = result.outcomes.get(name, RunOutcome.UNJUDGED), result.distances.get(name, 0)
             known["found"] += sum(faults.values())
             QLearner(known["table"]).learn(steps, Rewards(known["seen"]).of(steps, outcome, distance, faults))

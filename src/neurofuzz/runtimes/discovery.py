@@ -1,8 +1,6 @@
 """Finds out which runtimes can take part in a hunt."""
 
-import platform
 from collections.abc import Sequence
-from importlib.metadata import version
 from pathlib import Path
 
 from neurofuzz.errors import InputError, for_option, option
@@ -10,8 +8,7 @@ from neurofuzz.files import sha256
 from neurofuzz.models import backends
 from neurofuzz.runtimes.pool import RuntimePool, pool_for
 from neurofuzz.runtimes.records import HuntManifest, HuntSettings
-
-_PACKAGES = ("neurofuzz", "numpy", "onnx", "torch")
+from neurofuzz.store.manifest import library_versions
 
 
 def plan(names: Sequence[str], settings: HuntSettings) -> HuntManifest:
@@ -28,7 +25,6 @@ def plan(names: Sequence[str], settings: HuntSettings) -> HuntManifest:
         files={name: str(file) for name, file in own.items()},
         hashes={name: sha256(file) for name, file in own.items()},
         missing={},
-        versions=_versions(),
     )
     pool = assemble(manifest)
     for name in named:
@@ -56,11 +52,7 @@ def require_unchanged(manifest: HuntManifest) -> None:
         if not Path(file).is_file() or sha256(Path(file)) != manifest.hashes[name]:
             raise InputError(f"{file} changed since this hunt began. Restore it, or start a new hunt.")
     assemble(manifest).require_versions(manifest.runtimes)
-    now = _versions()
+    now = library_versions()
     for name, before in manifest.versions.items():
         if now[name] != before:
             raise InputError(f"this hunt began with {name} {before}, not {now[name]}. Restore it, or start a new hunt.")
-
-
-def _versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}

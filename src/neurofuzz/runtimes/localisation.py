@@ -90,7 +90,9 @@ def _drop_nodes(failing: FailingCase) -> None:
         others = [each for each in failing.case.nodes if each != node]
         count = len(failing.case.nodes)
         removals = _removals(failing.case, node, others)
-        if not any(failing.attempt_nodes(each, in_any_way=not failing.verdict.outcome.ends_it) for each in removals):
+        if not any(
+            failing.attempt_nodes(each, in_any_way=not failing.verdict.outcome.is_process_failure) for each in removals
+        ):
             needed.append(node)
         elif count <= 4:
             needed.clear()

@@ -26,7 +26,7 @@ class RunOutcome(StrEnum):
         return self not in (RunOutcome.AGREES, RunOutcome.UNSUPPORTED, RunOutcome.UNJUDGED)
 
     @property
-    def ends_it(self) -> bool:
+    def is_process_failure(self) -> bool:
         """Whether the process failed, in place of answering."""
         return self in (RunOutcome.CRASH, RunOutcome.HANG, RunOutcome.MEMORY)
 

@@ -10,13 +10,13 @@ from neurofuzz.errors import InputError
 from neurofuzz.files.validation import validate
 from neurofuzz.limits import units
 from neurofuzz.limits.limit import FAILED, PHYSICAL, TRACE, Limit
+from neurofuzz.limits.renaming import renamed
 from neurofuzz.target.results import Results
 from neurofuzz.target.schema import ComparisonSpec, LimitSpec, SignalSpec, TargetSpec
 from neurofuzz.target.target import Target
 
 # Any two float32 runtimes straddle a bound somewhere. Below this share of a signal's size, that is rounding.
 ROUNDING = 1e-4
-_WORD = re.compile(r"(?P<number>(?<![\w.])\.?\d[\d_.]*(?:[eE][-+]?\d+)?\s*)?(?P<name>[^\W\d]\w*)(?P<call>\s*\()?")
 
 
 def agreement_spec(target: Target, backends: Mapping[str, ComparisonSpec], tolerance: float, notes: str) -> TargetSpec:
@@ -86,7 +86,7 @@ class _AgreementWriter:
             if name in self.nodes and self.nodes[name] in self.target.limits.timings:
                 keys["signed"] = True
             if "from" not in keys:
-                self._define(copy, keys | {"value": _renamed(keys["value"], names)})
+                self._define(copy, keys | {"value": renamed(keys["value"], names)})
                 continue
             # Signed, and by way of a pure number, or `physical` would take a duration of -1e-8 ms for a finding.
             unit, signed = keys.pop("unit"), keys.pop("signed", False)
@@ -111,7 +111,7 @@ class _AgreementWriter:
         """For each limit: the backend breaks it where the model keeps it, and the other way round."""
         for limit in self.target.limits.stated:
             own = units.plain_symbols(limit.text)
-            if limit.name not in self.target.spec.limits or (theirs := _renamed(own, names)) == own:
+            if limit.name not in self.target.spec.limits or (theirs := renamed(own, names)) == own:
                 continue
             spec: LimitSpec = self.target.spec.limits[limit.name]
             for verb, kept, other in (("breaks", own, theirs), ("hides", theirs, own)):
@@ -148,12 +148,6 @@ def _around_ceiling(text: str) -> tuple[str, str] | None:
     )
     place = next(outermost, None)
     return None if place is None else (text[:place], text[place:])
-
-
-def _renamed(text: str, names: Mapping[str, str]) -> str:
-    """Signals only: a word after a number is a unit, and one before a bracket is a function."""
-    plain = {units.plain_symbols(old): new for old, new in names.items()}
-    return _WORD.sub(lambda m: m[0] if m["number"] or m["call"] else plain.get(m[0], m[0]), units.plain_symbols(text))
 
 
 def _peak(expression: str, rate: str | None) -> str:

@@ -38,20 +38,20 @@ class QLearner(Uniform):
         self.table = table
 
     def of_stopping(self, depth: int) -> np.ndarray:
-        worth = self._worth([f"depth {depth}"], _CHOICES)
+        worth = self._q_values([f"depth {depth}"], _CHOICES)
         return _favouring(worth, _STOPPING_GREED, super().of_stopping(depth))
 
     def of_layers(self, step: GenerationStep, ops: Sequence[str]) -> np.ndarray:
-        return _favouring(self._layer_worth(step, ops), _LAYER_GREED, np.ones(len(ops)))
+        return _favouring(self._layer_q_values(step, ops), _LAYER_GREED, np.ones(len(ops)))
 
     def of_options(self, step: GenerationStep, name: str, options: Sequence[str]) -> np.ndarray:
-        worth = self._worth(_option_keys(step.op, name, list(step.picks.items())), options)
+        worth = self._q_values(_option_keys(step.op, name, list(step.picks.items())), options)
         return _favouring(worth, _OPTION_GREED, np.ones(len(options)))
 
     def learn(self, steps: Sequence[GenerationStep], rewards: Sequence[float | None]) -> None:
         """One model, from its end. `rewards` are by step; None leaves a step's values as they are."""
         # All rewards fall as a hunt goes on. Unscaled, whatever was tried longest ago would look best.
-        usual = max(self._worth(["usual"], ["reward"])[0], _LEAST_WORTH)
+        usual = max(self._q_values(["usual"], ["reward"])[0], _LEAST_WORTH)
         if earned := [reward for reward in rewards if reward and reward > 0]:
             self._update(["usual"], "reward", float(np.mean(earned)), _USUAL_RATE)
         following = None
@@ -64,30 +64,30 @@ class QLearner(Uniform):
     def _learn_step(self, step: GenerationStep, reward: float, following: GenerationStep | None) -> None:
         # A model ends by choice, so its last layer is not worth less for having nothing after it.
         ops = list(self.table.get("layer", ()))
-        best_next = self._layer_worth(following, ops).max() if following and ops and reward > 0 else reward
+        best_next = self._layer_q_values(following, ops).max() if following and ops and reward > 0 else reward
         target, picks = (1 - _DISCOUNT) * reward + _DISCOUNT * best_next, list(step.picks.items())
         for place, (name, option) in enumerate(picks):
             self._update(_option_keys(step.op, name, picks[:place]), option, target, _LEARNING_RATE)
         if step.depth:
             # A known fault counts against its settings. The operator may well have others.
             self._update(
-                _layer_keys(step), step.op, max(target, 0), _LEARNING_RATE, self._layer_worth(step, [step.op])[0]
+                _layer_keys(step), step.op, max(target, 0), _LEARNING_RATE, self._layer_q_values(step, [step.op])[0]
             )
 
     def _learn_length(self, length: int, total: float) -> None:
         self._update([f"depth {length}"], "stop", total, _STOPPING_RATE)
         for depth in range(length - 1, 0, -1):
-            onward = self._worth([f"depth {depth + 1}"], _CHOICES[depth + 1 == MOST_LAYERS :]).max()
+            onward = self._q_values([f"depth {depth + 1}"], _CHOICES[depth + 1 == MOST_LAYERS :]).max()
             self._update([f"depth {depth}"], "go on", onward, _STOPPING_RATE)
 
-    def _layer_worth(self, step: GenerationStep, ops: Sequence[str]) -> np.ndarray:
+    def _layer_q_values(self, step: GenerationStep, ops: Sequence[str]) -> np.ndarray:
         """Where a layer is untried in this state, it is worth what it is in general."""
         general, *rows = (self.table.get(key, {}) for key in _layer_keys(step))
         overall = [general.get(op, _OPTIMISM) for op in ops]
         finer = [[row.get(op, usual) for op, usual in zip(ops, overall, strict=True)] for row in rows]
         return np.asarray(np.mean([overall, *finer], 0))
 
-    def _worth(self, keys: Sequence[str], actions: Sequence[str]) -> np.ndarray:
+    def _q_values(self, keys: Sequence[str], actions: Sequence[str]) -> np.ndarray:
         rows = [self.table.get(key, {}) for key in keys]
         return np.asarray(np.array([[row.get(action, _OPTIMISM) for action in actions] for row in rows]).mean(0))
 

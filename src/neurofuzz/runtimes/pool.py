@@ -87,7 +87,7 @@ class RuntimePool:
         verdicts = {name: self._answer(name) for name in names}
         for name in names:
             # An earlier model or a busy machine may be to blame, so a fresh process has the last word.
-            if verdicts[name].outcome.ends_it:
+            if verdicts[name].outcome.is_process_failure:
                 self._ask(name, model, inputs)
                 verdicts[name] = self._answer(name)
         return verdicts

@@ -92,11 +92,11 @@ class _PerturbedModel:
     def with_tolerances(self, exact: Arrays, moved: Arrays) -> dict[str, Expected]:
         """The specification says little about NaN and overflow, so nothing computed from either is judged."""
         known = self.inputs | exact
-        spoilt = {name for name, array in self.inputs.items() if not (abs(array.astype(float)) < _LARGEST).all()}
+        undefined = {name for name, array in self.inputs.items() if not (abs(array.astype(float)) < _LARGEST).all()}
         expected: dict[str, Expected] = {}
         tied: set[str] = set()
         for node in self.nodes:
-            is_lost = bool(spoilt.intersection(node.inputs)) or _may_overflow(node.op, known.get(node.inputs[0]))
+            is_lost = bool(undefined.intersection(node.inputs)) or _may_overflow(node.op, known.get(node.inputs[0]))
             # A few disturbances can't try every way in which several near ties may fall together.
             after_tie = bool(tied.intersection(node.inputs))
             is_lost |= after_tie and node.is_a(Trait.COMBINES)
@@ -108,7 +108,7 @@ class _PerturbedModel:
                 if node.op == "Sqrt":  # the one operator whose NaN is specified
                     tolerance = np.where(np.isnan(size) & (moved[name] == 0), 0, tolerance)
                 tied.update([name] if not is_stable.all() and (after_tie or node.is_a(Trait.DISCONTINUOUS)) else [])
-                spoilt.update([name] if is_lost or not is_tame.all() else [])
+                undefined.update([name] if is_lost or not is_tame.all() else [])
                 expected[name] = Expected(exact[name], np.full(size.shape, np.inf) if is_lost else tolerance)
         return expected
 

@@ -50,20 +50,20 @@ class HuntState:
         rng = np.random.default_rng([self.settings.seed, done // ROUND])
         count = min(ROUND, self.settings.models - done)
         drawn = [draw(self.agent.policy(rng) if self._learns else Uniform(), rng) for _ in range(count)]
-        examinations = list(map(partial(run_case, self.lineup), [each.case for each in drawn]))
-        news = self._firsts(fault for each in examinations for fault in each.faults)
-        minimal = dict(zip(news, map(partial(minimise, self.lineup), news), strict=True))
+        results = list(map(partial(run_case, self.lineup), [each.case for each in drawn]))
+        new_faults = self._firsts(fault for each in results for fault in each.faults)
+        minimal = dict(zip(new_faults, map(partial(minimise, self.lineup), new_faults), strict=True))
 
         discoveries = []
-        for each, examination in zip(drawn, examinations, strict=True):
-            self._count(each, examination)
-            for fault in examination.faults:
+        for each, result in zip(drawn, results, strict=True):
+            self._count(each, result)
+            for fault in result.faults:
                 if shown := minimal.get(fault):
                     discoveries.append(Discovery(self._add(fault, shown), shown))
                 else:
-                    self._merge(fault, examination)
+                    self._merge(fault, result)
             if self._learns:
-                self.agent.learn(each.steps, examination, minimal)
+                self.agent.learn(each.steps, result, minimal)
         return discoveries
 
     def _firsts(self, faults: Iterable[Fault]) -> list[Fault]:
@@ -74,15 +74,15 @@ class HuntState:
                 firsts.append(fault)
         return firsts
 
-    def _count(self, drawn: GeneratedCase, examination: CaseResult) -> None:
+    def _count(self, drawn: GeneratedCase, result: CaseResult) -> None:
         summary, operators = self.summary, {node.op for node in drawn.case.nodes}
         summary.models += 1
-        if examination.invalid:
+        if result.invalid:
             return
         summary.valid += 1
         summary.nodes += len(drawn.case.nodes)
         summary.operators = sorted(operators.union(summary.operators))
-        for name, outcome in examination.outcomes.items():
+        for name, outcome in result.outcomes.items():
             counts = summary.outcomes.setdefault(name, {})
             counts[outcome] = counts.get(outcome, 0) + 1
             if outcome.is_fault or outcome is RunOutcome.AGREES:
@@ -104,10 +104,10 @@ class HuntState:
         self.summary.found.append(disagreement)
         return disagreement
 
-    def _merge(self, fault: Fault, examination: CaseResult) -> None:
+    def _merge(self, fault: Fault, result: CaseResult) -> None:
         known = self._known(fault.signature)
         # Two settings of one runtime that fail on one model are one sighting.
-        known.sightings += next(f for f in examination.faults if f.signature.matches(known.signature)) is fault
+        known.sightings += next(f for f in result.faults if f.signature.matches(known.signature)) is fault
         known.runtimes = list(dict.fromkeys([*known.runtimes, fault.runtime]))
 
     def _known(self, signature: Signature) -> Disagreement:

@@ -22,7 +22,7 @@ class Signature:
 
     @classmethod
     def of(cls, engine: str, outcome: RunOutcome, traced: TestCase) -> "Signature":
-        ending = outcome.value if outcome.ends_it else ""
+        ending = outcome.value if outcome.is_process_failure else ""
         if len(traced.nodes) == 1:
             return cls(engine, ending, (traced.nodes[0].op,), _settings(traced.nodes[0]))
         operators = {node.op for node in traced.nodes}

@@ -26,7 +26,7 @@ def _paired(a: Value, b: Value) -> tuple[Tensor, Value]:
     assert isinstance(a, Tensor)
     shape = np.broadcast_shapes(a.shape, b.shape)
     require_room(shape)
-    return a.spread(shape), b.spread(shape) if isinstance(b, Tensor) else np.broadcast_to(b, shape)
+    return a.broadcast(shape), b.broadcast(shape) if isinstance(b, Tensor) else np.broadcast_to(b, shape)
 
 
 def add(a: Value, b: Value) -> Tensor:
@@ -45,8 +45,8 @@ def negate(a: Value) -> Value:
 
 def subtract(a: Value, b: Value) -> Tensor:
     difference = add(a, negate(b))
-    is_centred = isinstance(b, Tensor) and b.made[0] == "mean" and b.made[1] is a
-    return replace(difference, made=("centred", a)) if is_centred else difference
+    is_centred = isinstance(b, Tensor) and b.origin[0] == "mean" and b.origin[1] is a
+    return replace(difference, origin=("centred", a)) if is_centred else difference
 
 
 def multiply(a: Value, b: Value, roundings: int = 0) -> Tensor:
@@ -85,8 +85,8 @@ def power(base: Value, exponent: Value) -> Tensor:
     assert isinstance(base, Tensor)
     if given.min() != given.max() or not 0 < abs(given.max()) < 1e3:
         raise Unbounded("there is no sound rule for these exponents")
-    x = base.spread(np.broadcast_shapes(base.shape, given.shape))
-    return x if given.max() == 1 else replace(curve(x, smooth.power(float(given.max()))), made=("power", base))
+    x = base.broadcast(np.broadcast_shapes(base.shape, given.shape))
+    return x if given.max() == 1 else replace(curve(x, smooth.power(float(given.max()))), origin=("power", base))
 
 
 def leaky(x: Tensor, slope: Value) -> Tensor:
@@ -109,10 +109,10 @@ def minimum(a: Value, b: Value) -> Tensor:
     x, y = _paired(a, b)
     if isinstance(y, np.ndarray):
         return x.then(piecewise_linear.Clamp(x.flat, y, is_floor=False))
-    return mirrored(maximum(mirrored(x), mirrored(y)), x)
+    return exact_negative(maximum(exact_negative(x), exact_negative(y)), x)
 
 
-def mirrored(x: Tensor, like: Tensor | None = None) -> Tensor:
+def exact_negative(x: Tensor, like: Tensor | None = None) -> Tensor:
     """The exact negative: a step of ours, which the model doesn't take. `like` gives it a precision again."""
     return Tensor.of(affine.ConstantScale(x.flat, number(-1), JUDGE), x.shape, like.precision if like else JUDGE)
 
@@ -126,7 +126,7 @@ def clip(x: Value, low: Value | None, high: Value | None) -> Tensor:
     return x
 
 
-def whole(x: Tensor, function: Callable[[np.ndarray], np.ndarray]) -> Tensor:
+def rounded(x: Tensor, function: Callable[[np.ndarray], np.ndarray]) -> Tensor:
     return x.then(discrete.Rounding(x.flat, function))
 
 
@@ -145,36 +145,36 @@ def is_nan(x: Tensor, or_infinite: bool = False) -> Tensor:
 
 def equal(a: Value, b: Value) -> Tensor:
     if a is b and isinstance(a, Tensor):
-        return opposite(is_nan(a))
+        return logical_not(is_nan(a))
     return minimum(greater(a, b, or_equal=True), greater(b, a, or_equal=True))
 
 
-def opposite(truth: Tensor) -> Tensor:
-    return replace(subtract(number(1), exactly(truth)), precision=truth.precision, made=("not", truth))
+def logical_not(truth: Tensor) -> Tensor:
+    return replace(subtract(number(1), exactly(truth)), precision=truth.precision, origin=("not", truth))
 
 
-def either(a: Value, b: Value) -> Tensor:
+def logical_or(a: Value, b: Value) -> Tensor:
     """Where this is false, so is a test for NaN on either side of it."""
-    on_nan = [each.made for each in (a, b) if isinstance(each, Tensor) and each.made[0] == "nan"]
-    return replace(maximum(a, b), made=on_nan[0] if on_nan else ("",))
+    on_nan = [each.origin for each in (a, b) if isinstance(each, Tensor) and each.origin[0] == "nan"]
+    return replace(maximum(a, b), origin=on_nan[0] if on_nan else ("",))
 
 
 def sign(x: Tensor) -> Tensor:
-    up, down = (discrete.IsPositive(each.flat, False, propagates_nan=True) for each in (x, mirrored(x)))
+    up, down = (discrete.IsPositive(each.flat, False, propagates_nan=True) for each in (x, exact_negative(x)))
     return replace(subtract(exactly(x.then(up)), exactly(x.then(down))), precision=x.precision)
 
 
 def where(condition: Value, a: Value, b: Value) -> Tensor:
     varying = a if isinstance(a, Tensor) else b
     precision = varying.precision if isinstance(varying, Tensor) else precision_of(varying.dtype)
-    made = condition.made if isinstance(condition, Tensor) else ("",)
-    if made[0] == "not":
-        return where(made[1], b, a)
-    if _is_guarded_softplus(made, a, b) and isinstance(a, Tensor):
+    origin = condition.origin if isinstance(condition, Tensor) else ("",)
+    if origin[0] == "not":
+        return where(origin[1], b, a)
+    if _is_guarded_softplus(origin, a, b) and isinstance(a, Tensor):
         return curve(a, smooth.SOFTPLUS)
     shape = np.broadcast_shapes(condition.shape, a.shape, b.shape)
-    a, b = _given(made, True, a), _given(made, False, b)
-    if_true, if_false, truth = (lifted(each, precision).spread(shape).flat for each in (a, b, condition))
+    a, b = _given(origin, True, a), _given(origin, False, b)
+    if_true, if_false, truth = (lifted(each, precision).broadcast(shape).flat for each in (a, b, condition))
     return Tensor.of(binary.Where(if_true, if_false, truth, precision.is_judge), shape, precision)
 
 
@@ -184,26 +184,33 @@ def one_of(a: Tensor, b: Tensor) -> Tensor:
     return where(a.then(Constant(differs / 2, differs / 2)), a, b)
 
 
-def _is_guarded_softplus(made: tuple[Any, ...], a: Value, b: Value) -> bool:
+def _is_guarded_softplus(origin: tuple[Any, ...], a: Value, b: Value) -> bool:
     """PyTorch exports softplus as where(x > 20, x, softplus(x))."""
-    if made[0] != "greater" or made[1] is not a or not isinstance(made[2], np.ndarray) or not isinstance(b, Tensor):
+    if (
+        origin[0] != "greater"
+        or origin[1] is not a
+        or not isinstance(origin[2], np.ndarray)
+        or not isinstance(b, Tensor)
+    ):
         return False
-    is_softplus = b.made[0] == "curve" and b.made[1] is a and b.made[2] in (smooth.SOFTPLUS, smooth.LITERAL_SOFTPLUS)
-    if not is_softplus or made[2].ndim > a.ndim or made[2].size != 1:
+    is_softplus = (
+        b.origin[0] == "curve" and b.origin[1] is a and b.origin[2] in (smooth.SOFTPLUS, smooth.LITERAL_SOFTPLUS)
+    )
+    if not is_softplus or origin[2].ndim > a.ndim or origin[2].size != 1:
         return False
-    return bool(SOFTPLUS_IS_STRAIGHT <= made[2].item() < np.log(b.precision.largest / 2))
+    return bool(SOFTPLUS_IS_STRAIGHT <= origin[2].item() < np.log(b.precision.largest / 2))
 
 
-def _given(made: tuple[Any, ...], is_true: bool, branch: Value) -> Value:
+def _given(origin: tuple[Any, ...], is_true: bool, branch: Value) -> Value:
     """A branch, knowing that it is taken. This is what makes where(x > 5, 5, x) a clamp."""
-    if not isinstance(branch, Tensor) or not any(branch is each for each in made[1:]):
+    if not isinstance(branch, Tensor) or not any(branch is each for each in origin[1:]):
         return branch
-    if made[0] == "nan" and not is_true:
+    if origin[0] == "nan" and not is_true:
         return branch.then(discrete.AssumeNotNan(branch.flat))
-    if made[0] != "greater":
+    if origin[0] != "greater":
         return branch
-    is_left = branch is made[1]
-    other = made[2] if is_left else made[1]
+    is_left = branch is origin[1]
+    other = origin[2] if is_left else origin[1]
     if isinstance(other, Tensor) or np.isnan(other).any():
         return branch
     if is_true:
@@ -216,8 +223,8 @@ def cast(x: Tensor, dtype: np.dtype) -> Tensor:
     if precision == x.precision:
         return x
     if dtype.kind == "b":
-        return opposite(equal(x, number(0)))
+        return logical_not(equal(x, number(0)))
     if precision.is_whole and not x.precision.is_whole:
-        x = whole(x, np.trunc)
+        x = rounded(x, np.trunc)
     is_exact = x.precision == TRUTH or (precision.dtype == np.float64 and not x.precision.is_whole)
     return Tensor.of(x.flat if is_exact else affine.Cast(x.flat, precision), x.shape, precision)

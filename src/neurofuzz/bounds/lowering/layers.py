@@ -58,7 +58,7 @@ def gelu(x: Tensor, by_tanh: bool) -> Tensor:
         gate = curve(multiply(inner, number(math.sqrt(2 / math.pi)), _ROUNDINGS), smooth.TANH)
     else:
         gate = curve(multiply(x, number(math.sqrt(0.5)), _ROUNDINGS), smooth.ERF)
-    return _blurred(multiply(multiply(x, add(gate, number(1))), number(0.5)))
+    return _with_error_margin(multiply(multiply(x, add(gate, number(1))), number(0.5)))
 
 
 def batch_norm(x: Tensor, statistics: list[np.ndarray], epsilon: float) -> Tensor:
@@ -76,7 +76,7 @@ def normalise(x: Value, axes: Axes, epsilon: float, gain: Value | None, bias: Va
     centred = subtract(x, reductions.mean(x, axes, keep=True))
     variance = add(reductions.mean(power(centred, number(2)), axes, keep=True), _rounded(number(epsilon), epsilon, x))
     scale = power(variance, number(-0.5))
-    size = multiply(reductions.largest(maximum(x, multiply(x, number(-1))), axes, keep=True), scale).spread(x.shape)
+    size = multiply(reductions.largest(maximum(x, multiply(x, number(-1))), axes, keep=True), scale).broadcast(x.shape)
     share = (4 * _ROUNDINGS + 2 * x.index.size // variance.index.size) * x.precision.unit
     result = x.then(binary.ErrorMargin(multiply(centred, scale).flat, size.flat, share))
     result = result if gain is None else multiply(result, gain, _ROUNDINGS)
@@ -87,12 +87,12 @@ def normalise(x: Value, axes: Axes, epsilon: float, gain: Value | None, bias: Va
 
 def rms_norm(x: Tensor, axes: Axes, epsilon: float, gain: Value) -> Tensor:
     square = add(reductions.mean(power(x, number(2)), axes, keep=True), _rounded(number(epsilon), epsilon, x))
-    return _blurred(multiply(multiply(x, power(square, number(-0.5))), gain))
+    return _with_error_margin(multiply(multiply(x, power(square, number(-0.5))), gain))
 
 
 def _rounded(value: np.ndarray, size: np.ndarray | float, like: Tensor) -> Tensor:
     return Tensor.of(Constant(value, _ROUNDINGS * like.precision.unit * size), value.shape, like.precision)
 
 
-def _blurred(x: Tensor) -> Tensor:
+def _with_error_margin(x: Tensor) -> Tensor:
     return x.then(binary.ErrorMargin(x.flat, x.flat, _ROUNDINGS * x.precision.unit))

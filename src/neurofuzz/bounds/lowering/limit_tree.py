@@ -31,17 +31,17 @@ _RULES: dict[str, Callable[..., Value]] = {
     "exp": lambda x: arithmetic.curve(x, smooth.EXP),
     "log": lambda x: arithmetic.curve(x, smooth.LOG),
     "log10": lambda x: arithmetic.curve(x, smooth.LOG10),
-    "floor": lambda x: arithmetic.whole(x, np.floor),
-    "ceil": lambda x: arithmetic.whole(x, np.ceil),
+    "floor": lambda x: arithmetic.rounded(x, np.floor),
+    "ceil": lambda x: arithmetic.rounded(x, np.ceil),
 }
 _REDUCTIONS: dict[str, Callable[..., Tensor]] = {
     "sum": reductions.total,
     "mean": reductions.mean,
-    "count": lambda truth, axes: arithmetic.whole(reductions.total(truth, axes), np.rint),
+    "count": lambda truth, axes: arithmetic.rounded(reductions.total(truth, axes), np.rint),
     **dict.fromkeys(("max", "any"), reductions.largest),
     **dict.fromkeys(("min", "all"), reductions.smallest),
-    "argmax": reductions.place_of_largest,
-    "argmin": lambda x, axes: reductions.place_of_largest(arithmetic.mirrored(x), axes),
+    "argmax": reductions.argmax,
+    "argmin": lambda x, axes: reductions.argmax(arithmetic.exact_negative(x), axes),
 }
 
 
@@ -73,7 +73,7 @@ class LimitLowering:
             else:
                 edge = arithmetic.add(bound, slack if side > 0 else arithmetic.negate(slack)) if share else bound
             larger, smaller = (value, edge) if is_over else (edge, value)
-            return arithmetic.subtract(lifted(larger, JUDGE), smaller).spread(node.shape)
+            return arithmetic.subtract(lifted(larger, JUDGE), smaller).broadcast(node.shape)
 
         if node.op in ("<", ">"):
             return [(past(-1, True) if node.op == "<" else past(1, False), True)]
@@ -90,7 +90,7 @@ class LimitLowering:
             return np.asarray(Evaluation({}).value(node)[0])
         if op in COMPARISONS:
             holds = [
-                x.then(discrete.IsPositive(arithmetic.mirrored(x).flat, not strict, True))
+                x.then(discrete.IsPositive(arithmetic.exact_negative(x).flat, not strict, True))
                 for x, strict in self.gaps(node)
             ]
             truth = holds[0] if len(holds) == 1 else arithmetic.minimum(*holds)
@@ -99,7 +99,7 @@ class LimitLowering:
         x = lifted(operands[0], JUDGE)
         if op in _REDUCTIONS:
             reduced = _REDUCTIONS[op](x.reshape(*x.shape or (1,)), None if node.detail is None else [node.detail])
-            return replace(reduced, precision=JUDGE, made=("",))
+            return replace(reduced, precision=JUDGE, origin=("",))
         match op:
             case "index":
                 return x.moved(lambda index: index[node.detail])
@@ -112,11 +112,11 @@ class LimitLowering:
             case "window":
                 return _window(x, node.detail)
             case "where":
-                return arithmetic.where(replace(x, made=("",)), *(lifted(each, JUDGE) for each in operands[1:]))
+                return arithmetic.where(replace(x, origin=("",)), *(lifted(each, JUDGE) for each in operands[1:]))
         if op not in _RULES:
             raise Unbounded(f"there is no sound rule for {op} in a limit")
         if op == "*" and isinstance(operands[1], np.ndarray) and (operands[1] == 1).all():
-            return x.spread(node.shape)
+            return x.broadcast(node.shape)
         return _RULES[op](*operands)
 
 
@@ -131,5 +131,5 @@ def _window(x: Tensor, frames: int) -> Tensor:
     """The judge takes differences of a running total, and so errs by the size of all the frames."""
     require_room((*x.shape, frames))
     sums = reductions.total(x.moved(np.lib.stride_tricks.sliding_window_view, frames, 0), [-1])
-    everything = reductions.total(arithmetic.magnitude(x), [0], keep=True).spread(sums.shape)
+    everything = reductions.total(arithmetic.magnitude(x), [0], keep=True).broadcast(sums.shape)
     return sums.then(binary.ErrorMargin(sums.flat, everything.flat, 4 * x.shape[0] * JUDGE.unit))

@@ -19,7 +19,7 @@ from neurofuzz.graph.session import run_node
 
 _OLDEST_OPSET = 7
 # Kernels have been known to place their windows and transpositions wrongly, so these are tried before they are trusted.
-_TRIED = ("MaxPool", "AveragePool", "ConvTranspose", "FusedMatMul", "Upsample", "LayerNormalization")
+_CHECKED = ("MaxPool", "AveragePool", "ConvTranspose", "FusedMatMul", "Upsample", "LayerNormalization")
 # A runtime replaces these and their neighbours with integer kernels, which may saturate.
 _QUANTISING = ("Quantize", "Dequantize", "QLinear", "Integer")
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
@@ -29,13 +29,13 @@ Lowered = Value | Unbounded
 
 
 class OnnxLowering:
-    """Lowers an ONNX model to bound nodes. Past `most_elements` for one test, it raises Unbounded with `excuse`."""
+    """Lowers an ONNX model to bound nodes. Past `most_elements` for one test, it raises Unbounded with `too_large`."""
 
     doubt = ""
 
-    def __init__(self, proto: onnx.ModelProto, most_elements: float = np.inf, excuse: str = "") -> None:
-        self._elements_left, self._excuse = most_elements, excuse
-        self._batch_size, self._tried, self._single = BatchSizeTracker(), set[str](), list[tuple[int, ...]]()
+    def __init__(self, proto: onnx.ModelProto, most_elements: float = np.inf, too_large: str = "") -> None:
+        self._elements_left, self._too_large = most_elements, too_large
+        self._batch_size, self._checked, self._single = BatchSizeTracker(), set[str](), list[tuple[int, ...]]()
         if opset_of(proto) < _OLDEST_OPSET:
             raise Unbounded(f"the model has an opset before {_OLDEST_OPSET}")
         self._graph = read_graph(proto)
@@ -65,7 +65,7 @@ class OnnxLowering:
             values |= dict.fromkeys(node.outputs, lacking) | dict(zip(node.outputs, results, strict=False))
             self._elements_left -= _NODE_AS_ELEMENTS + sum(x.index.size for x in results if isinstance(x, Tensor))
             if self._elements_left < 0:
-                raise Unbounded(self._excuse)
+                raise Unbounded(self._too_large)
         return values
 
     def _lower(self, node: Node, given: list[Lowered | None]) -> Sequence[Value]:
@@ -92,14 +92,16 @@ class OnnxLowering:
         if rule is None:
             raise Unbounded(f"there is no sound rule for {op}")
         result = rule(attributes, *inputs)
-        if op in _TRIED:
-            self._try(node, rule, attributes, inputs)
+        if op in _CHECKED:
+            self._check_against_runtime(node, rule, attributes, inputs)
         return [result]
 
-    def _try(self, node: Node, rule: Rule, attributes: Attributes, inputs: list[Value | None]) -> None:
+    def _check_against_runtime(
+        self, node: Node, rule: Rule, attributes: Attributes, inputs: list[Value | None]
+    ) -> None:
         """Check the rule against onnxruntime, on random operands: the model's own may be zero on most inputs."""
         key = f"{node.outputs[0]} {[each.shape for each in inputs if each is not None]}"
-        if key in self._tried:
+        if key in self._checked:
             return
         rng, start = np.random.default_rng(0), 0
         source = InputNode(sum(each.index.size for each in inputs if isinstance(each, Tensor)))
@@ -115,7 +117,7 @@ class OnnxLowering:
         bounds = BoundPropagation(ancestry(expected.flat), Interval(point, point)).intervals[expected.flat]
         if found.shape != expected.shape or not bounds.holds(found.reshape(1, -1)).all():
             raise Unbounded(f"onnxruntime's {node.op} does not compute what the graph says")
-        self._tried.add(key)
+        self._checked.add(key)
 
     def _move(self, node: Node, attributes: Attributes, inputs: list[Value | None]) -> Sequence[Value]:
         op = node.op

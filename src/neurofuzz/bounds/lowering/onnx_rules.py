@@ -51,8 +51,8 @@ def _sum_of_squares(x: Tensor, axes: reductions.Axes, keep: bool) -> Tensor:
 
 
 def _place(is_largest: bool) -> Rule:
-    return lambda given, x: reductions.place_of_largest(
-        x if is_largest else arithmetic.mirrored(x), [given.get("axis", 0)], bool(given.get("keepdims", 1))
+    return lambda given, x: reductions.argmax(
+        x if is_largest else arithmetic.exact_negative(x), [given.get("axis", 0)], bool(given.get("keepdims", 1))
     )
 
 
@@ -175,9 +175,9 @@ _RULES: dict[str, Rule] = {
     "Max": _chained(arithmetic.maximum),
     "Min": _chained(arithmetic.minimum),
     "Clip": _clip,
-    "Floor": _plain(arithmetic.whole, np.floor),
-    "Ceil": _plain(arithmetic.whole, np.ceil),
-    "Round": _plain(arithmetic.whole, np.rint),
+    "Floor": _plain(arithmetic.rounded, np.floor),
+    "Ceil": _plain(arithmetic.rounded, np.ceil),
+    "Round": _plain(arithmetic.rounded, np.rint),
     "Sin": _plain(arithmetic.sinusoid, np.sin),
     "Cos": _plain(arithmetic.sinusoid, np.cos),
     "Cast": lambda given, x: arithmetic.cast(x, np.dtype(onnx.helper.tensor_dtype_to_np_dtype(given["to"]))),
@@ -188,10 +188,10 @@ _RULES: dict[str, Rule] = {
     "Equal": _plain(arithmetic.equal),
     "IsNaN": _plain(arithmetic.is_nan),
     "IsInf": _plain(arithmetic.is_nan, True),
-    "Not": _plain(arithmetic.opposite),
+    "Not": _plain(arithmetic.logical_not),
     "And": _plain(arithmetic.minimum),
-    "Or": _plain(arithmetic.either),
-    "Xor": lambda _, a, b: arithmetic.opposite(arithmetic.equal(a, b)),
+    "Or": _plain(arithmetic.logical_or),
+    "Xor": lambda _, a, b: arithmetic.logical_not(arithmetic.equal(a, b)),
     "Where": _plain(arithmetic.where),
     "Relu": _plain(layers.relu),
     "LeakyRelu": lambda given, x: arithmetic.leaky(x, number(given.get("alpha", _single(0.01)))),

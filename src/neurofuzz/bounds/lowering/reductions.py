@@ -42,11 +42,13 @@ def mean(x: Tensor, axes: Axes, keep: bool = False) -> Tensor:
         raise Unbounded("there is no sound rule for the mean of integers")
     runs = _ReducedAxes(x, axes, keep)
     result = arithmetic.divide(total(x, axes, keep), number(runs.length))
-    if x.made[0] == "power" and x.made[1].made[0] == "centred" and not x.precision.is_judge:
+    if x.origin[0] == "power" and x.origin[1].origin[0] == "centred" and not x.precision.is_judge:
         # A runtime may fuse this variance, and compute it as the mean square less the squared mean.
-        square = mean(arithmetic.power(x.made[1].made[1].spread(x.shape).reshape(*x.shape), number(2)), axes, keep)
+        square = mean(
+            arithmetic.power(x.origin[1].origin[1].broadcast(x.shape).reshape(*x.shape), number(2)), axes, keep
+        )
         result = result.then(binary.ErrorMargin(result.flat, square.flat, 4 * (runs.length + 2) * x.precision.unit))
-    return replace(result, made=("mean", x))
+    return replace(result, origin=("mean", x))
 
 
 def largest(x: Tensor, axes: Axes, keep: bool = False) -> Tensor:
@@ -55,10 +57,10 @@ def largest(x: Tensor, axes: Axes, keep: bool = False) -> Tensor:
 
 
 def smallest(x: Tensor, axes: Axes, keep: bool = False) -> Tensor:
-    return arithmetic.mirrored(largest(arithmetic.mirrored(x), axes, keep), x)
+    return arithmetic.exact_negative(largest(arithmetic.exact_negative(x), axes, keep), x)
 
 
-def place_of_largest(x: Tensor, axes: Axes, keep: bool = False) -> Tensor:
+def argmax(x: Tensor, axes: Axes, keep: bool = False) -> Tensor:
     runs = _ReducedAxes(x, axes, keep)
     place = runs.result(maxima.ArgMax(runs.moved.flat, runs.length))
     return replace(place, precision=precision_of(np.dtype(np.int64)))

@@ -22,11 +22,11 @@ class Tensor:
     node: BoundNode
     index: np.ndarray  # has the tensor's shape, and holds each element's place in the node
     precision: Precision
-    made: tuple[Any, ...] = ("",)  # a name and operands, where a later step depends on how this one came about
+    origin: tuple[Any, ...] = ("",)  # a name and operands, where a later step depends on how this one came about
 
     @classmethod
-    def of(cls, node: BoundNode, shape: Sequence[int], precision: Precision, *made: Any) -> "Tensor":
-        return cls(node, np.arange(node.size).reshape(shape), precision, made or ("",))
+    def of(cls, node: BoundNode, shape: Sequence[int], precision: Precision, *origin: Any) -> "Tensor":
+        return cls(node, np.arange(node.size).reshape(shape), precision, origin or ("",))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -51,12 +51,12 @@ class Tensor:
     def reshape(self, *shape: int) -> "Tensor":
         return self.moved(np.reshape, shape)
 
-    def spread(self, shape: tuple[int, ...]) -> "Tensor":
+    def broadcast(self, shape: tuple[int, ...]) -> "Tensor":
         return self if shape == self.shape else self.moved(np.broadcast_to, shape)
 
-    def then(self, node: BoundNode, *made: Any) -> "Tensor":
+    def then(self, node: BoundNode, *origin: Any) -> "Tensor":
         """A node with as many elements, in this shape."""
-        return Tensor.of(node, self.shape, self.precision, *made)
+        return Tensor.of(node, self.shape, self.precision, *origin)
 
 
 Value = Tensor | np.ndarray

@@ -4,9 +4,8 @@ import builtins
 import copy
 import pickle
 import random
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -141,7 +140,8 @@ class _PathRecorder(nn.Module):
 
     def __init__(self, whole: _AdapterModule, path: CodePath) -> None:
         super().__init__()
-        self.whole, self._follow = whole, partial(following, path)
+        self.whole = whole
+        self._follow: Callable[[], AbstractContextManager[None]] = lambda: following(path)
 
     def forward(self, inputs: Tensors) -> Tensors:
         with _symbolic_len(), self._follow():

@@ -198,7 +198,7 @@ def _nan_to_num(given: Arguments) -> Tensor:
 def _round(given: Arguments) -> Tensor:
     if given.get("decimals"):
         raise _refuse("rounding to decimals")
-    return arithmetic.whole(_operand(given, "self"), np.rint)
+    return arithmetic.rounded(_operand(given, "self"), np.rint)
 
 
 def _prelu(given: Arguments) -> Tensor:
@@ -254,8 +254,8 @@ RULES: dict[str, Rule] = {
     "sign": _of(arithmetic.sign),
     "maximum": _pair(arithmetic.maximum),
     "minimum": _pair(arithmetic.minimum),
-    "floor": _of(arithmetic.whole, np.floor),
-    "ceil": _of(arithmetic.whole, np.ceil),
+    "floor": _of(arithmetic.rounded, np.floor),
+    "ceil": _of(arithmetic.rounded, np.ceil),
     "round": _round,
     "sin": _of(arithmetic.sinusoid, np.sin),
     "cos": _of(arithmetic.sinusoid, np.cos),

@@ -21,7 +21,11 @@ _TRIAL_MUTANTS, _TRIAL_ROWS = 3, 128
 
 @dataclass(frozen=True)
 class MMutant(Detector):
-    """Scores an input by how much `mutants` copies of the model with noisy weights disagree with the model."""
+    """Scores an input by how much copies of the model with noisy weights disagree with the model.
+
+    Args:
+        mutants: How many copies, from 1 to 100.
+    """
 
     name = "mmutant"
     mutants: int = 10

@@ -24,7 +24,13 @@ _KIND_WEIGHTS = {"units": 3, "weights": 1}
 
 @dataclass(frozen=True)
 class NetChopper(Detector):
-    """Scores an input by how much it is changed by mutating the parts of the model that ordinary inputs leave idle."""
+    """Scores an input by how much it is changed by mutating the parts of the model that ordinary inputs leave idle.
+
+    Args:
+        mutants: How many mutants, from one of each kind to 10.
+        freeze: Whether the core that ordinary inputs use is spared.
+        kinds: What is mutated: "units", "weights" or both.
+    """
 
     name = "netchopper"
     mutants: int = MOST_MUTANTS
@@ -49,7 +55,7 @@ class NetChopper(Detector):
         distances = []
         for place, (kind, mutations) in enumerate(families.items()):
             count = len(range(place, self.mutants, len(families)))
-            distance = metric.gentle_mutants(graph, mutations, count, tune, rng)
+            distance = metric.calibrated_distance(graph, mutations, count, tune, rng)
             distances.append(
                 _over_confidence(graph, distance) if kind == "weights" and structure.is_classifier else distance
             )
