@@ -43,7 +43,7 @@ def cpu_seconds(processes):
 def spell(service, seconds):
     """Tests a second, from one checkpoint to another, and the cores that the job and the pages used."""
     summary = next(service.data.glob("projects/*/jobs/*/run/summary.json"))
-    groups = [service.processes(word) for word in ("web.limited", "gunicorn")]
+    groups = [service.processes(word) for word in ("web.sandbox", "gunicorn")]
 
     def at_next_checkpoint():
         last = summary.stat().st_mtime

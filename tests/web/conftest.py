@@ -1,3 +1,4 @@
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -5,10 +6,18 @@ import pytest
 from tests.web import samples
 from tests.web.harness import Service
 
+ONE_MORE_JOB = """
+from neurofuzz.jobs import registry
+registry.JOBS["sweep"] = registry.Registration("tests.jobs.toy", "Try grey levels.")
+"""
+
 
 @pytest.fixture(scope="session")
 def service(tmp_path_factory):
-    with Service(tmp_path_factory.mktemp("service"), "--upload-mb", 2, "--project-mb", 3) as running:
+    """It has one job more than neurofuzz does, which each of its processes adds to the registry as it starts."""
+    (site := tmp_path_factory.mktemp("site")).joinpath("sitecustomize.py").write_text(ONE_MORE_JOB)
+    path = f"{site}:{Path(__file__).parents[2]}"
+    with Service(tmp_path_factory.mktemp("service"), "--upload-mb", 2, "--project-mb", 3, PYTHONPATH=path) as running:
         yield running
 
 

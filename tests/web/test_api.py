@@ -65,19 +65,22 @@ def test_the_report_cannot_act_as_the_site(ada, lab, service):
     assert "unsafe" not in page.headers["Content-Security-Policy"]
     assert "default-src 'none'" in page.headers["Content-Security-Policy"]
     assert str(service.data) not in report.text
-    assert ada.get(f"{lab.job}/downloads/order.json").status_code == 404
+    assert ada.get(f"{lab.job}/downloads/request.json").status_code == 404
 
 
 @pytest.mark.parametrize(
     ("settings", "reason"),
     [
         ({"test": 5}, "Did you mean 'tests'"),
-        ({"tests": 0}, "greater than 0"),
+        ({"tests": 0}, "greater than or equal to 1"),
         ({"time": "soon"}, "time: 'soon' is not a duration"),
         ({"time": "7h"}, "stopped after 21,600 seconds"),
         ({"strategy": "vo-kmv"}, "Did you mean 'vo-kmvp'"),
         ({"mutations": ["blur", "smudge"]}, "'smudge' is not offered"),
-        ({"kind": "harden"}, "kind: 'harden' is unknown"),
+        ({"kind": "hardn"}, "Did you mean 'harden'"),
+        ({"kind": "harden", "loss": "loss.py:f"}, "loss: unknown key"),
+        ({"data": "../../other"}, "not inside the project"),
+        ({"baseline": "../1"}, "won't do"),
         ({"kind": "prove", "strategy": "auto"}, "strategy: unknown key"),
         *(({key: "/tmp"}, "unknown key") for key in ("out", "features", "profile", "device")),
         ([], "must be a JSON object"),
@@ -177,8 +180,7 @@ def test_a_retrained_model_is_compared_with_the_old_one(ada):
 
 
 def test_a_proof_and_an_estimate(ada, scratch):
-    assert "is not a number" in ada.post(f"{scratch}/start", kind="estimate", rate="29,97").text
-    # The form sends the fields of every kind.
+    assert "is not a number" in ada.post(f"{scratch}/start", kind="estimate", noise="0,1").text
     fields = {"tests": "20 000", "time": "3m", "seed": "1", "strategy": "auto", "rate": "30"}
     proof, estimate = (
         ada.post(f"{scratch}/start", kind=k, **fields).headers["Location"] for k in ("prove", "estimate")
@@ -188,13 +190,25 @@ def test_a_proof_and_an_estimate(ada, scratch):
     assert (limits["peak"]["verdict"], limits["total"]["verdict"]) == ("violated", "proved")
     assert "at most 0.4" in ada.get(proof).text
     ended = ada.settled(estimate)
-    assert ended["settings"] == {"tests": 20_000, "seed": 1, "rate": 30}
+    assert ended["settings"] == {"tests": 20_000, "time": 180, "seed": 1, "rate": "30"}
     assert ended["summary"]["probability"]["estimate"] == pytest.approx(1 - 100 / 120 * 100 / 150, abs=0.03)
     assert ended["verdict"] == "violated"
     assert "Per hour" in ada.get(estimate).text
     for job, other in ((proof, estimate), (estimate, proof)):
         for part in ("/findings", "/report", f"/compare?with={other.rpartition('/')[2]}"):
             assert ada.get(job + part).status_code == 200
+
+
+def test_a_job_that_is_added_to_the_registry_needs_no_change_here(ada, scratch):
+    assert "Try grey levels." in ada.get(f"{scratch}/start").text
+    assert "How many grey levels" in ada.get(f"{scratch}/start?kind=sweep").text
+    assert "levels: '1' won" in ada.post(f"{scratch}/start", kind="sweep", levels=1).text.replace("&#x27;", "'")
+    job = ada.post(f"{scratch}/start", kind="sweep", levels=3).headers["Location"]
+    ended = ada.settled(job)
+    assert (ended["verdict"], ended["summary"]["unsafe_levels"]) == ("violated", [1.0]), ended
+    assert "1 unsafe levels" in ada.get(job).text
+    assert "Grey levels" in download(ada, job, "report.html").decode()
+    assert [ada.get(f"{job}/{page}").status_code for page in ("findings", "compare")] == [200, 200]
 
 
 def test_users_text_stays_text(ada):

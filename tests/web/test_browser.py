@@ -152,7 +152,7 @@ def watch_a_search(user):
     user.sees("is not a whole number", "start")
     user.fill(tests="100,000,000")
     page.get_by_label("Strategy").select_option("vo-kmvp")
-    page.get_by_label("invert").uncheck()
+    page.get_by_label("blur").check()
     user.press("Start")
     user.sees("Latest worst findings")
     expect(page.locator("#tests")).not_to_have_text(page.locator("#tests").inner_text(), **WAIT)
@@ -191,9 +191,9 @@ def read_the_report(user, folder):
     zipfile.ZipFile(download.value.path()).extractall(folder / "downloaded")
     run = nf.Run(folder / "downloaded" / "run")
     assert run.summary.limits["charge"].verdict == "violated"
-    assert "invert" not in run.manifest.settings.search.mutations
+    assert list(run.manifest.settings.search.mutations) == ["blur"]
     user.press("Open the report")
-    user.sees("neurofuzz limit test report")
+    user.sees("neurofuzz run")
     user.sees(str(run.problems[0].worst))
     assert page.locator("html").evaluate("() => origin") == "null"
     page.go_back()

@@ -1,4 +1,4 @@
-"""What the limited process lets into a project, and what a target may name."""
+"""What the sandbox lets into a project, and what a target may name."""
 
 import io
 import pickle

@@ -28,7 +28,7 @@ def advances(service, person, job):
     counts = []
     until(lambda: counts.append(spent(person, job)) or counts[-1] > before)
     assert min(counts) >= before
-    (process,) = service.processes("web.limited")
+    (process,) = service.processes("web.sandbox")
     return process
 
 

@@ -17,6 +17,8 @@ _PUBLIC_URL = re.compile(r"https://[a-z0-9]([a-z0-9.-]*[a-z0-9])?(:[1-9][0-9]{0,
 
 @dataclass(frozen=True)
 class Config:
+    """The data folder, addresses and limits of one service."""
+
     data: Path
     ports: tuple[int, ...] = (8000,)  # one Gunicorn instance on each; 0 is any free port
     url: str = ""  # where the team reaches Nginx; empty for one person on loopback

@@ -12,15 +12,13 @@ from django.http import FileResponse, HttpRequest, HttpResponse
 from filelock import FileLock
 
 from neurofuzz.errors import InputError
-from neurofuzz.report import writing
-from neurofuzz.report.case import ReportData
+from neurofuzz.jobs.run import Run
 from neurofuzz.report.export import export
 from neurofuzz.store import directory
-from neurofuzz.triage.problems import group
 from neurofuzz.web import config, layout
-from neurofuzz.web.evidence import browsing
-from neurofuzz.web.models import File, Job, Project, Target
-from neurofuzz.web.refusals import NOT_FOUND, Refusal
+from neurofuzz.web.errors import NOT_FOUND, HttpError
+from neurofuzz.web.evidence import browsing, progress
+from neurofuzz.web.models import File, JobRecord, Project, TargetRecord
 
 INPUTS, WHOLE_RUN = "findings.npz", "run.zip"
 RESULTS = {
@@ -37,23 +35,25 @@ _REPORTS = {directory.REPORT, directory.TABLE, directory.JUNIT}
 _REPORT_POLICY = "sandbox; default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'"
 
 
-def available(job: Job) -> dict[str, str]:
+def available(job: JobRecord) -> dict[str, str]:
     if not (job.run_folder / directory.SUMMARY).exists():
         return {layout.TARGET: RESULTS[layout.TARGET]}
     names = {INPUTS, directory.SUMMARY, layout.TARGET}
     if not job.is_active:
         names |= {WHOLE_RUN, *_REPORTS}
+    if not progress.search_of(job):
+        names -= {INPUTS, directory.TABLE, directory.JUNIT}
     return {name: description for name, description in RESULTS.items() if name in names}
 
 
-def report(request: HttpRequest, project: Project, job: Job) -> HttpResponse:
+def report(request: HttpRequest, project: Project, job: JobRecord) -> HttpResponse:
     _require(job, directory.REPORT)
     response = FileResponse((job.run_folder / directory.REPORT).open("rb"), content_type="text/html; charset=utf-8")
     response["Content-Security-Policy"] = _REPORT_POLICY
     return response
 
 
-def result(request: HttpRequest, project: Project, job: Job, name: str) -> HttpResponse:
+def result(request: HttpRequest, project: Project, job: JobRecord, name: str) -> HttpResponse:
     _require(job, name)
     content: IO[bytes]
     if name == INPUTS:
@@ -64,7 +64,7 @@ def result(request: HttpRequest, project: Project, job: Job, name: str) -> HttpR
         # A run that is too large or too damaged to read here must still be downloadable.
         with suppress(InputError):
             _update_reports(job)
-        held = {f"{layout.RUN}/{path.name}": path for path in job.run_folder.glob("[!.]*") if path.is_file()}
+        held = {str(path.relative_to(job.folder)): path for path in job.run_folder.rglob("[!.]*") if path.is_file()}
         content = _zipped(held | {layout.TARGET: job.folder / layout.TARGET})
     elif name == layout.TARGET:
         content = io.BytesIO(job.target_text.encode())
@@ -73,7 +73,7 @@ def result(request: HttpRequest, project: Project, job: Job, name: str) -> HttpR
     return _attachment(content, f"job-{job.pk}-{name}")
 
 
-def target(request: HttpRequest, project: Project, target: Target) -> HttpResponse:
+def target(request: HttpRequest, project: Project, target: TargetRecord) -> HttpResponse:
     return _attachment(io.BytesIO(target.text.encode()), layout.target_file_name(target.name))
 
 
@@ -84,21 +84,22 @@ def file(request: HttpRequest, project: Project, file: File) -> HttpResponse:
     return _attachment(_zipped(held), f"{file.name}.zip")
 
 
-def _require(job: Job, name: str) -> None:
+def _require(job: JobRecord, name: str) -> None:
     if name not in available(job):
-        raise Refusal(404, f"{job} has no {name} yet." if name in RESULTS else NOT_FOUND)
+        raise HttpError(404, f"{job} has no {name} yet." if name in RESULTS else NOT_FOUND)
     if name in _REPORTS:
         _update_reports(job)
 
 
-def _update_reports(job: Job) -> None:
+def _update_reports(job: JobRecord) -> None:
     """A job that was killed wrote no report of its last checkpoint, so it is written on the first request."""
     folder = job.run_folder
     with FileLock(folder / ".reporting"):
         saved = (folder / directory.SUMMARY).stat().st_mtime_ns
-        if not all((folder / name).exists() and (folder / name).stat().st_mtime_ns >= saved for name in _REPORTS):
-            evidence = browsing.of(job).evidence
-            writing.write_all(ReportData(evidence, group(evidence), layout.RUN))
+        if not (page := folder / directory.REPORT).exists() or page.stat().st_mtime_ns < saved:
+            run = Run(folder)
+            run.shown_as = Path(layout.RUN)
+            run.report()
 
 
 def _zipped(paths: Mapping[str, Path]) -> IO[bytes]:

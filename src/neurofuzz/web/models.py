@@ -2,24 +2,37 @@
 
 import json
 import uuid
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, TypeVar, cast
 
 from django.conf import settings
-from django.db import models
+from django.db import models, transaction
 from django.urls import reverse
 from django.utils import timezone
 
+from neurofuzz.jobs import registry
 from neurofuzz.web import config, layout
 
+Function = TypeVar("Function", bound=Callable[..., Any])
 
-class Role(models.IntegerChoices):
+
+def atomic(function: Function) -> Function:
+    """Run a function in one transaction. Django's own decorator would hide its signature from mypy."""
+    return cast(Function, transaction.atomic(function))
+
+
+class Role(models.IntegerChoices):  # type: ignore[misc]
+    """What a member may do in a project. Each role includes those before it."""
+
     VIEWER = 1
     EDITOR = 2
     OWNER = 3
 
 
-class State(models.TextChoices):
+class State(models.TextChoices):  # type: ignore[misc]
+    """Where a piece of work stands."""
+
     DRAFT = "draft"
     QUEUED = "queued"
     RUNNING = "running"
@@ -31,7 +44,9 @@ class State(models.TextChoices):
 ACTIVE = (State.QUEUED, State.RUNNING)
 
 
-class Project(models.Model):
+class Project(models.Model):  # type: ignore[misc]
+    """The files, targets and jobs that a group of people share."""
+
     # Not a counter: beside a new database, an old data folder must not hand its files to another project.
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     name = models.CharField(max_length=100)
@@ -40,7 +55,7 @@ class Project(models.Model):
 
     @property
     def folder(self) -> Path:
-        return config.current().data / "projects" / self.id.hex
+        return Path(config.current().data, "projects", self.id.hex)
 
     @property
     def files_folder(self) -> Path:
@@ -50,11 +65,13 @@ class Project(models.Model):
         return str(reverse("project", args=[self.pk]))
 
     def lock(self) -> None:
-        """Until the transaction ends. SQLite's transactions are exclusive already."""
+        """Lock the project's row until the transaction ends. SQLite's transactions are exclusive already."""
         Project.objects.select_for_update().filter(pk=self.pk).first()
 
 
-class Member(models.Model):
+class Member(models.Model):  # type: ignore[misc]
+    """One user's role in one project."""
+
     project = models.ForeignKey(Project, models.CASCADE, related_name="members")
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="memberships")
     role = models.PositiveSmallIntegerField(choices=Role)
@@ -64,7 +81,9 @@ class Member(models.Model):
         constraints = (models.UniqueConstraint(fields=["project", "user"], name="one_role_each"),)
 
 
-class Token(models.Model):
+class Token(models.Model):  # type: ignore[misc]
+    """An API token. Only its SHA-256 digest is stored."""
+
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="tokens")
     name = models.CharField(max_length=100)
     digest = models.CharField(max_length=64, unique=True)
@@ -72,7 +91,7 @@ class Token(models.Model):
     used = models.DateTimeField(null=True)
 
 
-class File(models.Model):
+class File(models.Model):  # type: ignore[misc]
     """A file or a whole folder that passed its checks. It never changes."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="files")
@@ -92,10 +111,12 @@ class File(models.Model):
         return Path(self.project.files_folder / self.name)
 
 
-class Work(models.Model):
-    """Something that the worker does in a limited process."""
+class Work(models.Model):  # type: ignore[misc]
+    """A task that waits in a queue, and that the worker then runs in the sandbox."""
 
-    project = models.ForeignKey(Project, models.CASCADE, related_name="%(class)ss")
+    task: ClassVar[str]  # names its handler, its folder and its address
+
+    project = models.ForeignKey(Project, models.CASCADE)
     author = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")
     created = models.DateTimeField(default=timezone.now)
     state = models.CharField(max_length=10, choices=State, default=State.DRAFT, db_index=True)
@@ -112,35 +133,45 @@ class Work(models.Model):
     @property
     def folder(self) -> Path:
         # A restored database may count again through numbers whose folders exist.
-        return Path(self.project.folder / f"{self._meta.model_name}s" / f"{self.pk}-{self.created:%Y%m%d%H%M%S}")
+        return Path(self.project.folder / f"{self.task}s" / f"{self.pk}-{self.created:%Y%m%d%H%M%S}")
 
     @property
     def is_active(self) -> bool:
         return self.state in ACTIVE
 
     def get_absolute_url(self) -> str:
-        return str(reverse(self._meta.model_name, args=[self.project_id, self.pk]))
+        return str(reverse(self.task, args=[self.project_id, self.pk]))
 
-    def unchanged(self) -> models.QuerySet:
-        """Its row, unless it was queued again since it was read."""
+    def current_row(self) -> models.QuerySet:
+        """Select its row, or nothing if it was queued again since it was read."""
         return type(self).objects.filter(pk=self.pk, ticket=self.ticket)
 
 
 class Upload(Work):
+    """Files that were sent together. They join the project once they pass their checks."""
+
+    task = "upload"
     name = models.CharField(max_length=200)
     size = models.BigIntegerField()
     media_folder = models.CharField(max_length=200)  # for loose pictures and recordings
 
+    class Meta:
+        default_related_name = "uploads"
 
-class Target(Work):
-    """Its state is that of its dry run."""
 
+class TargetRecord(Work):
+    """A target file of a project. Its state is that of its dry run."""
+
+    task = "target"
     name = models.CharField(max_length=100)
     text = models.TextField()
     # Text, because MySQL's JSON type reorders keys. Empty until the worker has read and allowed the file.
     keys_json = models.TextField(blank=True)
     dry_run = models.JSONField(null=True)
     revision = models.PositiveIntegerField(default=1)
+
+    class Meta:
+        db_table, default_related_name = "web_target", "targets"
 
     @property
     def keys(self) -> dict[str, Any]:
@@ -151,16 +182,14 @@ class Target(Work):
         return bool(self.state == State.FINISHED)
 
 
-class Job(Work):
-    class Kind(models.TextChoices):
-        RUN = "run", "Search"
-        PROVE = "prove", "Proof"
-        ESTIMATE = "estimate", "Estimate"
+class JobRecord(Work):
+    """One run of a job of the registry, on one target."""
 
-    kind = models.CharField(max_length=10, choices=Kind)
+    task = "job"
+    kind = models.CharField(max_length=10)  # its name in the registry
     settings = models.JSONField()
     baseline = models.ForeignKey("self", models.SET_NULL, null=True, related_name="followers")
-    target = models.ForeignKey(Target, models.SET_NULL, null=True, related_name="jobs")
+    target = models.ForeignKey(TargetRecord, models.SET_NULL, null=True)
     # The target as it stood, so that editing it changes no evidence.
     target_name = models.CharField(max_length=100)
     target_text = models.TextField()
@@ -168,7 +197,7 @@ class Job(Work):
     cancelling = models.BooleanField(default=False)
 
     class Meta:
-        ordering = ("-pk",)
+        db_table, default_related_name, ordering = "web_job", "jobs", ("-pk",)
 
     @property
     def run_folder(self) -> Path:
@@ -183,4 +212,9 @@ class Job(Work):
         return self.state in (State.CANCELLED, State.FAILED)
 
     def __str__(self) -> str:
-        return f"{self.get_kind_display()} {self.pk}"
+        return f"{noun_of(self.kind)} {self.pk}"
+
+
+def noun_of(kind: str) -> str:
+    """Return what one job of this kind is called, such as "Proof"."""
+    return (registry.JOBS[kind].noun if kind in registry.JOBS else "") or kind.capitalize()

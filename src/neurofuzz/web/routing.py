@@ -1,4 +1,4 @@
-"""The one gate. A route can't be declared without saying who may use it, and a view gets only what passed."""
+"""Declares routes. Each must say who may use it, and its view is called only once that has been checked."""
 
 from collections.abc import Callable
 from enum import Enum, auto
@@ -20,56 +20,60 @@ from neurofuzz.errors import InputError
 from neurofuzz.files import MEGABYTE
 from neurofuzz.web import config
 from neurofuzz.web.actions import accounts
+from neurofuzz.web.errors import NOT_FOUND, HttpError, is_for_api, refuse
 from neurofuzz.web.models import Member, Role
-from neurofuzz.web.refusals import NOT_FOUND, Refusal, is_for_api, refuse
 
 
-class Who(Enum):
+class Access(Enum):
+    """Who may use an address that is outside any project."""
+
     ANYONE = auto()
     SIGNED_IN = auto()
     ADMINISTRATOR = auto()
 
 
 View = Callable[..., HttpResponse]
-Handler = tuple[Who | Role, View]
+Handler = tuple[Access | Role, View]
 _OF_PROJECT = {"job": "jobs", "target": "targets", "file": "files", "upload": "uploads", "member": "members"}
 
 
 def route(pattern: str, name: str, **handlers: Handler) -> URLPattern:
-    """Each keyword is a method in lower case."""
+    """Declare an address. Each keyword is an HTTP method in lower case, with who may use it and its view."""
     takes_files = pattern.endswith("/uploads")
 
-    # Exempt here only because the check reads the body. It is made below, once the sender is known.
-    @csrf_exempt
     def gate(request: HttpRequest, **arguments: Any) -> HttpResponse:
         try:
             if not (handler := handlers.get("get" if request.method == "HEAD" else request.method.lower())):
-                raise Refusal(405, f"This address takes {' or '.join(handlers).upper()}.")
-            response = _pass(request, *handler, arguments, takes_files)
+                raise HttpError(405, f"This address takes {' or '.join(handlers).upper()}.")
+            response = _authorise_and_call(request, *handler, arguments, takes_files)
         except TooManyFilesSent:
             most = settings.DATA_UPLOAD_MAX_NUMBER_FILES
             response = refuse(request, 413, f"An upload may have {most} loose files. Put more into a zip file.")
         except InputError as error:
-            response = _declined(request, error)
+            response = _error_response(request, error)
         add_never_cache_headers(response)
         return response
 
-    gate.handlers = handlers
-    return path(pattern, gate, name=name)
+    # The CSRF check reads the body, so it is made later, once the sender is known.
+    exempt = csrf_exempt(gate)
+    exempt.handlers = handlers
+    return path(pattern, exempt, name=name)
 
 
 def client_address(request: HttpRequest) -> str:
     return str((config.current().url and request.headers.get("X-Real-IP")) or request.META["REMOTE_ADDR"])
 
 
-def _pass(request: HttpRequest, who: Who | Role, view: View, given: dict[str, Any], takes_files: bool) -> HttpResponse:
+def _authorise_and_call(
+    request: HttpRequest, who: Access | Role, view: View, given: dict[str, Any], takes_files: bool
+) -> HttpResponse:
     if is_for_api(request):
         # Tokens only. A browser's cookie means nothing here, so another site can't borrow it.
-        request.user = accounts.bearer_of(request.headers.get("Authorization", ""))
-    elif who is not Who.ANYONE and not request.user.is_authenticated:
+        request.user = accounts.user_of_token(request.headers.get("Authorization", ""))
+    elif who is not Access.ANYONE and not request.user.is_authenticated:
         return redirect_to_login(request.get_full_path() if request.method == "GET" else "/")
-    if who is Who.ADMINISTRATOR and not request.user.is_superuser:
-        raise Refusal(403, "Only an administrator may do this.")
+    if who is Access.ADMINISTRATOR and not request.user.is_superuser:
+        raise HttpError(403, "Only an administrator may do this.")
     found = _in_project(request, who, given) if isinstance(who, Role) else _of_service(request, given)
     _require_size(request, takes_files)
     return (view if is_for_api(request) else csrf_protect(view))(request, **(given | found))
@@ -80,7 +84,7 @@ def _in_project(request: HttpRequest, needed: Role, given: dict[str, Any]) -> di
     request.project = project = member.project
     if member.role < needed:
         role = member.get_role_display().lower()
-        raise Refusal(403, f"This is for the project's {needed.label.lower()}s, and your role is {role}.")
+        raise HttpError(403, f"This is for the project's {needed.label.lower()}s, and your role is {role}.")
     request.can_edit, request.is_owner = member.role >= Role.EDITOR, member.role == Role.OWNER
     parts = {key: _one(getattr(project, name), pk=given[key]) for key, name in _OF_PROJECT.items() if key in given}
     return {"project": project, **parts}
@@ -94,21 +98,21 @@ def _of_service(request: HttpRequest, given: dict[str, Any]) -> dict[str, Any]:
 
 def _one(rows: Any, **conditions: Any) -> Any:
     if (found := rows.filter(**conditions).first()) is None:
-        raise Refusal(404, NOT_FOUND)
+        raise HttpError(404, NOT_FOUND)
     return found
 
 
 def _require_size(request: HttpRequest, takes_files: bool) -> None:
     most_mb = config.current().upload_mb if takes_files else settings.DATA_UPLOAD_MAX_MEMORY_SIZE // MEGABYTE
     if "Transfer-Encoding" in request.headers:
-        raise Refusal(411, "Send the body with a Content-Length, not in chunks.")
+        raise HttpError(411, "Send the body with a Content-Length, not in chunks.")
     # The form's own framing is allowed for. The files' exact size is checked once they are here.
     if int(request.META.get("CONTENT_LENGTH") or 0) > (most_mb + takes_files) * MEGABYTE:
-        raise Refusal(413, f"That is over the limit of {most_mb:,} MB. Send less at a time.")
+        raise HttpError(413, f"That is over the limit of {most_mb:,} MB. Send less at a time.")
 
 
-def _declined(request: HttpRequest, error: InputError) -> HttpResponse:
-    """A button that can't do its work says why on the page that it is on."""
+def _error_response(request: HttpRequest, error: InputError) -> HttpResponse:
+    """Show a button's error on the page that the button is on, and any other as a page or as JSON."""
     status, back = getattr(error, "status", 400), request.headers.get("Referer", "")
     is_button = request.method == "POST" and status in (400, 409) and not is_for_api(request)
     if is_button and url_has_allowed_host_and_scheme(back, {request.get_host()}):

@@ -62,14 +62,14 @@ AUTH_PASSWORD_VALIDATORS = [
 LOGIN_URL, LOGIN_REDIRECT_URL = "sign-in", "projects"
 # Browsers share cookies between the ports of one host.
 SESSION_COOKIE_NAME, CSRF_COOKIE_NAME, CSRF_COOKIE_HTTPONLY = "neurofuzz_session", "neurofuzz_csrf", True
-CSRF_FAILURE_VIEW = "neurofuzz.web.refusals.stale_form"
+CSRF_FAILURE_VIEW = "neurofuzz.web.errors.stale_form"
 
 AXES_FAILURE_LIMIT, AXES_COOLOFF_TIME = 5, 0.25  # hours
 # By name and address together, so that nobody can lock a colleague out from another machine.
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
 AXES_RESET_ON_SUCCESS, AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = True, False
 AXES_CLIENT_IP_CALLABLE = "neurofuzz.web.routing.client_address"
-AXES_LOCKOUT_CALLABLE = "neurofuzz.web.refusals.locked_out"
+AXES_LOCKOUT_CALLABLE = "neurofuzz.web.errors.locked_out"
 
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {

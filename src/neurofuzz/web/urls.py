@@ -3,18 +3,18 @@
 from neurofuzz.web import downloads
 from neurofuzz.web.actions.projects import ROLES
 from neurofuzz.web.api import views as api
+from neurofuzz.web.errors import API_PREFIX
 from neurofuzz.web.pages import accounts, evidence, files, jobs, projects, targets
-from neurofuzz.web.refusals import API_PREFIX
-from neurofuzz.web.routing import Handler, Who, route
+from neurofuzz.web.routing import Access, Handler, route
 
-ANYONE, SIGNED_IN, ADMINISTRATOR = Who
+ANYONE, SIGNED_IN, ADMINISTRATOR = Access
 VIEWER, EDITOR, OWNER = (ROLES[name] for name in ("viewer", "editor", "owner"))
 PROJECT = "projects/<uuid:project>"
 TARGET, JOB = f"{PROJECT}/targets/<int:target>", f"{PROJECT}/jobs/<int:job>"
 
-handler400 = "neurofuzz.web.refusals.bad_request"
-handler404 = "neurofuzz.web.refusals.not_found"
-handler500 = "neurofuzz.web.refusals.server_error"
+handler400 = "neurofuzz.web.errors.bad_request"
+handler404 = "neurofuzz.web.errors.not_found"
+handler500 = "neurofuzz.web.errors.server_error"
 
 _ACCOUNTS = [
     route("sign-in", "sign-in", get=(ANYONE, accounts.sign_in), post=(ANYONE, accounts.sign_in)),

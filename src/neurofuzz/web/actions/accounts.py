@@ -13,25 +13,25 @@ from django.utils.crypto import constant_time_compare, salted_hmac
 
 from neurofuzz.errors import InputError
 from neurofuzz.web.actions.text import line
+from neurofuzz.web.errors import HttpError
 from neurofuzz.web.models import Token
-from neurofuzz.web.refusals import Refusal
 
 
-def awaits_owner() -> bool:
+def has_no_accounts() -> bool:
     return not User.objects.exists()
 
 
 def setup_path() -> str:
-    """Other accounts on the machine can reach loopback too, but only the owner sees this printed."""
+    """Return the secret path that creates the first account. Other users of the machine can reach loopback too."""
     return f"/setup/{salted_hmac('first account', '', algorithm='sha256').hexdigest()[:32]}"
 
 
 def is_setup_path(path: str) -> bool:
-    return awaits_owner() and bool(constant_time_compare(path, setup_path()))
+    return has_no_accounts() and bool(constant_time_compare(path, setup_path()))
 
 
 def plain_username(given: str) -> str:
-    """Lower case and ASCII, so that every database agrees on which names are the same."""
+    """Return the name in lower-case ASCII, so that every database agrees on which names are the same."""
     if not re.fullmatch(r"[a-z0-9][a-z0-9._@+-]{0,63}", username := given.strip().lower()):
         raise InputError("A user name has up to 64 letters a to z, digits and . _ @ + -, with no spaces.")
     return username
@@ -48,32 +48,32 @@ def invite(username: str, is_administrator: bool) -> User:
         with transaction.atomic():
             return User.objects.create_user(plain_username(username), is_superuser=is_administrator)
     except IntegrityError:
-        raise Refusal(409, f"There is an account '{username}' already. Make a new link for it below.") from None
+        raise HttpError(409, f"There is an account '{username}' already. Make a new link for it below.") from None
 
 
 def password_path(user: User) -> str:
-    """It works once, for three days."""
+    """Return a path that sets the user's password. It works once, for three days."""
     return f"/welcome/{user.pk}/{default_token_generator.make_token(user)}"
 
 
 def set_access(asking: User, person: User, is_active: bool) -> None:
     if person == asking:
-        raise Refusal(409, "You can't close your own account. Ask another administrator.")
+        raise HttpError(409, "You can't close your own account. Ask another administrator.")
     User.objects.filter(pk=person.pk).update(is_active=is_active)
 
 
 def new_token(user: User, name: str) -> str:
-    """Only its digest is stored."""
+    """Create an API token, and return its secret."""
     secret = f"nf_{secrets.token_urlsafe(32)}"
     Token.objects.create(user=user, name=line("The token's name", name, 100), digest=_digest(secret))
     return secret
 
 
-def bearer_of(authorization: str) -> User:
+def user_of_token(authorization: str) -> User:
     scheme, _, secret = authorization.partition(" ")
     tokens = Token.objects.select_related("user").filter(digest=_digest(secret.strip()), user__is_active=True)
     if scheme.lower() != "bearer" or not (token := tokens.first()):
-        raise Refusal(401, "Send a valid token, as 'Authorization: Bearer TOKEN'. Make one on your account page.")
+        raise HttpError(401, "Send a valid token, as 'Authorization: Bearer TOKEN'. Make one on your account page.")
     if not token.used or timezone.now() - token.used > timedelta(minutes=1):
         Token.objects.filter(pk=token.pk).update(used=timezone.now())
     return token.user

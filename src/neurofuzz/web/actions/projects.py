@@ -8,15 +8,15 @@ from django.db import transaction
 from neurofuzz.errors import InputError, suggest
 from neurofuzz.web.actions import accounts
 from neurofuzz.web.actions.text import line
-from neurofuzz.web.models import ACTIVE, Member, Project, Role
-from neurofuzz.web.refusals import Refusal
+from neurofuzz.web.errors import HttpError
+from neurofuzz.web.models import ACTIVE, Member, Project, Role, atomic
 
 ROLES = {label.lower(): Role(value) for value, label in Role.choices}
 
 
-@transaction.atomic
+@atomic
 def create(owner: User, name: str, description: str) -> Project:
-    project = Project.objects.create(**_described(name, description))
+    project: Project = Project.objects.create(**_described(name, description))
     project.members.create(user=owner, role=Role.OWNER)
     project.files_folder.mkdir(parents=True)
     return project
@@ -32,22 +32,23 @@ def delete(project: Project) -> None:
     with transaction.atomic():
         project.lock()
         if any(rows.filter(state__in=ACTIVE).exists() for rows in (project.jobs, project.uploads, project.targets)):
-            raise Refusal(409, "The project has work under way. Cancel its jobs, or wait for them.")
+            raise HttpError(409, "The project has work under way. Cancel its jobs, or wait for them.")
         project.delete()
     shutil.rmtree(folder, ignore_errors=True)
 
 
-@transaction.atomic
+@atomic
 def set_member(project: Project, username: str, role: str) -> Member:
     if role not in ROLES:
         raise InputError(f"role: '{role}' is unknown. {suggest(role, ROLES)}")
     project.lock()
+    member: Member
     member, _ = project.members.update_or_create(user=accounts.named(username), defaults={"role": ROLES[role]})
     _require_owner(project)
     return member
 
 
-@transaction.atomic
+@atomic
 def remove_member(member: Member) -> None:
     member.project.lock()
     member.delete()
@@ -56,7 +57,7 @@ def remove_member(member: Member) -> None:
 
 def _require_owner(project: Project) -> None:
     if not project.members.filter(role=Role.OWNER, user__is_active=True).exists():
-        raise Refusal(409, "A project needs an owner. Make someone else an owner first.")
+        raise HttpError(409, "A project needs an owner. Make someone else an owner first.")
 
 
 def _described(name: str, description: str) -> dict[str, str]:

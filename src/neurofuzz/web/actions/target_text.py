@@ -12,7 +12,7 @@ _SHORT_FORMS = {"signals": "value", "limits": "holds"}
 
 
 def rewritten(text: str, old: Keys, new: Keys) -> str:
-    """`old` are the keys of `text`, which the worker has read already, or which we wrote."""
+    """Return `text` edited to hold the keys `new`. `old` are the keys that it holds now."""
     with suppress(TOMLKitError, ValueError):
         document = tomlkit.parse(text)
         _merge(document, _short(old), _short(new))

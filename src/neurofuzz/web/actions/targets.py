@@ -2,25 +2,24 @@
 
 import itertools
 import json
-from typing import Any
+from typing import Any, cast
 
 from django.contrib.auth.models import User
-from django.db import transaction
 
 from neurofuzz.errors import InputError
 from neurofuzz.files import MEGABYTE
 from neurofuzz.target.schema import FORMAT
+from neurofuzz.web import queues
 from neurofuzz.web.actions import target_text
 from neurofuzz.web.actions.text import line
+from neurofuzz.web.errors import HttpError
 from neurofuzz.web.intake import kinds
 from neurofuzz.web.intake.keys import require_allowed
-from neurofuzz.web.models import Project, Target
-from neurofuzz.web.refusals import Refusal
-from neurofuzz.web.worker import queues
+from neurofuzz.web.models import Project, TargetRecord, atomic
 
 
 def models_of(project: Project) -> dict[str, dict[str, Any]]:
-    """By path: what the worker read from each model."""
+    """Return the inputs and outputs of each of the project's models, by path."""
     return {model["keys"]["path"]: model for file in project.files.all() for model in file.facts["models"]}
 
 
@@ -28,52 +27,50 @@ def inputs_of(model: dict[str, Any]) -> dict[str, dict[str, Any]]:
     return {port["name"]: {} if None in port["shape"] else {"shape": port["shape"]} for port in model["inputs"]}
 
 
-@transaction.atomic
-def from_model(project: Project, author: User, path: str) -> Target:
-    """A draft, with what the model says of itself and nothing guessed."""
+@atomic
+def from_model(project: Project, author: User, path: str) -> TargetRecord:
+    """Create a draft with the model's inputs and their shapes. Bounds, units and limits are left to the user."""
     if not (model := models_of(project).get(path)):
         raise InputError(f"The project has no model '{path}'. Upload one first.")
     keys = {"format": FORMAT, "model": model["keys"], "inputs": inputs_of(model)}
-    name = _unused_name(project, path.rpartition("/")[2].rpartition(".")[0][:90])
-    return project.targets.create(author=author, name=name, text=target_text.written(keys), keys_json=json.dumps(keys))
+    name = path.rpartition("/")[2].rpartition(".")[0][:90]
+    return _create(project, author, name, target_text.written(keys), json.dumps(keys))
 
 
-@transaction.atomic
-def from_text(project: Project, author: User, name: str, text: str) -> Target:
-    target = project.targets.create(author=author, name=_unused_name(project, name), text=_checked_text(text))
+@atomic
+def from_text(project: Project, author: User, name: str, text: str) -> TargetRecord:
+    target = _create(project, author, name, _checked_text(text))
     check(target)
     return target
 
 
-@transaction.atomic
-def copy(target: Target, author: User) -> Target:
-    same = {"text": target.text, "keys_json": target.keys_json}
-    twin = target.project.targets.create(author=author, name=_unused_name(target.project, target.name[:90]), **same)
-    check(twin)
-    return twin
+def copy(target: TargetRecord, author: User) -> TargetRecord:
+    return from_text(target.project, author, target.name[:90], target.text)
 
 
-def save_text(target: Target, revision: int, name: str, text: str) -> None:
+def save_text(target: TargetRecord, revision: int, name: str, text: str) -> None:
     text = _checked_text(text)
     _save(target, revision, name, text, target.keys_json if text == target.text else "")
 
 
-def save_keys(target: Target, revision: int, name: str, keys: dict[str, Any]) -> None:
+def save_keys(target: TargetRecord, revision: int, name: str, keys: dict[str, Any]) -> None:
     require_allowed(keys)
     text = _checked_text(target_text.rewritten(target.text, target.keys, keys))
     _save(target, revision, name, text, json.dumps(keys))
 
 
-def check(target: Target) -> None:
+def check(target: TargetRecord) -> None:
     queues.submit(target, dry_run=None)
 
 
-@transaction.atomic
-def _save(target: Target, revision: int, name: str, text: str, keys_json: str) -> None:
+@atomic
+def _save(target: TargetRecord, revision: int, name: str, text: str, keys_json: str) -> None:
     changes = {"name": line("The name", name, 100), "text": text, "keys_json": keys_json, "revision": revision + 1}
     target.project.lock()
-    if not Target.objects.filter(pk=target.pk, revision=revision).update(**changes):
-        raise Refusal(409, "Someone else has saved this target since you opened it. Open it again to see their change.")
+    if not TargetRecord.objects.filter(pk=target.pk, revision=revision).update(**changes):
+        raise HttpError(
+            409, "Someone else has saved this target since you opened it. Open it again to see their change."
+        )
     check(target)
 
 
@@ -84,6 +81,8 @@ def _checked_text(text: str) -> str:
     return text.replace("\r\n", "\n").encode(errors="replace").decode()
 
 
-def _unused_name(project: Project, wanted: str) -> str:
+def _create(project: Project, author: User, wanted: str, text: str, keys_json: str = "") -> TargetRecord:
+    """Store a target under the wanted name or, if that is taken, under that name with a number."""
     name, taken = line("The name", wanted, 90), set(project.targets.values_list("name", flat=True))
-    return next(each for n in itertools.count(1) if (each := name if n == 1 else f"{name}-{n}") not in taken)
+    name = next(each for n in itertools.count(1) if (each := name if n == 1 else f"{name}-{n}") not in taken)
+    return cast(TargetRecord, project.targets.create(author=author, name=name, text=text, keys_json=keys_json))

@@ -1,4 +1,4 @@
-"""Short texts that people type."""
+"""Checks the names and descriptions that people type."""
 
 from neurofuzz.errors import InputError
 

@@ -1,4 +1,4 @@
-"""An upload's way into a project. Nothing here opens it."""
+"""Receives uploads, adds them to a project and deletes files. Only the sandbox opens them."""
 
 import shutil
 from collections.abc import Iterator, Sequence
@@ -15,24 +15,23 @@ from django.db.models import Sum
 import neurofuzz
 from neurofuzz.errors import InputError
 from neurofuzz.files import MEGABYTE
-from neurofuzz.web import config, layout
+from neurofuzz.web import config, layout, queues
 from neurofuzz.web.actions import targets as target_actions
+from neurofuzz.web.errors import HttpError
 from neurofuzz.web.intake import keys, kinds, paths
-from neurofuzz.web.models import ACTIVE, File, Project, State, Upload
-from neurofuzz.web.refusals import Refusal
-from neurofuzz.web.worker import queues
+from neurofuzz.web.models import ACTIVE, File, Project, State, Upload, atomic
 
 MEDIA_FOLDER = "seeds"
 _DEMO = Path(neurofuzz.__file__).parent / "demo"
 
 
 def receive(project: Project, author: User, sent: Sequence[TemporaryUploadedFile], media_folder: str) -> Upload:
-    names, size = [paths.tidy(each.name) for each in sent], sum(each.size for each in sent)
+    names, size = [paths.normalised(each.name) for each in sent], sum(each.size for each in sent)
     if not names:
         raise InputError("No file was sent. Choose a model, seeds or a target file.")
     if size > (most := config.current().upload_mb) * MEGABYTE:
-        raise Refusal(413, f"That is over the limit of {most:,} MB. Send less at a time.")
-    paths.require_name(media_folder := paths.tidy(media_folder.strip()) or MEDIA_FOLDER)
+        raise HttpError(413, f"That is over the limit of {most:,} MB. Send less at a time.")
+    paths.require_name(media_folder := paths.normalised(media_folder.strip()) or MEDIA_FOLDER)
     for name in names:
         paths.require_name(name)
         kinds.require_accepted(name)
@@ -54,8 +53,8 @@ def receive_demo(project: Project, author: User) -> Upload:
     return upload
 
 
-def land(upload: Upload, entries: list[dict[str, Any]], targets: dict[str, str], left_out: list[str]) -> str:
-    """Moves what passed its checks into the project: all of it or none. Returns what the sender should know."""
+def add_to_project(upload: Upload, entries: list[dict[str, Any]], targets: dict[str, str], left_out: list[str]) -> str:
+    """Move what passed its checks into the project: all of it or none. Returns what the sender should know."""
     project = upload.project
     held = {file.name.casefold(): file for file in project.files.all()}
     new = []
@@ -70,7 +69,7 @@ def land(upload: Upload, entries: list[dict[str, Any]], targets: dict[str, str],
     _require_room(project, sum(file.size for file in new), upload)
     File.objects.bulk_create(new)
     for file in new:
-        _remove(file.path)  # of a landing that was killed half way
+        _remove(file.path)  # left by a move that was killed half way
         (upload.folder / layout.UNPACKED / file.name).rename(file.path)
     names = {file.name for file in new}
     for target in project.targets.filter(state=State.FAILED):
@@ -82,7 +81,7 @@ def land(upload: Upload, entries: list[dict[str, Any]], targets: dict[str, str],
     return f"Left out: {', '.join(left_out[:5])}{', ...' * (len(left_out) > 5)}" if left_out else ""
 
 
-@transaction.atomic
+@atomic
 def delete(file: File) -> None:
     project = file.project
     project.lock()
@@ -91,7 +90,7 @@ def delete(file: File) -> None:
     for other in project.files.exclude(pk=file.pk):
         users += [model["keys"]["path"] for model in other.facts["models"] if file.name in model["needs"]]
     if users:
-        raise Refusal(409, f"{file.name} is used by {users[0]}. Change or delete that first.")
+        raise HttpError(409, f"{file.name} is used by {users[0]}. Change or delete that first.")
     path = file.path
     file.delete()
     _remove(path)
@@ -117,7 +116,7 @@ def _receiving(
 def _require_room(project: Project, size: int, own: Upload | None = None) -> None:
     waiting = sum(each.size for each in project.uploads.filter(state__in=ACTIVE) if each != own)
     if bytes_held(project) + waiting + size > (most := config.current().project_mb) * MEGABYTE:
-        raise Refusal(409, f"The project's files would pass its limit of {most:,} MB. Delete some first.")
+        raise HttpError(409, f"The project's files would pass its limit of {most:,} MB. Delete some first.")
 
 
 def _remove(path: Path) -> None:

@@ -7,10 +7,10 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 
 from neurofuzz.files.validation import validate
 from neurofuzz.web.actions import jobs, projects, targets, uploads
-from neurofuzz.web.api import forms
-from neurofuzz.web.api.forms import body_of
+from neurofuzz.web.api import serializers
+from neurofuzz.web.api.serializers import body_of
 from neurofuzz.web.evidence import browsing, comparing
-from neurofuzz.web.models import File, Job, Member, Project, Target, Upload
+from neurofuzz.web.models import File, JobRecord, Member, Project, TargetRecord, Upload
 
 _CREATED, _ACCEPTED, _NO_CONTENT = 201, 202, 204
 
@@ -20,22 +20,24 @@ def _json(value: Any, status: int = 200) -> HttpResponse:
 
 
 def list_projects(request: HttpRequest) -> HttpResponse:
-    return _json([forms.project(each) for each in request.user.memberships.select_related("project")])
+    return _json([serializers.project(each) for each in request.user.memberships.select_related("project")])
 
 
 def create_project(request: HttpRequest) -> HttpResponse:
-    body = validate(forms.ProjectBody, body_of(request))
-    return _json(forms.project(projects.create(request.user, body.name, body.description).members.get()), _CREATED)
+    body = validate(serializers.ProjectBody, body_of(request))
+    return _json(
+        serializers.project(projects.create(request.user, body.name, body.description).members.get()), _CREATED
+    )
 
 
 def project(request: HttpRequest, project: Project) -> HttpResponse:
-    return _json(forms.project(project.members.get(user=request.user)))
+    return _json(serializers.project(project.members.get(user=request.user)))
 
 
 def change_project(request: HttpRequest, project: Project) -> HttpResponse:
-    body = validate(forms.ProjectBody, body_of(request))
+    body = validate(serializers.ProjectBody, body_of(request))
     projects.change(project, body.name, body.description)
-    return _json(forms.project(project.members.get(user=request.user)))
+    return _json(serializers.project(project.members.get(user=request.user)))
 
 
 def delete_project(request: HttpRequest, project: Project) -> HttpResponse:
@@ -44,12 +46,12 @@ def delete_project(request: HttpRequest, project: Project) -> HttpResponse:
 
 
 def members(request: HttpRequest, project: Project) -> HttpResponse:
-    return _json([forms.member(each) for each in project.members.select_related("user")])
+    return _json([serializers.member(each) for each in project.members.select_related("user")])
 
 
 def set_member(request: HttpRequest, project: Project) -> HttpResponse:
-    body = validate(forms.MemberBody, body_of(request))
-    return _json(forms.member(projects.set_member(project, body.user, body.role)))
+    body = validate(serializers.MemberBody, body_of(request))
+    return _json(serializers.member(projects.set_member(project, body.user, body.role)))
 
 
 def remove_member(request: HttpRequest, project: Project, member: Member) -> HttpResponse:
@@ -58,7 +60,7 @@ def remove_member(request: HttpRequest, project: Project, member: Member) -> Htt
 
 
 def files(request: HttpRequest, project: Project) -> HttpResponse:
-    return _json([forms.file(each) for each in project.files.all()])
+    return _json([serializers.file(each) for each in project.files.all()])
 
 
 def delete_file(request: HttpRequest, project: Project, file: File) -> HttpResponse:
@@ -68,38 +70,38 @@ def delete_file(request: HttpRequest, project: Project, file: File) -> HttpRespo
 
 def create_upload(request: HttpRequest, project: Project) -> HttpResponse:
     sent, folder = request.FILES.getlist("files"), request.POST.get("folder", "")
-    return _json(forms.work(uploads.receive(project, request.user, sent, folder)), _ACCEPTED)
+    return _json(serializers.work(uploads.receive(project, request.user, sent, folder)), _ACCEPTED)
 
 
 def demo(request: HttpRequest, project: Project) -> HttpResponse:
-    return _json(forms.work(uploads.receive_demo(project, request.user)), _ACCEPTED)
+    return _json(serializers.work(uploads.receive_demo(project, request.user)), _ACCEPTED)
 
 
 def upload(request: HttpRequest, project: Project, upload: Upload) -> HttpResponse:
-    return _json(forms.work(upload))
+    return _json(serializers.work(upload))
 
 
 def list_targets(request: HttpRequest, project: Project) -> HttpResponse:
-    return _json([forms.target(each) for each in project.targets.order_by("pk")])
+    return _json([serializers.target(each) for each in project.targets.order_by("pk")])
 
 
 def create_target(request: HttpRequest, project: Project) -> HttpResponse:
-    body = validate(forms.NewTargetBody, body_of(request))
-    return _json(forms.target(targets.from_text(project, request.user, body.name, body.text)), _ACCEPTED)
+    body = validate(serializers.NewTargetBody, body_of(request))
+    return _json(serializers.target(targets.from_text(project, request.user, body.name, body.text)), _ACCEPTED)
 
 
-def target(request: HttpRequest, project: Project, target: Target) -> HttpResponse:
-    return _json(forms.target(target))
+def target(request: HttpRequest, project: Project, target: TargetRecord) -> HttpResponse:
+    return _json(serializers.target(target))
 
 
-def change_target(request: HttpRequest, project: Project, target: Target) -> HttpResponse:
-    body = validate(forms.TargetBody, body_of(request))
+def change_target(request: HttpRequest, project: Project, target: TargetRecord) -> HttpResponse:
+    body = validate(serializers.TargetBody, body_of(request))
     revision = target.revision if body.revision is None else body.revision
     targets.save_text(target, revision, body.name or target.name, body.text)
-    return _json(forms.target(target), _ACCEPTED)
+    return _json(serializers.target(target), _ACCEPTED)
 
 
-def delete_target(request: HttpRequest, project: Project, target: Target) -> HttpResponse:
+def delete_target(request: HttpRequest, project: Project, target: TargetRecord) -> HttpResponse:
     target.delete()
     return HttpResponse(status=_NO_CONTENT)
 
@@ -109,50 +111,49 @@ def queue(request: HttpRequest) -> HttpResponse:
     return _json(
         [
             {"state": each.state} | ({"project": each.project_id, "job": each.pk} if each.project_id in own else {})
-            for each in jobs.in_line()
+            for each in jobs.in_queue()
         ]
     )
 
 
 def list_jobs(request: HttpRequest, project: Project) -> HttpResponse:
-    return _json([forms.job(each) for each in project.jobs.select_related("author")])
+    return _json([serializers.job(each) for each in project.jobs.select_related("author")])
 
 
-def start_job(request: HttpRequest, project: Project, target: Target) -> HttpResponse:
-    return _json(forms.job(jobs.start(target, request.user, body_of(request))), _ACCEPTED)
+def start_job(request: HttpRequest, project: Project, target: TargetRecord) -> HttpResponse:
+    return _json(serializers.job(jobs.start(target, request.user, body_of(request))), _ACCEPTED)
 
 
-def job(request: HttpRequest, project: Project, job: Job) -> HttpResponse:
-    return _json(forms.job(job))
+def job(request: HttpRequest, project: Project, job: JobRecord) -> HttpResponse:
+    return _json(serializers.job(job))
 
 
-def cancel_job(request: HttpRequest, project: Project, job: Job) -> HttpResponse:
+def cancel_job(request: HttpRequest, project: Project, job: JobRecord) -> HttpResponse:
     jobs.cancel(job)
-    return _json(forms.job(job), _ACCEPTED)
+    return _json(serializers.job(job), _ACCEPTED)
 
 
-def resume_job(request: HttpRequest, project: Project, job: Job) -> HttpResponse:
+def resume_job(request: HttpRequest, project: Project, job: JobRecord) -> HttpResponse:
     jobs.resume(job)
-    return _json(forms.job(job), _ACCEPTED)
+    return _json(serializers.job(job), _ACCEPTED)
 
 
-def delete_job(request: HttpRequest, project: Project, job: Job) -> HttpResponse:
+def delete_job(request: HttpRequest, project: Project, job: JobRecord) -> HttpResponse:
     jobs.delete(job)
     return HttpResponse(status=_NO_CONTENT)
 
 
-def findings(request: HttpRequest, project: Project, job: Job) -> HttpResponse:
-    hits = browsing.of(job).hits(request.GET.get("limit", ""), request.GET.get("site", ""))
-    return _json([forms.hit(each) for each in hits])
+def findings(request: HttpRequest, project: Project, job: JobRecord) -> HttpResponse:
+    rows = browsing.of(job).rows(request.GET.get("limit", ""), request.GET.get("site", ""))
+    return _json([serializers.finding_row(each) for each in rows])
 
 
-def finding(request: HttpRequest, project: Project, job: Job, test: int) -> HttpResponse:
+def finding(request: HttpRequest, project: Project, job: JobRecord, test: int) -> HttpResponse:
     found = browsing.of(job).finding(test)
-    facts = {"finding": found.test, "origin": found.origin.key, "seed": found.seed_name}
-    return _json(facts | {"violations": [asdict(site) for site in found.violations]})
+    return _json(serializers.finding(found) | {"violations": [asdict(site) for site in found.violations]})
 
 
-def compare(request: HttpRequest, project: Project, job: Job) -> HttpResponse:
+def compare(request: HttpRequest, project: Project, job: JobRecord) -> HttpResponse:
     result = comparing.compare(comparing.other_job(job, request.GET.get("with", "")), job)
     limits = {
         each.name: {"only_this": each.only_this, "only_other": each.only_other}

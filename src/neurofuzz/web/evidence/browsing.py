@@ -10,16 +10,17 @@ from neurofuzz.errors import InputError, suggest
 from neurofuzz.files import MEGABYTE
 from neurofuzz.limits.limit import Limit, severity, violated
 from neurofuzz.limits.sites import SiteValue, place
-from neurofuzz.store.directory import DATABASE, SUMMARY
+from neurofuzz.store.directory import DATABASE
 from neurofuzz.store.evidence import Evidence, Finding
-from neurofuzz.web.models import Job
-from neurofuzz.web.refusals import Refusal
+from neurofuzz.web.errors import HttpError
+from neurofuzz.web.evidence import progress
+from neurofuzz.web.models import JobRecord
 
 MOST_BROWSED_MB = 1024
 
 
 @dataclass(frozen=True)
-class Hit:
+class FindingRow:
     """A finding, as seen from the limit and site that were asked for."""
 
     finding: Finding
@@ -32,7 +33,9 @@ class Hit:
         return results.at(0, self.columns.start + int(severity(results.score[0])[self.columns].argmax()))
 
 
-class Browser:
+class FindingBrowser:
+    """Looks up the stored findings of one search."""
+
     def __init__(self, folder: Path) -> None:
         self.evidence = Evidence(folder)
         self.limits = self.evidence.limits
@@ -42,8 +45,8 @@ class Browser:
             raise InputError(f"limit: the job has no limit '{name}'. {suggest(name, self.limits.columns)}")
         return next(each for each in self.limits.all if each.name == name)
 
-    def hits(self, limit: str = "", site: str = "") -> list[Hit]:
-        """Worst first. `site` is an electrode's name, or else its number."""
+    def rows(self, limit: str = "", site: str = "") -> list[FindingRow]:
+        """List the findings, worst first. `site` is an electrode's name, or else its number."""
         whole = columns = self.limits.columns[self.limit(limit).name] if limit else slice(0, self.limits.sites)
         if site:
             if not limit:
@@ -53,7 +56,7 @@ class Browser:
         found = [each for each in self.evidence.findings if each.outline.violated[columns].any()]
         if limit:
             found.sort(key=lambda each: -severity(each.results.score[0])[columns].max())
-        return [Hit(each, columns, int(each.outline.violated[whole].sum())) for each in found]
+        return [FindingRow(each, columns, int(each.outline.violated[whole].sum())) for each in found]
 
     def violated_sites(self, limit: Limit) -> list[int]:
         return np.flatnonzero(violated(self.evidence.site_worst[self.limits.columns[limit.name]])).tolist()
@@ -68,23 +71,23 @@ class Browser:
     def finding(self, test: int) -> Finding:
         if found := [each for each in self.evidence.findings if each.test == test]:
             return found[0]
-        raise Refusal(404, f"This job holds no finding {test}. A search lets go of findings once it has worse ones.")
+        raise HttpError(404, f"This job holds no finding {test}. A search drops a finding once it has worse ones.")
 
 
 def site_names(limit: Limit) -> list[str]:
-    """As the report names them, without the noun. Empty for a limit over the whole array."""
+    """Return the names of a limit's sites, such as "A1". A limit over the whole array has none."""
     return [place(limit, site).partition(" ")[2] for site in range(limit.sites if limit.shape else 0)]
 
 
-def of(job: Job) -> Browser:
-    if not (job.run_folder / SUMMARY).exists():
-        raise Refusal(404, f"{job} has stored nothing yet.")
+def of(job: JobRecord) -> FindingBrowser:
+    if not progress.search_of(job):
+        raise HttpError(404, f"{job} has stored no findings.")
     stored = (job.run_folder / DATABASE).stat()
     if stored.st_size > MOST_BROWSED_MB * MEGABYTE:
-        raise Refusal(413, f"{job} holds over {MOST_BROWSED_MB:,} MB. Download run.zip, and use: neurofuzz show run")
+        raise HttpError(413, f"{job} holds over {MOST_BROWSED_MB:,} MB. Download run.zip, and use: neurofuzz show run")
     return _read(job.run_folder, stored.st_mtime_ns)
 
 
 @lru_cache(maxsize=2)
-def _read(folder: Path, _modified: int) -> Browser:
-    return Browser(folder)
+def _read(folder: Path, _modified: int) -> FindingBrowser:
+    return FindingBrowser(folder)

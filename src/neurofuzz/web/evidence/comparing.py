@@ -2,18 +2,21 @@
 
 import difflib
 from dataclasses import dataclass
+from typing import cast
 
 from neurofuzz.errors import InputError
 from neurofuzz.store.summary import LimitSummary
+from neurofuzz.web.errors import NOT_FOUND, HttpError
 from neurofuzz.web.evidence import browsing
-from neurofuzz.web.models import Job
-from neurofuzz.web.refusals import NOT_FOUND, Refusal
+from neurofuzz.web.models import JobRecord
 
 _MOST_COMPARED_LINES = 2000
 
 
 @dataclass(frozen=True)
 class LimitChange:
+    """One limit's results in two jobs."""
+
     name: str
     other: LimitSummary | None
     this: LimitSummary | None
@@ -26,21 +29,23 @@ class LimitChange:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class JobComparison:
+    """What differs between two jobs."""
+
     limits: list[LimitChange]
     differences: list[str]  # among "model", "seeds", "target" and "settings"
     target_changes: list[str]  # the lines of a unified diff
 
 
-def other_job(job: Job, number: str) -> Job:
+def other_job(job: JobRecord, number: str) -> JobRecord:
     if not number.isdecimal() or len(number) > 18:
         raise InputError("with: give the number of another job of this project.")
     if not (other := job.project.jobs.filter(pk=int(number)).first()):
-        raise Refusal(404, NOT_FOUND)
-    return other
+        raise HttpError(404, NOT_FOUND)
+    return cast(JobRecord, other)
 
 
-def compare(other: Job, this: Job) -> Comparison:
+def compare(other: JobRecord, this: JobRecord) -> JobComparison:
     browsers = [browsing.of(job) for job in (other, this)]
     then, now = (each.evidence for each in browsers)
     limits = []
@@ -55,10 +60,10 @@ def compare(other: Job, this: Job) -> Comparison:
     ]
     old, new = (job.target_text.splitlines()[:_MOST_COMPARED_LINES] for job in (other, this))
     changes = [line for line in list(difflib.unified_diff(old, new, lineterm="", n=1))[2:] if line[:2] != "@@"]
-    return Comparison(limits, [part for part in facts[0] if facts[0][part] != facts[1][part]], changes)
+    return JobComparison(limits, [part for part in facts[0] if facts[0][part] != facts[1][part]], changes)
 
 
-def _violated(browser: browsing.Browser, name: str) -> dict[str, None]:
+def _violated(browser: browsing.FindingBrowser, name: str) -> dict[str, None]:
     if name not in browser.limits.columns or not (names := browsing.site_names(limit := browser.limit(name))):
         return {}
     return dict.fromkeys(names[site] for site in browser.violated_sites(limit))

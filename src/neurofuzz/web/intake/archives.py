@@ -12,12 +12,12 @@ from neurofuzz.files import MEGABYTE
 from neurofuzz.web.intake import kinds, paths
 
 MOST_FILES = 20_000
-_PAPERWORK = ("", ".txt", ".md", ".pdf", ".json", ".db", ".ini")
+_DOCUMENTS = ("", ".txt", ".md", ".pdf", ".json", ".db", ".ini")
 
 
 @dataclass
-class Room:
-    """What one upload may unpack to, in all."""
+class UnpackBudget:
+    """Counts the bytes and files that one upload unpacks to, and refuses too many."""
 
     most_mb: int
     taken: int = 0
@@ -32,12 +32,12 @@ class Room:
             raise InputError(f"the upload holds more than the limit of {MOST_FILES:,} files. Pack seeds as .npy.")
 
 
-def unpack(archive: Path, into: Path, room: Room) -> None:
-    """Into a folder of its own or, if it holds a target file, in place, where that file's paths lead."""
+def unpack(archive: Path, into: Path, budget: UnpackBudget) -> None:
+    """Unpack into a folder of its own or, if it holds a target file, in place, where that file's paths lead."""
     with located(archive.name):
         try:
             with zipfile.ZipFile(archive) as opened:
-                entries = _placed(_entries(opened, room), archive.stem)
+                entries = _placed(_entries(opened, budget), archive.stem)
                 for entry, parts in entries:
                     # zipfile reads no more than the size that an entry declares.
                     with opened.open(entry) as source, new_file(into, parts).open("wb") as copy:
@@ -61,27 +61,27 @@ def new_file(folder: Path, parts: list[str]) -> Path:
 Entries = list[tuple[zipfile.ZipInfo, list[str]]]
 
 
-def _entries(archive: zipfile.ZipFile, room: Room) -> Entries:
+def _entries(archive: zipfile.ZipFile, budget: UnpackBudget) -> Entries:
     entries = []
     for entry in archive.infolist():
-        name = paths.tidy(entry.filename).replace("\\", "/")
+        name = paths.normalised(entry.filename).replace("\\", "/")
         if stat.S_IFMT(entry.external_attr >> 16) not in (0, stat.S_IFREG, stat.S_IFDIR):
             raise InputError(f"{name!r} is a link or a device. Zip the files themselves.")
-        if name.endswith("/") or _is_litter(name):
+        if name.endswith("/") or _is_hidden(name):
             continue
         parts = paths.parts_of(name)
-        if kinds.suffix(name) in _PAPERWORK:
-            room.left_out.append(name)
+        if kinds.suffix(name) in _DOCUMENTS:
+            budget.left_out.append(name)
             continue
         kinds.require_accepted(name, (*kinds.STORED, kinds.TARGET))
-        room.take(entry.file_size)
+        budget.take(entry.file_size)
         entries.append((entry, parts))
     if not entries:
         raise InputError("it holds no model, seeds or target file.")
     return entries
 
 
-def _is_litter(name: str) -> bool:
+def _is_hidden(name: str) -> bool:
     parts = name.split("/")
     return ".." not in parts and any(part == "__MACOSX" or (part[:1] == "." and part != ".") for part in parts)
 

@@ -11,7 +11,7 @@ from PIL import Image
 from neurofuzz.errors import InputError, brief
 from neurofuzz.files import tiff
 from neurofuzz.web.intake import kinds
-from neurofuzz.web.intake.archives import Room
+from neurofuzz.web.intake.archives import UnpackBudget
 
 _ISO_MEDIA, _MATROSKA = rb"\x00\x00..ftyp", rb"\x1a\x45\xdf\xa3"
 _VIDEO_HEADS = {
@@ -25,7 +25,7 @@ _VIDEO_HEADS = {
 _BYTE_ORDER_MARKS = (b"\xff\xfe", b"\xfe\xff")
 
 
-def require_genuine(path: Path, room: Room) -> None:
+def require_matching_suffix(path: Path, budget: UnpackBudget) -> None:
     suffix = kinds.suffix(path)
     try:
         if suffix in kinds.PICTURES and kinds.PICTURES[suffix] != "TIFF":
@@ -33,7 +33,7 @@ def require_genuine(path: Path, room: Room) -> None:
         elif suffix in kinds.SOUNDS:
             _check_sound(path, kinds.SOUNDS[suffix])
         elif suffix == ".npz":
-            _check_arrays(path, room)
+            _check_arrays(path, budget)
         else:
             with path.open("rb") as file:
                 _check_array(file) if suffix == ".npy" else _check_head(file.read(4096), suffix)
@@ -62,9 +62,9 @@ def _check_head(head: bytes, suffix: str) -> None:
         raise ValueError("it is not text")
 
 
-def _check_arrays(path: Path, room: Room) -> None:
+def _check_arrays(path: Path, budget: UnpackBudget) -> None:
     with zipfile.ZipFile(path) as archive:
-        room.take(max(0, sum(entry.file_size for entry in archive.infolist()) - path.stat().st_size), files=0)
+        budget.take(max(0, sum(entry.file_size for entry in archive.infolist()) - path.stat().st_size), files=0)
         for entry in archive.infolist():
             with archive.open(entry) as file:
                 _check_array(file)

@@ -10,7 +10,7 @@ from neurofuzz.web.intake import kinds, paths
 
 
 @dataclass(frozen=True)
-class Names:
+class FileRule:
     """The rule for a key that names a file of the project."""
 
     suffixes: tuple[str, ...]
@@ -26,28 +26,28 @@ def _values(keys: str) -> dict[str, Any]:
     return dict.fromkeys(keys.split(), _VALUE)
 
 
-_SEEDS = Names(kinds.SEEDS, or_folder=True)
+SEEDS = FileRule(kinds.SEEDS, or_folder=True)
 _CELLS = _values(_ANY_NAME)
 ALLOWED: dict[str, Any] = {
     **_values("format name notes"),
     "model": {
-        "path": Names((*kinds.MODELS, *kinds.CAFFE_WEIGHTS)),
-        "weights": Names(kinds.CAFFE_WEIGHTS),
+        "path": FileRule((*kinds.MODELS, *kinds.CAFFE_WEIGHTS)),
+        "weights": FileRule(kinds.CAFFE_WEIGHTS),
         "state": _CELLS,
         **_values("outputs per_frame isolate timeout memory_mb"),
     },
     "inputs": {
         _ANY_NAME: {
-            "seeds": _SEEDS,
-            "rows": _SEEDS,
-            "labels": Names(kinds.ARRAYS, or_word="folders"),
+            "seeds": SEEDS,
+            "rows": SEEDS,
+            "labels": FileRule(kinds.ARRAYS, or_word="folders"),
             "boxes": _values("low high"),
             **_values("shape layout channels dtype range low high value names levels within natural classes rate"),
             **_values("batch_axis to_model non_finite"),
         }
     },
     "device": {
-        "electrodes": Names(kinds.TABLES, or_tables=_CELLS),
+        "electrodes": FileRule(kinds.TABLES, or_tables=_CELLS),
         "units": _CELLS,
         "every": _CELLS,
         **_values("order raster slot"),
@@ -55,7 +55,7 @@ ALLOWED: dict[str, Any] = {
     "signals": {_ANY_NAME: _values("from value unit axes rate signed")},
     "limits": {_ANY_NAME: _values("holds preset source exact")},
     "search": {
-        "profile": _SEEDS,
+        "profile": SEEDS,
         **_values("strategy batch piece faults methods mutations bins cap threshold top layers"),
         **_values("profile_size corpus_mb"),
     },
@@ -70,40 +70,49 @@ _REASONS = {
 
 
 @dataclass(frozen=True)
-class Reference:
+class FileReference:
+    """A path that a key or an option gives."""
+
     key: str
     path: str
-    rule: Names
+    rule: FileRule
+
+    def require_inside(self, folder: Path) -> None:
+        with located(self.key):
+            if not paths.inside(folder, file_of(self)).is_dir():
+                kinds.require_accepted(file_of(self), self.rule.suffixes)
+            elif not self.rule.or_folder:
+                raise InputError(f"'{self.path}' is a folder. Name a file.")
 
 
-def references(given: Any, rule: Any = ALLOWED, key: str = "") -> Iterator[Reference]:
-    """Every file that these keys name. Raises at the first key that is not allowed."""
+def references(given: Any, rule: Any = ALLOWED, key: str = "") -> Iterator[FileReference]:
+    """Yield every file that these keys name. Raises at the first key that is not allowed."""
     if isinstance(given, list):
         for each in given:
             yield from references(each, rule, key)
     elif isinstance(given, dict):
-        allowed = (rule.or_tables if isinstance(rule, Names) else rule) or {}
+        allowed = (rule.or_tables if isinstance(rule, FileRule) else rule) or {}
         for name, value in given.items():
             place = f"{key}.{name}" if key else name
             if name not in allowed and _ANY_NAME not in allowed:
                 reason = _REASONS.get(place, "it is not among the keys that are allowed here. Remove it")
                 raise InputError(f"{place}: the web service refuses this key, because {reason}.")
             yield from references(value, allowed.get(name, allowed.get(_ANY_NAME)), place)
-    elif isinstance(rule, Names) and given != rule.or_word:
-        yield Reference(key, str(given), rule)
+    elif isinstance(rule, FileRule) and given != rule.or_word:
+        yield FileReference(key, str(given), rule)
     elif isinstance(rule, dict) and not key.startswith(("signals.", "limits.")):
         raise InputError(f"{key}: the web service takes only a table of keys here.")
 
 
-def file_of(reference: Reference) -> str:
-    """Without the name of an array, where the engine would read one."""
+def file_of(reference: FileReference) -> str:
+    """Return the path without the name of an array, as in "seeds.npz:images"."""
     from neurofuzz.space.seeds import file_and_key
 
     return file_and_key(reference.path)[0] if ".npz" in reference.rule.suffixes else reference.path
 
 
 def files_used(keys: Mapping[str, Any]) -> list[str]:
-    """The project's top-level files and folders that allowed keys name."""
+    """Return the project's top-level files and folders that allowed keys name."""
     return sorted({part for each in references(keys) for part in PurePosixPath(file_of(each)).parts[:1]})
 
 
@@ -113,9 +122,4 @@ def require_allowed(keys: Mapping[str, Any]) -> None:
 
 def require_inside(keys: Mapping[str, Any], folder: Path) -> None:
     for reference in references(keys):
-        with located(reference.key):
-            found, rule = paths.inside(folder, file_of(reference)), reference.rule
-            if found.is_dir() and not rule.or_folder:
-                raise InputError(f"'{reference.path}' is a folder. Name a file.")
-            if not found.is_dir():
-                kinds.require_accepted(file_of(reference), rule.suffixes)
+        reference.require_inside(folder)

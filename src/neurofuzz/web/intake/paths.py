@@ -9,8 +9,8 @@ from neurofuzz.errors import InputError
 _MOST_NAME_BYTES, _MOST_DEPTH = 200, 8
 
 
-def tidy(name: str) -> str:
-    """As it would be typed. macOS decomposes accents, and puts a narrow space into the names of screenshots."""
+def normalised(name: str) -> str:
+    """Return a name as it would be typed. macOS decomposes accents, and names screenshots with a narrow space."""
     return re.sub("[\u00a0\u202f]", " ", unicodedata.normalize("NFC", name))
 
 
@@ -33,7 +33,7 @@ def parts_of(path: str) -> list[str]:
 
 
 def inside(folder: Path, path: str) -> Path:
-    """The existing file or folder that `path` names, with no link on the way to it or below it."""
+    """Return the existing file or folder that `path` names, with no link on the way to it or below it."""
     if set(path) & set("*?["):
         raise InputError(f"'{path[:200]}' is a pattern. Name one file or folder.")
     found, way = folder, []

@@ -1,4 +1,4 @@
-"""From the files of one upload to checked entries, each with what the pages need to know of it."""
+"""Unpacks and checks the files of one upload, and describes each for the pages."""
 
 import hashlib
 import math
@@ -26,21 +26,21 @@ def admit(received: Path, unpacked: Path, media_folder: str, most_mb: int) -> di
     """Fills `unpacked`. Target files are handed back as text, to be checked as any other target is."""
     shutil.rmtree(unpacked, ignore_errors=True)
     unpacked.mkdir()
-    room = archives.Room(most_mb)
+    budget = archives.UnpackBudget(most_mb)
     for path in sorted(received.iterdir()):
         kinds.require_accepted(path.name)
         if kinds.suffix(path) == kinds.ARCHIVE:
-            archives.unpack(path, unpacked, room)
+            archives.unpack(path, unpacked, budget)
         else:
-            room.take(path.stat().st_size)
+            budget.take(path.stat().st_size)
             parts = [media_folder, path.name] if kinds.suffix(path) in kinds.MEDIA else [path.name]
             shutil.copyfile(path, archives.new_file(unpacked, parts))
-    targets = _take_targets(unpacked, room)
+    targets = _take_targets(unpacked, budget)
     for path in _files_in(unpacked, kinds.SEEDS):
-        contents.require_genuine(path, room)
+        contents.require_matching_suffix(path, budget)
     models = _read_models(unpacked)
     entries = [describe(entry, models) for entry in sorted(unpacked.iterdir()) if _files_in(entry)]
-    return {"entries": entries, "targets": targets, "left_out": room.left_out}
+    return {"entries": entries, "targets": targets, "left_out": budget.left_out}
 
 
 def describe(entry: Path, models: dict[Path, dict[str, Any]]) -> dict[str, Any]:
@@ -67,13 +67,13 @@ def _files_in(entry: Path, suffixes: tuple[str, ...] = kinds.ACCEPTED) -> list[P
     return sorted(path for path in (entry, *entry.rglob("*")) if path.is_file() and kinds.suffix(path) in suffixes)
 
 
-def _take_targets(unpacked: Path, room: archives.Room) -> dict[str, str]:
+def _take_targets(unpacked: Path, budget: archives.UnpackBudget) -> dict[str, str]:
     targets = {}
     for path in _files_in(unpacked, (kinds.TARGET,)):
         if path.parent == unpacked:
             targets[path.stem] = files.read_text(path, kinds.MOST_TARGET_BYTES)
         else:
-            room.left_out.append(path.relative_to(unpacked).as_posix())
+            budget.left_out.append(path.relative_to(unpacked).as_posix())
         path.unlink()
     if len(targets) > _MOST_TARGETS:
         raise InputError(f"the upload holds more than the limit of {_MOST_TARGETS} target files. Send fewer.")
@@ -85,7 +85,7 @@ def _read_models(unpacked: Path) -> dict[Path, dict[str, Any]]:
     if len(found) > _MOST_MODELS:
         raise InputError(f"the upload holds more than the limit of {_MOST_MODELS} models. Send fewer.")
     for path in found:
-        claimed.update(networks.require_pure(path))
+        claimed.update(networks.require_self_contained(path))
         weights = _caffe_weights(path) if kinds.suffix(path) == ".prototxt" else None
         model = loading.from_file(path, weights)
         needed = [unpacked / file.relative_to(unpacked.absolute()) for file in model.files]
@@ -112,7 +112,7 @@ def _caffe_weights(network: Path) -> Path:
 
 
 def _outputs(model: Model) -> dict[str, Port]:
-    """Exporters often leave the lengths of outputs open. One run shows them."""
+    """Return the model's outputs. Where their lengths are left open, one run fills them in."""
     outputs = dict(model.outputs)
     shapes = {name: shape_in_target(model, port) for name, port in model.inputs.items()}
     is_runnable = all(

@@ -1,18 +1,45 @@
 import uuid
 
-import django.db.models.deletion
-import django.utils.timezone
 from django.conf import settings
 from django.db import migrations, models
+from django.utils import timezone
+
+_STATES = [(name, name.capitalize()) for name in ("draft", "queued", "running", "finished", "cancelled", "failed")]
+Field = tuple[str, models.Field]
 
 
-class Migration(migrations.Migration):
-    initial = True
+def _id() -> Field:
+    return "id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")
 
-    dependencies = [
-        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
+
+def _created() -> Field:
+    return "created", models.DateTimeField(default=timezone.now)
+
+
+def _author() -> Field:
+    return "author", models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")
+
+
+def _work() -> list[Field]:
+    """Return the fields that uploads, targets and jobs share."""
+    return [
+        _id(),
+        _created(),
+        ("state", models.CharField(choices=_STATES, db_index=True, default="draft", max_length=10)),
+        ("message", models.TextField(blank=True)),
+        ("ticket", models.PositiveIntegerField(default=0)),
+        ("restarts", models.PositiveSmallIntegerField(default=0)),
+        ("queued", models.DateTimeField(null=True)),
+        ("started", models.DateTimeField(null=True)),
+        ("ended", models.DateTimeField(null=True)),
+        _author(),
+        ("project", models.ForeignKey("web.project", models.CASCADE)),
     ]
 
+
+class Migration(migrations.Migration):  # type: ignore[misc]
+    initial = True
+    dependencies = [migrations.swappable_dependency(settings.AUTH_USER_MODEL)]
     operations = [
         migrations.CreateModel(
             name="Project",
@@ -20,207 +47,64 @@ class Migration(migrations.Migration):
                 ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
                 ("name", models.CharField(max_length=100)),
                 ("description", models.CharField(blank=True, max_length=500)),
-                ("created", models.DateTimeField(default=django.utils.timezone.now)),
+                _created(),
             ],
         ),
         migrations.CreateModel(
-            name="Target",
+            name="TargetRecord",
             fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("created", models.DateTimeField(default=django.utils.timezone.now)),
-                (
-                    "state",
-                    models.CharField(
-                        choices=[
-                            ("draft", "Draft"),
-                            ("queued", "Queued"),
-                            ("running", "Running"),
-                            ("finished", "Finished"),
-                            ("cancelled", "Cancelled"),
-                            ("failed", "Failed"),
-                        ],
-                        db_index=True,
-                        default="draft",
-                        max_length=10,
-                    ),
-                ),
-                ("message", models.TextField(blank=True)),
-                ("ticket", models.PositiveIntegerField(default=0)),
-                ("restarts", models.PositiveSmallIntegerField(default=0)),
-                ("queued", models.DateTimeField(null=True)),
-                ("started", models.DateTimeField(null=True)),
-                ("ended", models.DateTimeField(null=True)),
+                *_work(),
                 ("name", models.CharField(max_length=100)),
                 ("text", models.TextField()),
                 ("keys_json", models.TextField(blank=True)),
                 ("dry_run", models.JSONField(null=True)),
                 ("revision", models.PositiveIntegerField(default=1)),
-                (
-                    "author",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to=settings.AUTH_USER_MODEL
-                    ),
-                ),
-                (
-                    "project",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="%(class)ss", to="web.project"
-                    ),
-                ),
             ],
-            options={
-                "abstract": False,
-            },
+            options={"db_table": "web_target", "default_related_name": "targets"},
         ),
         migrations.CreateModel(
-            name="Job",
+            name="JobRecord",
             fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("created", models.DateTimeField(default=django.utils.timezone.now)),
-                (
-                    "state",
-                    models.CharField(
-                        choices=[
-                            ("draft", "Draft"),
-                            ("queued", "Queued"),
-                            ("running", "Running"),
-                            ("finished", "Finished"),
-                            ("cancelled", "Cancelled"),
-                            ("failed", "Failed"),
-                        ],
-                        db_index=True,
-                        default="draft",
-                        max_length=10,
-                    ),
-                ),
-                ("message", models.TextField(blank=True)),
-                ("ticket", models.PositiveIntegerField(default=0)),
-                ("restarts", models.PositiveSmallIntegerField(default=0)),
-                ("queued", models.DateTimeField(null=True)),
-                ("started", models.DateTimeField(null=True)),
-                ("ended", models.DateTimeField(null=True)),
-                (
-                    "kind",
-                    models.CharField(
-                        choices=[("run", "Search"), ("prove", "Proof"), ("estimate", "Estimate")], max_length=10
-                    ),
-                ),
+                *_work(),
+                ("kind", models.CharField(max_length=10)),
                 ("settings", models.JSONField()),
                 ("target_name", models.CharField(max_length=100)),
                 ("target_text", models.TextField()),
                 ("uses", models.JSONField()),
                 ("cancelling", models.BooleanField(default=False)),
-                (
-                    "author",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to=settings.AUTH_USER_MODEL
-                    ),
-                ),
-                (
-                    "baseline",
-                    models.ForeignKey(
-                        null=True, on_delete=django.db.models.deletion.SET_NULL, related_name="followers", to="web.job"
-                    ),
-                ),
-                (
-                    "project",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="%(class)ss", to="web.project"
-                    ),
-                ),
-                (
-                    "target",
-                    models.ForeignKey(
-                        null=True, on_delete=django.db.models.deletion.SET_NULL, related_name="jobs", to="web.target"
-                    ),
-                ),
+                ("baseline", models.ForeignKey("web.jobrecord", models.SET_NULL, null=True, related_name="followers")),
+                ("target", models.ForeignKey("web.targetrecord", models.SET_NULL, null=True)),
             ],
-            options={
-                "ordering": ("-pk",),
-            },
+            options={"db_table": "web_job", "default_related_name": "jobs", "ordering": ("-pk",)},
         ),
         migrations.CreateModel(
             name="Token",
             fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                _id(),
                 ("name", models.CharField(max_length=100)),
                 ("digest", models.CharField(max_length=64, unique=True)),
-                ("created", models.DateTimeField(default=django.utils.timezone.now)),
+                _created(),
                 ("used", models.DateTimeField(null=True)),
-                (
-                    "user",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="tokens", to=settings.AUTH_USER_MODEL
-                    ),
-                ),
+                ("user", models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="tokens")),
             ],
         ),
         migrations.CreateModel(
             name="Upload",
             fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("created", models.DateTimeField(default=django.utils.timezone.now)),
-                (
-                    "state",
-                    models.CharField(
-                        choices=[
-                            ("draft", "Draft"),
-                            ("queued", "Queued"),
-                            ("running", "Running"),
-                            ("finished", "Finished"),
-                            ("cancelled", "Cancelled"),
-                            ("failed", "Failed"),
-                        ],
-                        db_index=True,
-                        default="draft",
-                        max_length=10,
-                    ),
-                ),
-                ("message", models.TextField(blank=True)),
-                ("ticket", models.PositiveIntegerField(default=0)),
-                ("restarts", models.PositiveSmallIntegerField(default=0)),
-                ("queued", models.DateTimeField(null=True)),
-                ("started", models.DateTimeField(null=True)),
-                ("ended", models.DateTimeField(null=True)),
+                *_work(),
                 ("name", models.CharField(max_length=200)),
                 ("size", models.BigIntegerField()),
                 ("media_folder", models.CharField(max_length=200)),
-                (
-                    "author",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to=settings.AUTH_USER_MODEL
-                    ),
-                ),
-                (
-                    "project",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="%(class)ss", to="web.project"
-                    ),
-                ),
             ],
-            options={
-                "abstract": False,
-            },
+            options={"default_related_name": "uploads"},
         ),
         migrations.CreateModel(
             name="Member",
             fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                _id(),
                 ("role", models.PositiveSmallIntegerField(choices=[(1, "Viewer"), (2, "Editor"), (3, "Owner")])),
-                (
-                    "user",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="memberships",
-                        to=settings.AUTH_USER_MODEL,
-                    ),
-                ),
-                (
-                    "project",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="members", to="web.project"
-                    ),
-                ),
+                ("user", models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="memberships")),
+                ("project", models.ForeignKey("web.project", models.CASCADE, related_name="members")),
             ],
             options={
                 "ordering": ("-role", "pk"),
@@ -230,24 +114,14 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="File",
             fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                _id(),
                 ("name", models.CharField(max_length=200)),
                 ("size", models.BigIntegerField()),
                 ("sha256", models.CharField(max_length=64)),
                 ("facts", models.JSONField()),
-                ("created", models.DateTimeField(default=django.utils.timezone.now)),
-                (
-                    "author",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to=settings.AUTH_USER_MODEL
-                    ),
-                ),
-                (
-                    "project",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="files", to="web.project"
-                    ),
-                ),
+                _created(),
+                _author(),
+                ("project", models.ForeignKey("web.project", models.CASCADE, related_name="files")),
             ],
             options={
                 "ordering": ("name",),

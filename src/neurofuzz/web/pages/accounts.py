@@ -13,20 +13,24 @@ from django.shortcuts import redirect, render
 
 from neurofuzz.errors import InputError
 from neurofuzz.web.actions import accounts
+from neurofuzz.web.errors import NOT_FOUND, HttpError
 from neurofuzz.web.models import Token
-from neurofuzz.web.refusals import NOT_FOUND, Refusal
 
 _BACKEND = "django.contrib.auth.backends.ModelBackend"
 
 
-class _SignIn(AuthenticationForm):
+class _SignInForm(AuthenticationForm):  # type: ignore[misc]
+    """Django's form, with user names in lower case."""
+
     def clean_username(self) -> str:
         return cast(str, self.cleaned_data["username"]).lower()
 
 
 def sign_in(request: HttpRequest) -> HttpResponse:
-    facts = {"awaits_owner": accounts.awaits_owner()}
-    return LoginView.as_view(template_name="accounts/sign_in.html", form_class=_SignIn, extra_context=facts)(request)
+    facts = {"has_no_accounts": accounts.has_no_accounts()}
+    return LoginView.as_view(template_name="accounts/sign_in.html", form_class=_SignInForm, extra_context=facts)(
+        request
+    )
 
 
 def sign_out(request: HttpRequest) -> HttpResponse:
@@ -36,7 +40,7 @@ def sign_out(request: HttpRequest) -> HttpResponse:
 
 def setup(request: HttpRequest, key: str) -> HttpResponse:
     if not accounts.is_setup_path(request.path):
-        raise Refusal(404, "This link creates the first account. It is mistyped, or there is an account already.")
+        raise HttpError(404, "This link creates the first account. It is mistyped, or there is an account already.")
     username, problem = request.POST.get("username", ""), ""
     form = SetPasswordForm(User(username=username, is_superuser=True), request.POST or None)
     if request.method == "POST":
@@ -51,7 +55,7 @@ def setup(request: HttpRequest, key: str) -> HttpResponse:
 
 def welcome(request: HttpRequest, person: User, key: str) -> HttpResponse:
     if not person.is_active or not default_token_generator.check_token(person, key):
-        raise Refusal(404, NOT_FOUND + " A link for setting a password works once, for three days.")
+        raise HttpError(404, NOT_FOUND + " A link for setting a password works once, for three days.")
     form = SetPasswordForm(person, request.POST or None)
     if form.is_valid():
         reset(username=person.username)

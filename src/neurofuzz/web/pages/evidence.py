@@ -13,7 +13,7 @@ from neurofuzz.limits.sites import noun
 from neurofuzz.report.figures import inputs, maps, stimulus
 from neurofuzz.triage.problems import Problem
 from neurofuzz.web.evidence import browsing, comparing, progress
-from neurofuzz.web.models import Job, Project
+from neurofuzz.web.models import JobRecord, Project
 from neurofuzz.web.pages import charts
 from neurofuzz.web.pages.jobs import heading
 
@@ -21,13 +21,13 @@ _FINDINGS_A_PAGE, _PICTURE_SIDE, _MOST_MAPS, _MOST_SITES = 20, 256, 4, 12
 _MOST_CLICKABLE = 256
 
 
-def findings(request: HttpRequest, project: Project, job: Job) -> HttpResponse:
-    if not progress.checkpoint_of(job):
+def findings(request: HttpRequest, project: Project, job: JobRecord) -> HttpResponse:
+    if not progress.search_of(job):
         return render(request, "evidence/findings.html", heading(job))
     browser = browsing.of(job)
     name, site = request.GET.get("limit", ""), request.GET.get("site", "")
     facts: dict[str, Any] = {
-        "page": Paginator(browser.hits(name, site), _FINDINGS_A_PAGE).get_page(request.GET.get("page")),
+        "page": Paginator(browser.rows(name, site), _FINDINGS_A_PAGE).get_page(request.GET.get("page")),
         "limits": list(browser.evidence.summary.limits.items()),
         "chosen": name,
         "maps": _maps(browser, name),
@@ -39,7 +39,7 @@ def findings(request: HttpRequest, project: Project, job: Job) -> HttpResponse:
     return render(request, "evidence/findings.html", heading(job) | facts)
 
 
-def finding(request: HttpRequest, project: Project, job: Job, test: int) -> HttpResponse:
+def finding(request: HttpRequest, project: Project, job: JobRecord, test: int) -> HttpResponse:
     browser = browsing.of(job)
     evidence, found = browser.evidence, browser.finding(test)
     results = found.results
@@ -63,14 +63,14 @@ def finding(request: HttpRequest, project: Project, job: Job, test: int) -> Http
     return render(request, "evidence/finding.html", heading(job) | facts)
 
 
-def compare(request: HttpRequest, project: Project, job: Job) -> HttpResponse:
-    others = [each for each in project.jobs.exclude(pk=job.pk)[:100] if progress.checkpoint_of(each)]
+def compare(request: HttpRequest, project: Project, job: JobRecord) -> HttpResponse:
+    others = [each for each in project.jobs.exclude(pk=job.pk)[:100] if progress.search_of(each)]
     facts: dict[str, Any] = {"others": others}
     number = request.GET.get("with") or str(job.baseline_id or (others[0].pk if others else ""))
-    if number and (this := progress.checkpoint_of(job)):
+    if number and (this := progress.search_of(job)):
         other = comparing.other_job(job, number)
         facts |= {"other": other, "comparison": comparing.compare(other, job)}
-        pair = {other: progress.checkpoint_of(other) or this, job: this}
+        pair = {other: progress.search_of(other) or this, job: this}
         facts["sides"] = [
             {"job": j, "summary": c.summary, "verdict": progress.verdict_of(j, c)} for j, c in pair.items()
         ]
@@ -79,7 +79,7 @@ def compare(request: HttpRequest, project: Project, job: Job) -> HttpResponse:
     return render(request, "evidence/compare.html", heading(job) | facts)
 
 
-def _maps(browser: browsing.Browser, chosen: str) -> list[dict[str, Any]]:
+def _maps(browser: browsing.FindingBrowser, chosen: str) -> list[dict[str, Any]]:
     evidence, limits = browser.evidence, browser.limits
     drawn = [each for each in limits.stated if each.sites > 1 and chosen in ("", each.name)]
     drawn.sort(key=lambda each: evidence.summary.limits[each.name].verdict != "violated")

@@ -15,7 +15,7 @@ from neurofuzz.web.models import ACTIVE, File, Project, Upload
 
 
 def recent_uploads(project: Project) -> list[Upload]:
-    """Those being checked, and the latest if it has something to say."""
+    """Return the uploads that are being checked, and the latest one if it has a message."""
     waiting = list(project.uploads.filter(state__in=ACTIVE).order_by("pk"))
     latest = project.uploads.filter(created__gt=timezone.now() - timedelta(hours=1)).order_by("pk").last()
     return waiting + ([latest] if latest and latest.message and latest not in waiting else [])

@@ -1,39 +1,28 @@
 """Template filters. The words for results are the report's."""
 
-from typing import cast
+from typing import Any, cast
 
 from django import template
 from django.utils.html import format_html
 
 from neurofuzz.limits.sites import show_ratio
-from neurofuzz.report import text, wording
+from neurofuzz.report import blocks, text, wording
 
 register = template.Library()
-for _words in (wording.affected, wording.amount, wording.bound, wording.origin, wording.ratio, wording.verdict):
-    register.filter(_words)
-register.filter(wording.counted)
-register.filter(wording.proven)
-register.filter(wording.grounds)
-register.filter(wording.most_plausible)
-register.filter("times", show_ratio)
 
 
-@register.filter
 def printable(value: object) -> str:
     return text.printable(str(value))
 
 
-@register.filter
 def number(value: float) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
-@register.filter
 def rough(value: float) -> str:
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.3g}"
 
 
-@register.filter
 def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     if minutes >= 60:
@@ -41,15 +30,14 @@ def duration(seconds: float) -> str:
     return f"{minutes} min {rest} s".removesuffix(" 0 s") if minutes else f"{seconds:.2g} s"
 
 
-@register.filter
 def shape(lengths: list[int | None]) -> str:
     text = " × ".join(str(length or "any") for length in lengths) or "1"
     return text if len(lengths) > 1 else f"{text} value{'s' * (text != '1')}"
 
 
-@register.filter
 def gauge(ratio: float | None, is_violated: bool) -> str:
-    """The limit is half way along, and infinity at the end. SVG, since the policy allows no inline style."""
+    """Draw a ratio as a bar. The limit is half way along, and infinity at the end."""
+    # As SVG, since the pages' policy allows no inline style.
     if ratio is None:
         return ""
     return cast(
@@ -61,3 +49,24 @@ def gauge(ratio: float | None, is_violated: bool) -> str:
             f"{50 * max(ratio, 0) if ratio <= 1 else 100 - 50 / ratio:.1f}",
         ),
     )
+
+
+def cell(content: blocks.Cell) -> str:
+    words, style = blocks.styled(content)
+    return cast(str, format_html('<b class="{}">{}</b>', style, words)) if style else words
+
+
+def settings(given: dict[str, Any]) -> str:
+    """Put a job's settings on one line."""
+    words = {name: ", ".join(map(str, value)) if isinstance(value, list) else value for name, value in given.items()}
+    words |= {name: f"{value:,}" for name, value in given.items() if type(value) is int}
+    words |= {"time": duration(given["time"])} if "time" in given else {}
+    shown = (name if value is True else f"{name} {value}" for name, value in words.items() if value is not False)
+    return " · ".join(shown).replace("_", " ")
+
+
+register.filter("times", show_ratio)
+for _name in "affected amount bound counted grounds most_plausible origin proven ratio verdict".split():  # noqa: SIM905
+    register.filter(getattr(wording, _name))
+for _own in (printable, number, rough, duration, shape, gauge, cell, settings):
+    register.filter(_own)

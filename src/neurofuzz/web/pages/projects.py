@@ -9,7 +9,7 @@ from django.shortcuts import redirect, render
 from neurofuzz.errors import InputError
 from neurofuzz.web.actions import projects, targets
 from neurofuzz.web.evidence import progress
-from neurofuzz.web.models import ACTIVE, Job, Member, Project
+from neurofuzz.web.models import ACTIVE, JobRecord, Member, Project
 from neurofuzz.web.pages.files import recent_uploads
 
 _JOBS_A_PAGE = 25
@@ -73,6 +73,6 @@ def remove_member(request: HttpRequest, project: Project, member: Member) -> Htt
     return redirect("projects") if member.user == request.user else redirect("settings", project.pk)
 
 
-def _row(job: Job) -> dict[str, object]:
+def _row(job: JobRecord) -> dict[str, object]:
     checkpoint = progress.checkpoint_of(job)
     return {"job": job, "checkpoint": checkpoint, "verdict": progress.verdict_of(job, checkpoint)}

@@ -9,7 +9,7 @@ from django.shortcuts import redirect, render
 from neurofuzz.errors import InputError
 from neurofuzz.target.schema import InputSpec
 from neurofuzz.web.actions import targets
-from neurofuzz.web.models import Project, Target
+from neurofuzz.web.models import Project, TargetRecord
 from neurofuzz.web.pages import target_form
 
 _LAYOUTS = typing.get_args(typing.get_args(InputSpec.model_fields["layout"].annotation)[0])
@@ -20,7 +20,7 @@ def create(request: HttpRequest, project: Project) -> HttpResponse:
     return redirect(targets.from_model(project, request.user, request.POST.get("model", "")))
 
 
-def form(request: HttpRequest, project: Project, target: Target) -> HttpResponse:
+def form(request: HttpRequest, project: Project, target: TargetRecord) -> HttpResponse:
     if not (keys := target.keys):
         return redirect("source", project.pk, target.pk)
     rows, path = target_form.rows_of(keys), keys.get("model", {}).get("path", "")
@@ -30,7 +30,7 @@ def form(request: HttpRequest, project: Project, target: Target) -> HttpResponse
     return _form(request, target, shown, rows)
 
 
-def save_form(request: HttpRequest, project: Project, target: Target) -> HttpResponse:
+def save_form(request: HttpRequest, project: Project, target: TargetRecord) -> HttpResponse:
     shown, rows = _posted(request, "name notes model revision"), target_form.rows_posted(request.POST)
     try:
         if not target.keys:
@@ -44,34 +44,35 @@ def save_form(request: HttpRequest, project: Project, target: Target) -> HttpRes
     return redirect(target)
 
 
-def source(request: HttpRequest, project: Project, target: Target) -> HttpResponse:
-    return _source(request, target, {"name": target.name, "text": target.text, "revision": target.revision})
+def source(request: HttpRequest, project: Project, target: TargetRecord) -> HttpResponse:
+    shown = {"name": target.name, "text": target.text, "revision": target.revision}
+    return _render(request, "source", target, shown, None)
 
 
-def save_source(request: HttpRequest, project: Project, target: Target) -> HttpResponse:
+def save_source(request: HttpRequest, project: Project, target: TargetRecord) -> HttpResponse:
     shown = _posted(request, "name text revision")
     try:
         targets.save_text(target, _revision(shown), shown["name"], shown["text"])
     except InputError as error:
-        return _source(request, target, shown, error)
+        return _render(request, "source", target, shown, error)
     return redirect("source", project.pk, target.pk)
 
 
-def dry_run(request: HttpRequest, project: Project, target: Target) -> HttpResponse:
+def dry_run(request: HttpRequest, project: Project, target: TargetRecord) -> HttpResponse:
     return render(request, "targets/dry_run.html", {"target": target})
 
 
-def copy(request: HttpRequest, project: Project, target: Target) -> HttpResponse:
+def copy(request: HttpRequest, project: Project, target: TargetRecord) -> HttpResponse:
     return redirect(targets.copy(target, request.user))
 
 
-def delete(request: HttpRequest, project: Project, target: Target) -> HttpResponse:
+def delete(request: HttpRequest, project: Project, target: TargetRecord) -> HttpResponse:
     target.delete()
     return redirect(project)
 
 
 def _with_model(keys: dict[str, Any], project: Project, path: str) -> dict[str, Any]:
-    """Another model brings its own inputs. Those that it shares with the old one keep their settings."""
+    """Return the keys with another model and its inputs. An input that both have keeps its settings."""
     old = keys.get("model", {})
     if path == old.get("path", ""):
         return keys
@@ -84,7 +85,11 @@ def _with_model(keys: dict[str, Any], project: Project, path: str) -> dict[str, 
 
 
 def _form(
-    request: HttpRequest, target: Target, shown: dict[str, Any], rows: dict[str, Any], error: InputError | None = None
+    request: HttpRequest,
+    target: TargetRecord,
+    shown: dict[str, Any],
+    rows: dict[str, Any],
+    error: InputError | None = None,
 ) -> HttpResponse:
     models = targets.models_of(target.project)
     facts = {
@@ -96,25 +101,14 @@ def _form(
         "units": _UNITS,
         "unshown": target_form.unshown(target.keys),
     }
-    return _render(request, "targets/form.html", target, shown, error, facts)
-
-
-def _source(
-    request: HttpRequest, target: Target, shown: dict[str, Any], error: InputError | None = None
-) -> HttpResponse:
-    return _render(request, "targets/source.html", target, shown, error, {})
+    return _render(request, "form", target, shown, error, **facts)
 
 
 def _render(
-    request: HttpRequest,
-    page: str,
-    target: Target,
-    shown: dict[str, Any],
-    error: InputError | None,
-    more: dict[str, Any],
+    request: HttpRequest, page: str, target: TargetRecord, shown: dict[str, Any], error: InputError | None, **more: Any
 ) -> HttpResponse:
-    status = getattr(error, "status", 400) if error else 200
-    return render(request, page, {"target": target, "shown": shown, "problem": error, **more}, status=status)
+    facts = {"target": target, "shown": shown, "problem": error, **more}
+    return render(request, f"targets/{page}.html", facts, status=getattr(error, "status", 400) if error else 200)
 
 
 def _posted(request: HttpRequest, names: str) -> dict[str, str]:

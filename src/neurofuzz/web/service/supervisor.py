@@ -14,7 +14,7 @@ from neurofuzz.errors import InputError, NeurofuzzError
 from neurofuzz.processes.child import ChildProcess
 from neurofuzz.processes.interrupts import on_interrupt
 from neurofuzz.web.config import Config
-from neurofuzz.web.service import upkeep
+from neurofuzz.web.service import administration
 
 _MOST_STARTS_A_MINUTE, _STOPPING_SECONDS = 5, 70
 
@@ -49,9 +49,9 @@ def run(config: Config, say: Callable[[str], object]) -> None:
     with ExitStack() as stack:
         sockets = [stack.enter_context(_listening(port)) for port in config.ports]
         config = replace(config, ports=tuple(each.getsockname()[1] for each in sockets))
-        upkeep.open_data(config)
+        administration.open_data(config)
         stack.enter_context(_only_service(config))
-        upkeep.migrate(config)
+        administration.migrate(config)
         gunicorn = ["gunicorn", "--config", "python:neurofuzz.web.service.gunicorn_settings", "--bind"]
         parts = [
             _ServiceProcess("Gunicorn", [*gunicorn, f"fd://{each.fileno()}"], (each.fileno(),)) for each in sockets
@@ -91,7 +91,7 @@ def _greeting(config: Config) -> Iterator[str]:
 
     from neurofuzz.web.actions import accounts
 
-    first = accounts.setup_path() if accounts.awaits_owner() else None
+    first = accounts.setup_path() if accounts.has_no_accounts() else None
     yield f"Data: {config.data}, with {connection.display_name}"
     connection.close()
     if config.url:

@@ -1,1 +1,1 @@
-"""Takes work from the queues, and watches over the limited process that does each piece."""
+"""Takes work from the queues, and monitors the sandboxed process that does each piece."""

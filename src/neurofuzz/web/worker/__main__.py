@@ -14,20 +14,22 @@ _CHECKS_AT_ONCE = 2
 def main() -> None:
     die_with_parent()
     django.setup()
-    from neurofuzz.web.worker import performing, queues
+    from neurofuzz.web import queues
+    from neurofuzz.web.worker import runner
 
     settings = config.current()
     with FileLock(settings.data / "worker.lock"):
-        performing.await_database()
-        performing.recover()
+        runner.await_database()
+        runner.recover()
+        queues.dequeued.connect(runner.perform)
         consumers = [
             queue.create_consumer(workers=count, periodic=False, initial_delay=0.1, max_delay=0.3)
             for queue, count in ((queues.JOBS, settings.jobs), (queues.CHECKS, _CHECKS_AT_ONCE))
         ]
         for consumer in consumers:
             consumer.start()
-        signal.signal(signal.SIGTERM, lambda *_: performing.STOPPING.set())
-        while not performing.STOPPING.wait(1):
+        signal.signal(signal.SIGTERM, lambda *_: runner.STOPPING.set())
+        while not runner.STOPPING.wait(1):
             for consumer in consumers:
                 consumer.check_worker_health()
         for consumer in consumers:

@@ -1,4 +1,4 @@
-"""The data folder and the database, made ready."""
+"""Prepares the data folder and the database, checks a deployment, and resets a password."""
 
 import io
 import os
@@ -36,7 +36,7 @@ def open_data(config: Config) -> None:
 
 
 def migrate(config: Config) -> None:
-    """Only while no other process of the service runs."""
+    """Bring the database up to date. No other process of the service may be running."""
     from django.core.management import call_command
     from django.db import DatabaseError, connection
     from django.db.migrations.loader import MigrationLoader

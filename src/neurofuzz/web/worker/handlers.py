@@ -1,4 +1,4 @@
-"""For each kind of work: what its process is given, and what becomes of the answer."""
+"""For each kind of task: what the sandbox is given, and what is stored of its result."""
 
 import json
 import os
@@ -13,18 +13,20 @@ from typing import Any
 from neurofuzz import files
 from neurofuzz.web import config, layout
 from neurofuzz.web.actions import uploads
-from neurofuzz.web.models import State
-from neurofuzz.web.worker.watch import Allowance, Ending
+from neurofuzz.web.models import JobRecord, State, TargetRecord, Upload, Work
+from neurofuzz.web.worker.monitor import ProcessResult, ResourceLimits
 
 CHECK_SECONDS = 600
 
 
-class Chore(ABC):
+class TaskHandler(ABC):
+    """Prepares the folder and arguments of one task, and turns its result into changes to its row."""
+
     def __init__(self, work: Any) -> None:
         self.work, self.config = work, config.current()
 
-    def allowance(self) -> Allowance:
-        return Allowance(CHECK_SECONDS, self.config.job_memory_mb, self.config.job_disk_mb)
+    def limits(self) -> ResourceLimits:
+        return ResourceLimits(CHECK_SECONDS, self.config.job_memory_mb, self.config.job_disk_mb)
 
     @contextmanager
     def working_folder(self) -> Iterator[Path]:
@@ -34,32 +36,36 @@ class Chore(ABC):
     def arguments(self) -> dict[str, Any]: ...
 
     @abstractmethod
-    def outcome(self, ending: Ending) -> dict[str, Any]:
-        """The fields to store, `state` among them."""
+    def outcome(self, ending: ProcessResult) -> dict[str, Any]:
+        """Return the fields to store, `state` among them."""
 
 
-class UploadChore(Chore):
-    def allowance(self) -> Allowance:
+class UploadHandler(TaskHandler):
+    """Checks an upload, and adds its files to the project."""
+
+    def limits(self) -> ResourceLimits:
         # As received, and unpacked.
-        return Allowance(CHECK_SECONDS, self.config.job_memory_mb, 2 * self.config.upload_mb + 1)
+        return ResourceLimits(CHECK_SECONDS, self.config.job_memory_mb, 2 * self.config.upload_mb + 1)
 
     @contextmanager
     def working_folder(self) -> Iterator[Path]:
         yield self.work.folder
-        if not self.work.unchanged().filter(state=State.QUEUED).exists():
+        if not self.work.current_row().filter(state=State.QUEUED).exists():
             for name in (layout.RECEIVED, layout.UNPACKED):
                 shutil.rmtree(self.work.folder / name, ignore_errors=True)
 
     def arguments(self) -> dict[str, Any]:
         return {"media_folder": self.work.media_folder, "most_mb": self.config.upload_mb}
 
-    def outcome(self, ending: Ending) -> dict[str, Any]:
+    def outcome(self, ending: ProcessResult) -> dict[str, Any]:
         if ending.problem or not ending.result:
             return {"state": State.FAILED, "message": ending.problem}
-        return {"state": State.FINISHED, "message": uploads.land(self.work, **ending.result)}
+        return {"state": State.FINISHED, "message": uploads.add_to_project(self.work, **ending.result)}
 
 
-class TargetChore(Chore):
+class TargetHandler(TaskHandler):
+    """Reads a target, and makes its dry run."""
+
     @contextmanager
     def working_folder(self) -> Iterator[Path]:
         """A new one each time: the dry run of an earlier revision may still be stopping."""
@@ -72,7 +78,7 @@ class TargetChore(Chore):
     def arguments(self) -> dict[str, Any]:
         return {"name": self.work.name}
 
-    def outcome(self, ending: Ending) -> dict[str, Any]:
+    def outcome(self, ending: ProcessResult) -> dict[str, Any]:
         result = ending.result or {}
         read = {"keys_json": json.dumps(result["keys"])} if "keys" in result else {}
         if ending.problem:
@@ -80,9 +86,11 @@ class TargetChore(Chore):
         return {"state": State.FINISHED, "dry_run": result["dry_run"], **read}
 
 
-class JobChore(Chore):
-    def allowance(self) -> Allowance:
-        return Allowance(self.config.job_seconds, self.config.job_memory_mb, self.config.job_disk_mb)
+class JobHandler(TaskHandler):
+    """Starts or resumes a job."""
+
+    def limits(self) -> ResourceLimits:
+        return ResourceLimits(self.config.job_seconds, self.config.job_memory_mb, self.config.job_disk_mb)
 
     @contextmanager
     def working_folder(self) -> Iterator[Path]:
@@ -95,11 +103,15 @@ class JobChore(Chore):
         baseline = {"baseline": os.path.relpath(job.baseline.run_folder, job.folder)} if job.baseline else {}
         return {"kind": job.kind, "name": job.target_name, "settings": job.settings | baseline}
 
-    def outcome(self, ending: Ending) -> dict[str, Any]:
+    def outcome(self, ending: ProcessResult) -> dict[str, Any]:
         result = ending.result or {}
         if result.get("status") == "finished":
             return {"state": State.FINISHED, "message": " ".join(result["warnings"])}
         return {"state": State.FAILED, "message": ending.problem or " ".join(result["doubts"])}
 
 
-CHORES: dict[str, type[Chore]] = {"upload": UploadChore, "target": TargetChore, "job": JobChore}
+HANDLERS: dict[type[Work], type[TaskHandler]] = {
+    Upload: UploadHandler,
+    TargetRecord: TargetHandler,
+    JobRecord: JobHandler,
+}

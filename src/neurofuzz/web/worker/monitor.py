@@ -1,4 +1,4 @@
-"""Starts a limited process, and holds it to its time, memory and disk."""
+"""Starts the sandboxed process, and enforces its limits on time, memory and disk."""
 
 import json
 import os
@@ -26,7 +26,7 @@ _RESERVED_MB = 4096
 
 
 @dataclass(frozen=True)
-class Allowance:
+class ResourceLimits:
     """The time, memory and disk that one job's process may use."""
 
     seconds: float
@@ -35,7 +35,7 @@ class Allowance:
 
 
 @dataclass(frozen=True)
-class Ending:
+class ProcessResult:
     """How a job's process ended: with a result, at one of its limits, or by a crash."""
 
     result: dict[str, Any] | None  # None if it ended without one
@@ -58,44 +58,44 @@ class Ending:
         return printable(text.replace(f"{layout.FILES_FROM_WORK}/", "").replace(f"{layout.UNPACKED}/", "")[:2000])
 
 
-def run_limited(
-    folder: Path, task: str, arguments: dict[str, Any], allowance: Allowance, should_stop: Callable[[], bool]
-) -> Ending:
-    """Carry out a task in a child process, and stop it at its allowance or when `should_stop` says so.
+def run_sandboxed(
+    folder: Path, task: str, arguments: dict[str, Any], limits: ResourceLimits, should_stop: Callable[[], bool]
+) -> ProcessResult:
+    """Carry out a task in a child process, and stop it at its limits or when `should_stop` says so.
 
     Polling covers its children too, and can name the cause. The kernel's limits cover the time between two polls.
     """
     rlimits = {
         "RLIMIT_CORE": 0,
-        "RLIMIT_FSIZE": (allowance.disk_mb + 1) * MEGABYTE,
-        "RLIMIT_DATA": (allowance.memory_mb + _RESERVED_MB) * MEGABYTE,
+        "RLIMIT_FSIZE": (limits.disk_mb + 1) * MEGABYTE,
+        "RLIMIT_DATA": (limits.memory_mb + _RESERVED_MB) * MEGABYTE,
     }
-    files.write_text(folder / layout.ORDER, json.dumps({"task": task, "arguments": arguments, "rlimits": rlimits}))
+    files.write_text(folder / layout.REQUEST, json.dumps({"task": task, "arguments": arguments, "rlimits": rlimits}))
     (answer := folder / layout.RESULT).unlink(missing_ok=True)
     with (folder / layout.LOG).open("ab") as log:
-        process = ChildProcess("neurofuzz.web.limited", cwd=folder, env=_environment(folder), stdout=log, stderr=log)
+        process = ChildProcess("neurofuzz.web.sandbox", cwd=folder, env=_environment(folder), stdout=log, stderr=log)
     try:
-        exceeded = _watch(process, folder, allowance, should_stop)
+        exceeded = _watch(process, folder, limits, should_stop)
     finally:
         process.end()
-    return Ending(json.loads(answer.read_bytes()) if answer.exists() else None, exceeded, process.returncode)
+    return ProcessResult(json.loads(answer.read_bytes()) if answer.exists() else None, exceeded, process.returncode)
 
 
-def _watch(process: ChildProcess, folder: Path, allowance: Allowance, stop: Callable[[], bool]) -> str:
+def _watch(process: ChildProcess, folder: Path, limits: ResourceLimits, stop: Callable[[], bool]) -> str:
     began, asked, exceeded = time.monotonic(), None, ""
     while True:
         has_ended = process.has_ended_within(_SECONDS_APART)
-        if _disk_bytes(folder) > allowance.disk_mb * MEGABYTE:
-            return f"{allowance.disk_mb:,} MB of disk"
+        if _disk_bytes(folder) > limits.disk_mb * MEGABYTE:
+            return f"{limits.disk_mb:,} MB of disk"
         if has_ended:
             return exceeded
-        if _memory_bytes(process.pid) > allowance.memory_mb * MEGABYTE:
-            return f"{allowance.memory_mb:,} MB of memory"
+        if _memory_bytes(process.pid) > limits.memory_mb * MEGABYTE:
+            return f"{limits.memory_mb:,} MB of memory"
         now = time.monotonic()
-        if asked is None and ((is_late := now - began > allowance.seconds) or stop()):
+        if asked is None and ((is_late := now - began > limits.seconds) or stop()):
             # The engine takes this as a wish to stop at a checkpoint.
             process.terminate()
-            asked, exceeded = now, f"{allowance.seconds:,g} seconds" if is_late else ""
+            asked, exceeded = now, f"{limits.seconds:,g} seconds" if is_late else ""
         elif asked is not None and now - asked > GRACE_SECONDS:
             return exceeded
 

@@ -1,4 +1,4 @@
-"""Every way of saying no: as JSON to the API, and as a page to a browser."""
+"""Error responses: JSON for the API, and a page for a browser."""
 
 from typing import Any
 
@@ -13,7 +13,9 @@ NOT_FOUND = "There is nothing here, or it is in a project that you don't belong 
 _TITLES = {403: "Not allowed", 404: "Not found", 413: "Too large", 429: "Too many attempts"}
 
 
-class Refusal(InputError):
+class HttpError(InputError):
+    """An error of the user's, with the HTTP status to answer it with."""
+
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
@@ -36,11 +38,13 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
-    return _bare(request, 400, "The request is malformed or too large, or is for a host that this service is not.")
+    return _without_session(
+        request, 400, "The request is malformed or too large, or is for a host that this service is not."
+    )
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
-    return _bare(request, 500, "The service failed. Its log has the details, and your work is unharmed.")
+    return _without_session(request, 500, "The service failed. Its log has the details, and your work is unharmed.")
 
 
 def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
@@ -51,8 +55,8 @@ def locked_out(request: HttpRequest, *_: Any, **__: Any) -> HttpResponse:
     return refuse(request, 429, "There were five wrong passwords for this name. Try again in 15 minutes.")
 
 
-def _bare(request: HttpRequest, status: int, message: str) -> HttpResponse:
-    """Without the session, which may be what failed."""
+def _without_session(request: HttpRequest, status: int, message: str) -> HttpResponse:
+    """Answer without reading the session, which may be what failed."""
     if is_for_api(request):
         return refuse(request, status, message)
     facts = {"status": status, "title": "That didn't work", "message": message}

@@ -1,7 +1,6 @@
-"""Carries out order.json in the working folder, and answers in result.json."""
+"""Runs the task that request.json in the working folder describes, and writes result.json."""
 
 import json
-import pkgutil
 import traceback
 from pathlib import Path
 from typing import Any
@@ -13,22 +12,22 @@ from neurofuzz.errors import NeurofuzzError, brief
 from neurofuzz.processes.child import die_with_parent, limit_resource
 from neurofuzz.web import layout
 
-_TASKS = {"upload": "admitting:admit", "target": "checking:check", "job": "jobs:carry_out"}
-
 
 def main() -> None:
     die_with_parent()
-    order = json.loads(Path(layout.ORDER).read_bytes())
-    for name, most in order["rlimits"].items():
+    request = json.loads(Path(layout.REQUEST).read_bytes())
+    for name, most in request["rlimits"].items():
         limit_resource(name, most)
     # The process of a worker that was killed may take a moment to follow it.
     with FileLock(".lock"):
-        files.write_text(Path(layout.RESULT), json.dumps(_result(order["task"], order["arguments"])))
+        files.write_text(Path(layout.RESULT), json.dumps(_result(request["task"], request["arguments"])))
 
 
 def _result(task: str, arguments: dict[str, Any]) -> dict[str, Any]:
     try:
-        return dict(pkgutil.resolve_name(f"{__package__}.{_TASKS[task]}")(**arguments))
+        from neurofuzz.web.sandbox.tasks import TASKS
+
+        return TASKS[task](**arguments)
     except NeurofuzzError as error:
         return {"error": str(error)}
     except MemoryError:

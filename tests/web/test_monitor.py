@@ -6,8 +6,8 @@ import psutil
 import pytest
 
 import neurofuzz as nf
-from neurofuzz.web.worker import watch
-from neurofuzz.web.worker.watch import Allowance, run_limited
+from neurofuzz.web.worker import monitor
+from neurofuzz.web.worker.monitor import ResourceLimits, run_sandboxed
 from tests.web import samples
 from tests.web.harness import PATIENCE_SECONDS
 
@@ -22,8 +22,8 @@ def folder(tmp_path):
 
 
 def search(folder, settings=samples.ENDLESS, stop=lambda: False, **limits):
-    allowance = Allowance(**{"seconds": PATIENCE_SECONDS, "memory_mb": 4096, "disk_mb": 100} | limits)
-    return run_limited(folder, "job", {"kind": "run", "name": "tiny", "settings": settings}, allowance, stop)
+    allowed = ResourceLimits(**{"seconds": PATIENCE_SECONDS, "memory_mb": 4096, "disk_mb": 100} | limits)
+    return run_sandboxed(folder, "job", {"kind": "run", "name": "tiny", "settings": settings}, allowed, stop)
 
 
 def test_time(folder):
@@ -44,7 +44,7 @@ def test_disk(folder):
 
 def test_it_gets_no_secrets_and_stops_at_a_checkpoint_when_asked(folder, monkeypatch):
     monkeypatch.setenv("DATABASE_URL", "mysql://lab:hunter2@127.0.0.1/fuzz")
-    monkeypatch.setattr(watch, "GRACE_SECONDS", PATIENCE_SECONDS)
+    monkeypatch.setattr(monitor, "GRACE_SECONDS", PATIENCE_SECONDS)
     seen = []
 
     def stop():

@@ -1,1 +1,0 @@
-"""The process that opens uploads and runs jobs. It has limits, and neither Django nor the database's password."""

@@ -1,0 +1,60 @@
+"""The form that starts a job, made from that job's options."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from django.http import QueryDict
+
+from neurofuzz.errors import OptionError
+from neurofuzz.jobs.options import Parameter
+from neurofuzz.web import job_options
+from neurofuzz.web.evidence import progress
+from neurofuzz.web.models import State, TargetRecord
+
+_WHOLE_NUMBER = re.compile(r"\d{1,15}|\d{1,3}([ ,_]\d{3}){1,4}")
+_DECIMAL = re.compile(r"(\d+\.?\d*|\.\d+)(e-?\d+)?")
+
+
+def fields(kind: str, target: TargetRecord, post: QueryDict) -> list[dict[str, Any]]:
+    """Describe a field for each option, holding what was posted. An empty field means the option's default."""
+    return [
+        {
+            "option": each,
+            "label": name.replace("_", " ").capitalize(),
+            "values": post.getlist(name),
+            "choices": _choices(each, target),
+            "is_flag": each.default is False,
+            "default": each.presentation.shown_default or ("" if each.default in (None, []) else str(each.default)),
+        }
+        for name, each in job_options.offered(kind).items()
+    ]
+
+
+def settings(post: QueryDict) -> dict[str, Any]:
+    """Read the posted form into a job's kind and options."""
+    given: dict[str, Any] = {"kind": post.get("kind", "")}
+    for name, option in job_options.offered(given["kind"]).items():
+        if values := [_value(option, text.strip()) for text in post.getlist(name) if text.strip()]:
+            given[name] = values if option.many else values[0]
+    return given
+
+
+def _choices(option: Parameter, target: TargetRecord) -> dict[str, str] | None:
+    """Return the label of each value that can be chosen, or None for a field that is typed into."""
+    if option.name == job_options.BASELINE:
+        finished = target.project.jobs.filter(state=State.FINISHED)[:50]
+        return {str(job.pk): f"{job} of {job.target_name}" for job in finished if progress.search_of(job)}
+    if option.kind is Path:
+        return {path: path for file in target.project.files.all() for path in file.facts["seeds"]}
+    return {"on": "yes", "off": "no"} if option.kind is bool else {name: name for name in option.choices} or None
+
+
+def _value(option: Parameter, text: str) -> Any:
+    if option.kind is int and not _WHOLE_NUMBER.fullmatch(text):
+        raise OptionError(option.name, f"'{text[:40]}' is not a whole number. Write one, such as 100000.")
+    if option.kind is float and not _DECIMAL.fullmatch(text):
+        raise OptionError(option.name, f"'{text[:40]}' is not a number. Write decimals with a point.")
+    if option.kind is int:
+        return int(re.sub(r"\D", "", text))
+    return text == "on" if option.kind is bool else float(text) if option.kind is float else text
