@@ -1,10 +1,9 @@
 """Error responses: JSON for the API, and a page for a browser."""
 
-from typing import Any
+from collections.abc import Callable
 
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
-from django.template.loader import render_to_string
 
 from neurofuzz.errors import InputError
 
@@ -25,39 +24,22 @@ def is_for_api(request: HttpRequest) -> bool:
     return bool(request.path.startswith(f"/{API_PREFIX}"))
 
 
-def refuse(request: HttpRequest, status: int, message: str) -> HttpResponse:
+def refuse(request: HttpRequest, status: int, message: str, has_session: bool = True) -> HttpResponse:
+    """Answer with an error. Without `has_session`, the page does not read the session, which may be what failed."""
     if is_for_api(request):
         headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
         return JsonResponse({"error": message}, status=status, headers=headers)
     facts = {"status": status, "title": _TITLES.get(status, "That didn't work"), "message": message}
-    return render(request, "refusal.html", facts, status=status)
+    return render(request if has_session else None, "refusal.html", facts, status=status)
 
 
-def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
-    return refuse(request, 404, NOT_FOUND)
+def _view(status: int, message: str, has_session: bool = True) -> Callable[..., HttpResponse]:
+    return lambda request, *_, **__: refuse(request, status, message, has_session)
 
 
-def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
-    return _without_session(
-        request, 400, "The request is malformed or too large, or is for a host that this service is not."
-    )
-
-
-def server_error(request: HttpRequest) -> HttpResponse:
-    return _without_session(request, 500, "The service failed. Its log has the details, and your work is unharmed.")
-
-
-def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
-    return refuse(request, 403, "This form is out of date, or came from another site. Go back and reload it.")
-
-
-def locked_out(request: HttpRequest, *_: Any, **__: Any) -> HttpResponse:
-    return refuse(request, 429, "There were five wrong passwords for this name. Try again in 15 minutes.")
-
-
-def _without_session(request: HttpRequest, status: int, message: str) -> HttpResponse:
-    """Answer without reading the session, which may be what failed."""
-    if is_for_api(request):
-        return refuse(request, status, message)
-    facts = {"status": status, "title": "That didn't work", "message": message}
-    return HttpResponse(render_to_string("refusal.html", facts), status=status)
+# Django and django-axes call these.
+not_found = _view(404, NOT_FOUND)
+bad_request = _view(400, "The request is malformed or too large, or names a host that this service is not.", False)
+server_error = _view(500, "The service failed. Its log has the details, and your work is unharmed.", False)
+stale_form = _view(403, "This form is out of date, or came from another site. Go back and reload it.")
+locked_out = _view(429, "There were five wrong passwords for this name. Try again in 15 minutes.")

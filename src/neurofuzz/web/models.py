@@ -80,6 +80,10 @@ class Member(models.Model):  # type: ignore[misc]
         ordering = ("-role", "pk")
         constraints = (models.UniqueConstraint(fields=["project", "user"], name="one_role_each"),)
 
+    @property
+    def role_name(self) -> str:
+        return str(self.get_role_display()).lower()
+
 
 class Token(models.Model):  # type: ignore[misc]
     """An API token. Only its SHA-256 digest is stored."""

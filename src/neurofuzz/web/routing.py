@@ -9,7 +9,7 @@ from django.contrib import messages
 from django.contrib.auth.models import User
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import TooManyFilesSent
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
 from django.urls import URLPattern, path
 from django.utils.cache import add_never_cache_headers
@@ -20,6 +20,7 @@ from neurofuzz.errors import InputError
 from neurofuzz.files import MEGABYTE
 from neurofuzz.web import config
 from neurofuzz.web.actions import accounts
+from neurofuzz.web.api import serializers
 from neurofuzz.web.errors import NOT_FOUND, HttpError, is_for_api, refuse
 from neurofuzz.web.models import Member, Role
 
@@ -32,7 +33,7 @@ class Access(Enum):
     ADMINISTRATOR = auto()
 
 
-View = Callable[..., HttpResponse]
+View = Callable[..., Any]
 Handler = tuple[Access | Role, View]
 _OF_PROJECT = {"job": "jobs", "target": "targets", "file": "files", "upload": "uploads", "member": "members"}
 
@@ -60,6 +61,24 @@ def route(pattern: str, name: str, **handlers: Handler) -> URLPattern:
     return path(pattern, exempt, name=name)
 
 
+def on_record(action: Callable[[Any], object] | None = None, then: str = "") -> View:
+    """Make a view that applies an action to the record that its address names.
+
+    The API answers with the record, or with nothing once it is deleted. A page redirects to the record, or to the
+    route `then`.
+    """
+
+    def view(request: HttpRequest, **records: Any) -> Any:
+        *_, record = records.values()
+        if action:
+            action(record)
+        if is_for_api(request):
+            return None if request.method == "DELETE" else record
+        return redirect(then, *([request.project.pk] if "project" in records else [])) if then else redirect(record)
+
+    return view
+
+
 def client_address(request: HttpRequest) -> str:
     return str((config.current().url and request.headers.get("X-Real-IP")) or request.META["REMOTE_ADDR"])
 
@@ -76,15 +95,15 @@ def _authorise_and_call(
         raise HttpError(403, "Only an administrator may do this.")
     found = _in_project(request, who, given) if isinstance(who, Role) else _of_service(request, given)
     _require_size(request, takes_files)
-    return (view if is_for_api(request) else csrf_protect(view))(request, **(given | found))
+    result = (view if is_for_api(request) else csrf_protect(view))(request, **(given | found))
+    return result if isinstance(result, HttpResponseBase) else serializers.respond(request, result)
 
 
 def _in_project(request: HttpRequest, needed: Role, given: dict[str, Any]) -> dict[str, Any]:
     member = _one(Member.objects.select_related("project"), project=given["project"], user=request.user)
     request.project = project = member.project
     if member.role < needed:
-        role = member.get_role_display().lower()
-        raise HttpError(403, f"This is for the project's {needed.label.lower()}s, and your role is {role}.")
+        raise HttpError(403, f"This is for the project's {needed.label.lower()}s, and your role is {member.role_name}.")
     request.can_edit, request.is_owner = member.role >= Role.EDITOR, member.role == Role.OWNER
     parts = {key: _one(getattr(project, name), pk=given[key]) for key, name in _OF_PROJECT.items() if key in given}
     return {"project": project, **parts}

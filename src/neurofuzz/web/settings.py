@@ -1,5 +1,7 @@
 """Django's settings. They all follow from the Config and DATABASE_URL."""
 
+from pathlib import Path
+
 from neurofuzz.files import MEGABYTE
 from neurofuzz.web import config
 from neurofuzz.web.service.database import database_settings
@@ -50,6 +52,7 @@ TEMPLATES = [
     }
 ]
 STATIC_URL, WHITENOISE_USE_FINDERS = "/static/", True
+STATICFILES_DIRS = [Path(__file__).parents[1] / "report" / "templates" / "static"]
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 
 AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]

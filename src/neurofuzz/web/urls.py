@@ -1,16 +1,19 @@
 """Every address, with who may use it."""
 
 from neurofuzz.web import downloads
-from neurofuzz.web.actions.projects import ROLES
+from neurofuzz.web.actions import jobs as job_actions
+from neurofuzz.web.actions import projects as project_actions
+from neurofuzz.web.actions import uploads
 from neurofuzz.web.api import views as api
 from neurofuzz.web.errors import API_PREFIX
+from neurofuzz.web.models import TargetRecord, Token
 from neurofuzz.web.pages import accounts, evidence, files, jobs, projects, targets
-from neurofuzz.web.routing import Access, Handler, route
+from neurofuzz.web.routing import Access, Handler, on_record, route
 
 ANYONE, SIGNED_IN, ADMINISTRATOR = Access
-VIEWER, EDITOR, OWNER = (ROLES[name] for name in ("viewer", "editor", "owner"))
+VIEWER, EDITOR, OWNER = (project_actions.ROLES[name] for name in ("viewer", "editor", "owner"))
 PROJECT = "projects/<uuid:project>"
-TARGET, JOB = f"{PROJECT}/targets/<int:target>", f"{PROJECT}/jobs/<int:job>"
+FILE, TARGET, JOB = f"{PROJECT}/files/<int:file>", f"{PROJECT}/targets/<int:target>", f"{PROJECT}/jobs/<int:job>"
 
 handler400 = "neurofuzz.web.errors.bad_request"
 handler404 = "neurofuzz.web.errors.not_found"
@@ -23,9 +26,9 @@ _ACCOUNTS = [
     route("welcome/<int:person>/<str:key>", "welcome", get=(ANYONE, accounts.welcome), post=(ANYONE, accounts.welcome)),
     route("account", "account", get=(SIGNED_IN, accounts.account), post=(SIGNED_IN, accounts.change_password)),
     route("account/tokens", "tokens", get=(SIGNED_IN, accounts.account), post=(SIGNED_IN, accounts.new_token)),
-    route("account/tokens/<int:token>/revoke", "revoke", post=(SIGNED_IN, accounts.revoke_token)),
+    route("account/tokens/<int:token>/revoke", "revoke", post=(SIGNED_IN, on_record(Token.delete, "account"))),
     route("people", "people", get=(ADMINISTRATOR, accounts.people), post=(ADMINISTRATOR, accounts.invite)),
-    route("people/<int:person>/link", "new-link", get=(ADMINISTRATOR, accounts.new_link)),
+    route("people/<int:person>/link", "new-link", get=(ADMINISTRATOR, accounts.people)),
     route("people/<int:person>/access", "access", post=(ADMINISTRATOR, accounts.set_access)),
 ]
 _PAGES = [
@@ -37,8 +40,8 @@ _PAGES = [
     route(f"{PROJECT}/members", "members", post=(OWNER, projects.set_member)),
     route(f"{PROJECT}/members/<int:member>/remove", "remove-member", post=(OWNER, projects.remove_member)),
     route(f"{PROJECT}/files", "files", get=(VIEWER, files.listing)),
-    route(f"{PROJECT}/files/<int:file>/download", "file", get=(VIEWER, downloads.file)),
-    route(f"{PROJECT}/files/<int:file>/delete", "delete-file", post=(EDITOR, files.delete)),
+    route(f"{FILE}/download", "file", get=(VIEWER, downloads.file)),
+    route(f"{FILE}/delete", "delete-file", post=(EDITOR, on_record(uploads.delete, "files"))),
     route(f"{PROJECT}/uploads", "uploads", post=(EDITOR, files.upload)),
     route(f"{PROJECT}/demo", "demo", post=(EDITOR, files.demo)),
     route(f"{PROJECT}/targets", "targets", post=(EDITOR, targets.create)),
@@ -47,37 +50,46 @@ _PAGES = [
     route(f"{TARGET}/dry-run", "dry-run", get=(VIEWER, targets.dry_run)),
     route(f"{TARGET}/export", "export", get=(VIEWER, downloads.target)),
     route(f"{TARGET}/copy", "copy-target", post=(EDITOR, targets.copy)),
-    route(f"{TARGET}/delete", "delete-target", post=(EDITOR, targets.delete)),
+    route(f"{TARGET}/delete", "delete-target", post=(EDITOR, on_record(TargetRecord.delete, "project"))),
     route(f"{TARGET}/start", "start", get=(EDITOR, jobs.new), post=(EDITOR, jobs.start)),
     route(JOB, "job", get=(VIEWER, jobs.page)),
     route(f"{JOB}/progress", "progress", get=(VIEWER, jobs.progress)),
-    route(f"{JOB}/cancel", "cancel", post=(EDITOR, jobs.cancel)),
-    route(f"{JOB}/resume", "resume", post=(EDITOR, jobs.resume)),
-    route(f"{JOB}/delete", "delete-job", post=(EDITOR, jobs.delete)),
+    route(f"{JOB}/cancel", "cancel", post=(EDITOR, on_record(job_actions.cancel))),
+    route(f"{JOB}/resume", "resume", post=(EDITOR, on_record(job_actions.resume))),
+    route(f"{JOB}/delete", "delete-job", post=(EDITOR, on_record(job_actions.delete, "project"))),
     route(f"{JOB}/findings", "findings", get=(VIEWER, evidence.findings)),
     route(f"{JOB}/findings/<int:test>", "finding", get=(VIEWER, evidence.finding)),
     route(f"{JOB}/compare", "compare", get=(VIEWER, evidence.compare)),
     route(f"{JOB}/report", "report", get=(VIEWER, downloads.report)),
     route(f"{JOB}/downloads/<str:name>", "download", get=(VIEWER, downloads.result)),
 ]
+_SHOW = on_record()
 _API: dict[str, dict[str, Handler]] = {
-    "projects": {"get": (SIGNED_IN, api.list_projects), "post": (SIGNED_IN, api.create_project)},
+    "projects": {"get": (SIGNED_IN, api.own_projects), "post": (SIGNED_IN, api.save_project)},
     "queue": {"get": (SIGNED_IN, api.queue)},
-    PROJECT: {"get": (VIEWER, api.project), "put": (OWNER, api.change_project), "delete": (OWNER, api.delete_project)},
-    f"{PROJECT}/members": {"get": (VIEWER, api.members), "post": (OWNER, api.set_member)},
-    f"{PROJECT}/members/<int:member>": {"delete": (OWNER, api.remove_member)},
-    f"{PROJECT}/files": {"get": (VIEWER, api.files)},
-    f"{PROJECT}/files/<int:file>": {"get": (VIEWER, downloads.file), "delete": (EDITOR, api.delete_file)},
+    PROJECT: {
+        "get": (VIEWER, _SHOW),
+        "put": (OWNER, api.save_project),
+        "delete": (OWNER, on_record(project_actions.delete)),
+    },
+    f"{PROJECT}/members": {"get": (VIEWER, api.listing("members")), "post": (OWNER, api.set_member)},
+    f"{PROJECT}/members/<int:member>": {"delete": (OWNER, on_record(project_actions.remove_member))},
+    f"{PROJECT}/files": {"get": (VIEWER, api.listing("files", "name"))},
+    FILE: {"get": (VIEWER, downloads.file), "delete": (EDITOR, on_record(uploads.delete))},
     f"{PROJECT}/uploads": {"post": (EDITOR, api.create_upload)},
-    f"{PROJECT}/uploads/<int:upload>": {"get": (VIEWER, api.upload)},
+    f"{PROJECT}/uploads/<int:upload>": {"get": (VIEWER, _SHOW)},
     f"{PROJECT}/demo": {"post": (EDITOR, api.demo)},
-    f"{PROJECT}/targets": {"get": (VIEWER, api.list_targets), "post": (EDITOR, api.create_target)},
-    TARGET: {"get": (VIEWER, api.target), "put": (EDITOR, api.change_target), "delete": (EDITOR, api.delete_target)},
-    f"{PROJECT}/jobs": {"get": (VIEWER, api.list_jobs)},
+    f"{PROJECT}/targets": {"get": (VIEWER, api.listing("targets")), "post": (EDITOR, api.create_target)},
+    TARGET: {
+        "get": (VIEWER, _SHOW),
+        "put": (EDITOR, api.change_target),
+        "delete": (EDITOR, on_record(TargetRecord.delete)),
+    },
+    f"{PROJECT}/jobs": {"get": (VIEWER, api.listing("jobs", "-pk"))},
     f"{TARGET}/jobs": {"post": (EDITOR, api.start_job)},
-    JOB: {"get": (VIEWER, api.job), "delete": (EDITOR, api.delete_job)},
-    f"{JOB}/cancel": {"post": (EDITOR, api.cancel_job)},
-    f"{JOB}/resume": {"post": (EDITOR, api.resume_job)},
+    JOB: {"get": (VIEWER, _SHOW), "delete": (EDITOR, on_record(job_actions.delete))},
+    f"{JOB}/cancel": {"post": (EDITOR, on_record(job_actions.cancel))},
+    f"{JOB}/resume": {"post": (EDITOR, on_record(job_actions.resume))},
     f"{JOB}/findings": {"get": (VIEWER, api.findings)},
     f"{JOB}/findings/<int:test>": {"get": (VIEWER, api.finding)},
     f"{JOB}/compare": {"get": (VIEWER, api.compare)},

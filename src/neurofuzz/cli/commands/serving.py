@@ -53,7 +53,7 @@ def serve(
     """Serve the web interface: upload a model, run it, watch it, share the evidence."""
     from neurofuzz import web
     from neurofuzz.jobs.options import to_seconds
-    from neurofuzz.web.service import upkeep
+    from neurofuzz.web.service import administration
     from neurofuzz.web.service.nginx import configuration
 
     seconds = Config.job_seconds if job_time is None else to_seconds(job_time, "job_time")
@@ -62,9 +62,9 @@ def serve(
     if nginx:
         print(configuration(config), end="")
     elif check:
-        say(upkeep.check_deployment(config))
+        say(administration.check_deployment(config))
     elif reset_password is not None:
-        say(upkeep.password_link(config, reset_password))
+        say(administration.password_link(config, reset_password))
     else:
         web.serve(config, say)
     raise Done(0)

@@ -83,6 +83,12 @@ def in_queue() -> list[JobRecord]:
     return sorted(active, key=lambda job: (job.state == State.QUEUED, job.queued))
 
 
+def queue_for(user: User) -> list[tuple[str, JobRecord | None]]:
+    """Return the state of each place in the queue, with its job if that is in one of the user's projects."""
+    own = set(user.memberships.values_list("project", flat=True))
+    return [(job.state, job if job.project_id in own else None) for job in in_queue()]
+
+
 def _baseline(project: Project, number: int) -> JobRecord:
     baseline: JobRecord | None = project.jobs.filter(pk=number, state=State.FINISHED).first()
     if not baseline:

@@ -22,9 +22,10 @@ def create(owner: User, name: str, description: str) -> Project:
     return project
 
 
-def change(project: Project, name: str, description: str) -> None:
+def change(project: Project, name: str, description: str) -> Project:
     Project.objects.filter(pk=project.pk).update(**_described(name, description))
     project.refresh_from_db()
+    return project
 
 
 def delete(project: Project) -> None:
@@ -42,8 +43,7 @@ def set_member(project: Project, username: str, role: str) -> Member:
     if role not in ROLES:
         raise InputError(f"role: '{role}' is unknown. {suggest(role, ROLES)}")
     project.lock()
-    member: Member
-    member, _ = project.members.update_or_create(user=accounts.named(username), defaults={"role": ROLES[role]})
+    member: Member = project.members.update_or_create(user=accounts.named(username), defaults={"role": ROLES[role]})[0]
     _require_owner(project)
     return member
 

@@ -1,18 +1,16 @@
 """The bodies of the API's requests, and the JSON form of each record."""
 
 import json
-from dataclasses import asdict
 from typing import Any
 
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse, JsonResponse
 
 from neurofuzz.errors import InputError
 from neurofuzz.files.validation import Section
 from neurofuzz.store.evidence import Finding
 from neurofuzz.web import downloads
 from neurofuzz.web.evidence import progress
-from neurofuzz.web.evidence.browsing import FindingRow
-from neurofuzz.web.models import File, JobRecord, Member, TargetRecord, Work
+from neurofuzz.web.models import File, JobRecord, Member, Project, TargetRecord, Work
 
 Facts = dict[str, Any]
 
@@ -56,43 +54,45 @@ def body_of(request: HttpRequest) -> Facts:
     return given
 
 
-def project(member: Member) -> Facts:
-    return _fields(member.project, "id name description created") | {"role": member.get_role_display().lower()}
-
-
-def member(member: Member) -> Facts:
-    return {"id": member.pk, "user": member.user.username, "role": member.get_role_display().lower()}
-
-
-def file(file: File) -> Facts:
-    return _fields(file, "id name size sha256 created") | {key: file.facts[key] for key in ("is_folder", "models")}
-
-
-def work(work: Work) -> Facts:
-    return _fields(work, "id state message created ended") | {"author": work.author.username}
-
-
-def target(target: TargetRecord) -> Facts:
-    return work(target) | _fields(target, "name revision text dry_run")
-
-
-def job(job: JobRecord) -> Facts:
-    checkpoint = progress.checkpoint_of(job)
-    return (
-        work(job)
-        | _fields(job, "kind settings target_name is_outdated started restarts")
-        | {"target": job.target_id, "baseline": job.baseline_id, "verdict": progress.verdict_of(job, checkpoint).key}
-        | {"progress": checkpoint.done if checkpoint else 0.0, "downloads": [*downloads.available(job)]}
-        | {"summary": checkpoint.keys if checkpoint else None}
-    )
+def respond(request: HttpRequest, value: Any) -> HttpResponse:
+    """Answer with a view's value as JSON. Work that a request has handed to the worker gives 202."""
+    if value is None:
+        return HttpResponse(status=204)
+    is_new_project = isinstance(value, Project) and request.method == "POST"
+    status = 202 if isinstance(value, Work) and request.method in ("POST", "PUT") else 201 if is_new_project else 200
+    return JsonResponse(_plain(value, request), status=status, safe=False, json_dumps_params={"allow_nan": False})
 
 
 def finding(found: Finding) -> Facts:
     return {"finding": found.test, "origin": found.origin.key, "seed": found.seed_name}
 
 
-def finding_row(row: FindingRow) -> Facts:
-    return finding(row.finding) | {"sites": row.sites, "worst": asdict(row.worst)}
+def _plain(value: Any, request: HttpRequest) -> Any:
+    if isinstance(value, list):
+        return [_plain(each, request) for each in value]
+    if isinstance(value, Project):
+        role = value.members.get(user=request.user).role_name
+        return _fields(value, "id name description created") | {"role": role}
+    if isinstance(value, Member):
+        return {"id": value.pk, "user": value.user.username, "role": value.role_name}
+    if isinstance(value, File):
+        return _fields(value, "id name size sha256 created") | {n: value.facts[n] for n in ("is_folder", "models")}
+    if not isinstance(value, Work):
+        return value
+    facts = _fields(value, "id state message created ended") | {"author": value.author.username}
+    if isinstance(value, TargetRecord):
+        return facts | _fields(value, "name revision text dry_run")
+    return facts | _job(value) if isinstance(value, JobRecord) else facts
+
+
+def _job(job: JobRecord) -> Facts:
+    checkpoint = progress.checkpoint_of(job)
+    return (
+        _fields(job, "kind settings target_name is_outdated started restarts")
+        | {"target": job.target_id, "baseline": job.baseline_id, "verdict": progress.verdict_of(job, checkpoint).key}
+        | {"progress": checkpoint.done if checkpoint else 0.0, "downloads": [*downloads.available(job)]}
+        | {"summary": checkpoint.keys if checkpoint else None}
+    )
 
 
 def _fields(row: object, names: str) -> Facts:

@@ -1,163 +1,84 @@
-"""One function for each address and method."""
+"""The API's views. Each returns records or plain values, which `serializers.respond` turns into JSON."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import HttpRequest
 
 from neurofuzz.files.validation import validate
 from neurofuzz.web.actions import jobs, projects, targets, uploads
 from neurofuzz.web.api import serializers
-from neurofuzz.web.api.serializers import body_of
+from neurofuzz.web.api.serializers import Facts, body_of
 from neurofuzz.web.evidence import browsing, comparing
-from neurofuzz.web.models import File, JobRecord, Member, Project, TargetRecord, Upload
-
-_CREATED, _ACCEPTED, _NO_CONTENT = 201, 202, 204
+from neurofuzz.web.models import JobRecord, Member, Project, TargetRecord, Upload
 
 
-def _json(value: Any, status: int = 200) -> HttpResponse:
-    return JsonResponse(value, status=status, safe=False, json_dumps_params={"allow_nan": False})
+def listing(relation: str, order: str = "pk") -> Callable[..., Any]:
+    """Make a view that lists a project's members, files, targets or jobs."""
+    return lambda request, project: list(getattr(project, relation).order_by(order))
 
 
-def list_projects(request: HttpRequest) -> HttpResponse:
-    return _json([serializers.project(each) for each in request.user.memberships.select_related("project")])
+def own_projects(request: HttpRequest) -> list[Project]:
+    return [member.project for member in request.user.memberships.select_related("project")]
 
 
-def create_project(request: HttpRequest) -> HttpResponse:
+def save_project(request: HttpRequest, project: Project | None = None) -> Project:
     body = validate(serializers.ProjectBody, body_of(request))
-    return _json(
-        serializers.project(projects.create(request.user, body.name, body.description).members.get()), _CREATED
-    )
+    if project:
+        return projects.change(project, body.name, body.description)
+    return projects.create(request.user, body.name, body.description)
 
 
-def project(request: HttpRequest, project: Project) -> HttpResponse:
-    return _json(serializers.project(project.members.get(user=request.user)))
-
-
-def change_project(request: HttpRequest, project: Project) -> HttpResponse:
-    body = validate(serializers.ProjectBody, body_of(request))
-    projects.change(project, body.name, body.description)
-    return _json(serializers.project(project.members.get(user=request.user)))
-
-
-def delete_project(request: HttpRequest, project: Project) -> HttpResponse:
-    projects.delete(project)
-    return HttpResponse(status=_NO_CONTENT)
-
-
-def members(request: HttpRequest, project: Project) -> HttpResponse:
-    return _json([serializers.member(each) for each in project.members.select_related("user")])
-
-
-def set_member(request: HttpRequest, project: Project) -> HttpResponse:
+def set_member(request: HttpRequest, project: Project) -> Member:
     body = validate(serializers.MemberBody, body_of(request))
-    return _json(serializers.member(projects.set_member(project, body.user, body.role)))
+    return projects.set_member(project, body.user, body.role)
 
 
-def remove_member(request: HttpRequest, project: Project, member: Member) -> HttpResponse:
-    projects.remove_member(member)
-    return HttpResponse(status=_NO_CONTENT)
+def create_upload(request: HttpRequest, project: Project) -> Upload:
+    return uploads.receive(project, request.user, request.FILES.getlist("files"), request.POST.get("folder", ""))
 
 
-def files(request: HttpRequest, project: Project) -> HttpResponse:
-    return _json([serializers.file(each) for each in project.files.all()])
+def demo(request: HttpRequest, project: Project) -> Upload:
+    return uploads.receive_demo(project, request.user)
 
 
-def delete_file(request: HttpRequest, project: Project, file: File) -> HttpResponse:
-    uploads.delete(file)
-    return HttpResponse(status=_NO_CONTENT)
-
-
-def create_upload(request: HttpRequest, project: Project) -> HttpResponse:
-    sent, folder = request.FILES.getlist("files"), request.POST.get("folder", "")
-    return _json(serializers.work(uploads.receive(project, request.user, sent, folder)), _ACCEPTED)
-
-
-def demo(request: HttpRequest, project: Project) -> HttpResponse:
-    return _json(serializers.work(uploads.receive_demo(project, request.user)), _ACCEPTED)
-
-
-def upload(request: HttpRequest, project: Project, upload: Upload) -> HttpResponse:
-    return _json(serializers.work(upload))
-
-
-def list_targets(request: HttpRequest, project: Project) -> HttpResponse:
-    return _json([serializers.target(each) for each in project.targets.order_by("pk")])
-
-
-def create_target(request: HttpRequest, project: Project) -> HttpResponse:
+def create_target(request: HttpRequest, project: Project) -> TargetRecord:
     body = validate(serializers.NewTargetBody, body_of(request))
-    return _json(serializers.target(targets.from_text(project, request.user, body.name, body.text)), _ACCEPTED)
+    return targets.from_text(project, request.user, body.name, body.text)
 
 
-def target(request: HttpRequest, project: Project, target: TargetRecord) -> HttpResponse:
-    return _json(serializers.target(target))
-
-
-def change_target(request: HttpRequest, project: Project, target: TargetRecord) -> HttpResponse:
+def change_target(request: HttpRequest, project: Project, target: TargetRecord) -> TargetRecord:
     body = validate(serializers.TargetBody, body_of(request))
     revision = target.revision if body.revision is None else body.revision
     targets.save_text(target, revision, body.name or target.name, body.text)
-    return _json(serializers.target(target), _ACCEPTED)
+    return target
 
 
-def delete_target(request: HttpRequest, project: Project, target: TargetRecord) -> HttpResponse:
-    target.delete()
-    return HttpResponse(status=_NO_CONTENT)
+def queue(request: HttpRequest) -> list[Facts]:
+    places = jobs.queue_for(request.user)
+    return [{"state": state} | ({"project": job.project_id, "job": job.pk} if job else {}) for state, job in places]
 
 
-def queue(request: HttpRequest) -> HttpResponse:
-    own = set(request.user.memberships.values_list("project", flat=True))
-    return _json(
-        [
-            {"state": each.state} | ({"project": each.project_id, "job": each.pk} if each.project_id in own else {})
-            for each in jobs.in_queue()
-        ]
-    )
+def start_job(request: HttpRequest, project: Project, target: TargetRecord) -> JobRecord:
+    return jobs.start(target, request.user, body_of(request))
 
 
-def list_jobs(request: HttpRequest, project: Project) -> HttpResponse:
-    return _json([serializers.job(each) for each in project.jobs.select_related("author")])
-
-
-def start_job(request: HttpRequest, project: Project, target: TargetRecord) -> HttpResponse:
-    return _json(serializers.job(jobs.start(target, request.user, body_of(request))), _ACCEPTED)
-
-
-def job(request: HttpRequest, project: Project, job: JobRecord) -> HttpResponse:
-    return _json(serializers.job(job))
-
-
-def cancel_job(request: HttpRequest, project: Project, job: JobRecord) -> HttpResponse:
-    jobs.cancel(job)
-    return _json(serializers.job(job), _ACCEPTED)
-
-
-def resume_job(request: HttpRequest, project: Project, job: JobRecord) -> HttpResponse:
-    jobs.resume(job)
-    return _json(serializers.job(job), _ACCEPTED)
-
-
-def delete_job(request: HttpRequest, project: Project, job: JobRecord) -> HttpResponse:
-    jobs.delete(job)
-    return HttpResponse(status=_NO_CONTENT)
-
-
-def findings(request: HttpRequest, project: Project, job: JobRecord) -> HttpResponse:
+def findings(request: HttpRequest, project: Project, job: JobRecord) -> list[Facts]:
     rows = browsing.of(job).rows(request.GET.get("limit", ""), request.GET.get("site", ""))
-    return _json([serializers.finding_row(each) for each in rows])
+    return [serializers.finding(row.finding) | {"sites": row.sites, "worst": asdict(row.worst)} for row in rows]
 
 
-def finding(request: HttpRequest, project: Project, job: JobRecord, test: int) -> HttpResponse:
+def finding(request: HttpRequest, project: Project, job: JobRecord, test: int) -> Facts:
     found = browsing.of(job).finding(test)
-    return _json(serializers.finding(found) | {"violations": [asdict(site) for site in found.violations]})
+    return serializers.finding(found) | {"violations": [asdict(site) for site in found.violations]}
 
 
-def compare(request: HttpRequest, project: Project, job: JobRecord) -> HttpResponse:
+def compare(request: HttpRequest, project: Project, job: JobRecord) -> Facts:
     result = comparing.compare(comparing.other_job(job, request.GET.get("with", "")), job)
     limits = {
         each.name: {"only_this": each.only_this, "only_other": each.only_other}
         | {side: one and one.model_dump(mode="json") for side, one in (("this", each.this), ("other", each.other))}
         for each in result.limits
     }
-    return _json({"differences": result.differences, "limits": limits, "target_changes": result.target_changes})
+    return {"differences": result.differences, "limits": limits, "target_changes": result.target_changes}

@@ -14,7 +14,6 @@ from django.shortcuts import redirect, render
 from neurofuzz.errors import InputError
 from neurofuzz.web.actions import accounts
 from neurofuzz.web.errors import NOT_FOUND, HttpError
-from neurofuzz.web.models import Token
 
 _BACKEND = "django.contrib.auth.backends.ModelBackend"
 
@@ -80,23 +79,14 @@ def new_token(request: HttpRequest) -> HttpResponse:
     return account(request, secret=accounts.new_token(request.user, request.POST.get("name", "")))
 
 
-def revoke_token(request: HttpRequest, token: Token) -> HttpResponse:
-    token.delete()
-    return redirect("account")
-
-
-def people(request: HttpRequest, invited: User | None = None) -> HttpResponse:
-    link = request.build_absolute_uri(accounts.password_path(invited)) if invited else ""
-    facts = {"people": User.objects.order_by("-is_active", "username"), "invited": invited, "link": link}
+def people(request: HttpRequest, person: User | None = None) -> HttpResponse:
+    link = request.build_absolute_uri(accounts.password_path(person)) if person else ""
+    facts = {"people": User.objects.order_by("-is_active", "username"), "invited": person, "link": link}
     return render(request, "accounts/people.html", facts)
 
 
 def invite(request: HttpRequest) -> HttpResponse:
     return people(request, accounts.invite(request.POST.get("username", ""), "administrator" in request.POST))
-
-
-def new_link(request: HttpRequest, person: User) -> HttpResponse:
-    return people(request, person)
 
 
 def set_access(request: HttpRequest, person: User) -> HttpResponse:

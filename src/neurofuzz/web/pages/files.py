@@ -11,7 +11,7 @@ from neurofuzz.files import MEGABYTE
 from neurofuzz.web import config
 from neurofuzz.web.actions import uploads
 from neurofuzz.web.intake import kinds
-from neurofuzz.web.models import ACTIVE, File, Project, Upload
+from neurofuzz.web.models import ACTIVE, Project, Upload
 
 
 def recent_uploads(project: Project) -> list[Upload]:
@@ -45,8 +45,3 @@ def upload(request: HttpRequest, project: Project) -> HttpResponse:
 def demo(request: HttpRequest, project: Project) -> HttpResponse:
     uploads.receive_demo(project, request.user)
     return redirect(project)
-
-
-def delete(request: HttpRequest, project: Project, file: File) -> HttpResponse:
-    uploads.delete(file)
-    return redirect("files", project.pk)

@@ -3,7 +3,6 @@
 from functools import lru_cache
 from typing import Any
 
-from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.template.loader import render_to_string
@@ -45,11 +44,8 @@ def start(request: HttpRequest, project: Project, target: TargetRecord) -> HttpR
 
 
 def queue(request: HttpRequest) -> HttpResponse:
-    own = set(request.user.memberships.values_list("project", flat=True))
-    rows = [
-        {"state": job.state} | ({"job": job, "checkpoint": reading.checkpoint_of(job)} if job.project_id in own else {})
-        for job in jobs.in_queue()
-    ]
+    places = jobs.queue_for(request.user)
+    rows = [{"state": state, "job": job, "checkpoint": job and reading.checkpoint_of(job)} for state, job in places]
     return render(request, "jobs/queue.html", {"rows": rows, "at_once": config.current().jobs})
 
 
@@ -59,23 +55,6 @@ def page(request: HttpRequest, project: Project, job: JobRecord) -> HttpResponse
 
 def progress(request: HttpRequest, project: Project, job: JobRecord) -> HttpResponse:
     return render(request, "jobs/progress.html", _live(job))
-
-
-def cancel(request: HttpRequest, project: Project, job: JobRecord) -> HttpResponse:
-    jobs.cancel(job)
-    return redirect(job)
-
-
-def resume(request: HttpRequest, project: Project, job: JobRecord) -> HttpResponse:
-    jobs.resume(job)
-    return redirect(job)
-
-
-def delete(request: HttpRequest, project: Project, job: JobRecord) -> HttpResponse:
-    name = str(job)
-    jobs.delete(job)
-    messages.success(request, f"Deleted {name.lower()}.")
-    return redirect(project)
 
 
 def heading(job: JobRecord) -> dict[str, Any]:

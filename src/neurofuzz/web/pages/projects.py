@@ -64,7 +64,7 @@ def delete(request: HttpRequest, project: Project) -> HttpResponse:
 
 def set_member(request: HttpRequest, project: Project) -> HttpResponse:
     member = projects.set_member(project, request.POST.get("user", ""), request.POST.get("role", ""))
-    messages.success(request, f"{member.user.username} is now among the {member.get_role_display().lower()}s.")
+    messages.success(request, f"{member.user.username} is now among the {member.role_name}s.")
     return redirect("settings", project.pk)
 
 

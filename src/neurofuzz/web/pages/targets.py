@@ -66,11 +66,6 @@ def copy(request: HttpRequest, project: Project, target: TargetRecord) -> HttpRe
     return redirect(targets.copy(target, request.user))
 
 
-def delete(request: HttpRequest, project: Project, target: TargetRecord) -> HttpResponse:
-    target.delete()
-    return redirect(project)
-
-
 def _with_model(keys: dict[str, Any], project: Project, path: str) -> dict[str, Any]:
     """Return the keys with another model and its inputs. An input that both have keeps its settings."""
     old = keys.get("model", {})

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,6 @@ from neurofuzz.limits.sites import show_ratio
 from neurofuzz.web import job_options, layout
 from neurofuzz.web.intake import targets, uploads
 from neurofuzz.web.sandbox.feed import ProgressWriter
-
-
-def check_upload(media_folder: str, most_mb: int) -> dict[str, Any]:
-    return uploads.admit(Path(layout.RECEIVED), Path(layout.UNPACKED), media_folder, most_mb)
 
 
 def check_target(name: str) -> dict[str, Any]:
@@ -49,4 +46,5 @@ def run_job(kind: str, name: str, settings: dict[str, Any]) -> dict[str, Any]:
     return {"status": run.summary.status, "doubts": run.summary.doubts, "warnings": run.warnings}
 
 
-TASKS: dict[str, Callable[..., dict[str, Any]]] = {"upload": check_upload, "target": check_target, "job": run_job}
+_check_upload = partial(uploads.admit, Path(layout.RECEIVED), Path(layout.UNPACKED))
+TASKS: dict[str, Callable[..., dict[str, Any]]] = {"upload": _check_upload, "target": check_target, "job": run_job}

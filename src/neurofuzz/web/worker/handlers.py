@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -24,13 +24,13 @@ class TaskHandler(ABC):
 
     def __init__(self, work: Any) -> None:
         self.work, self.config = work, config.current()
+        seconds = self.config.job_seconds if isinstance(work, JobRecord) else CHECK_SECONDS
+        # An upload is on disk twice: as received, and unpacked.
+        disk_mb = 2 * self.config.upload_mb + 1 if isinstance(work, Upload) else self.config.job_disk_mb
+        self.limits = ResourceLimits(seconds, self.config.job_memory_mb, disk_mb)
 
-    def limits(self) -> ResourceLimits:
-        return ResourceLimits(CHECK_SECONDS, self.config.job_memory_mb, self.config.job_disk_mb)
-
-    @contextmanager
-    def working_folder(self) -> Iterator[Path]:
-        yield self.work.folder
+    @abstractmethod
+    def working_folder(self) -> AbstractContextManager[Path]: ...
 
     @abstractmethod
     def arguments(self) -> dict[str, Any]: ...
@@ -42,10 +42,6 @@ class TaskHandler(ABC):
 
 class UploadHandler(TaskHandler):
     """Checks an upload, and adds its files to the project."""
-
-    def limits(self) -> ResourceLimits:
-        # As received, and unpacked.
-        return ResourceLimits(CHECK_SECONDS, self.config.job_memory_mb, 2 * self.config.upload_mb + 1)
 
     @contextmanager
     def working_folder(self) -> Iterator[Path]:
@@ -88,9 +84,6 @@ class TargetHandler(TaskHandler):
 
 class JobHandler(TaskHandler):
     """Starts or resumes a job."""
-
-    def limits(self) -> ResourceLimits:
-        return ResourceLimits(self.config.job_seconds, self.config.job_memory_mb, self.config.job_disk_mb)
 
     @contextmanager
     def working_folder(self) -> Iterator[Path]:

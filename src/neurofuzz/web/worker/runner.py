@@ -71,7 +71,7 @@ def _run(work: Work, handler: TaskHandler) -> None:
             return False
 
     with handler.working_folder() as folder:
-        ending = run_sandboxed(folder, work.task, handler.arguments(), handler.limits(), should_stop)
+        ending = run_sandboxed(folder, work.task, handler.arguments(), handler.limits, should_stop)
         if not _was_cut_short(ending):
             _conclude(work, handler, ending)
         elif STOPPING.is_set() and _is_wanted(work):
