@@ -1,7 +1,7 @@
 """The web service: serve."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -12,7 +12,7 @@ from neurofuzz.web.config import Config
 _TEAM, _LIMITS, _INSTEAD = "For a team", "Limits", "Instead of serving"
 
 
-def _limit(description: str) -> typer.models.OptionInfo:
+def _limit(description: str) -> Any:
     return typer.Option(min=1, metavar="N", help=description, rich_help_panel=_LIMITS)
 
 
