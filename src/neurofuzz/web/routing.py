@@ -61,16 +61,18 @@ def route(pattern: str, name: str, **handlers: Handler) -> URLPattern:
     return path(pattern, exempt, name=name)
 
 
-def on_record(action: Callable[[Any], object] | None = None, then: str = "") -> View:
+def on_record(action: Callable[..., Any] | None = None, then: str = "", by_user: bool = False) -> View:
     """Make a view that applies an action to the record that its address names.
 
     The API answers with the record, or with nothing once it is deleted. A page redirects to the record, or to the
-    route `then`.
+    route `then`. With `by_user`, the action is also given the user, and the answer is the record that it creates.
     """
 
     def view(request: HttpRequest, **records: Any) -> Any:
         *_, record = records.values()
-        if action:
+        if action and by_user:
+            record = action(record, request.user)
+        elif action:
             action(record)
         if is_for_api(request):
             return None if request.method == "DELETE" else record

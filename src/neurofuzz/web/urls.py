@@ -1,8 +1,11 @@
 """Every address, with who may use it."""
 
+from django.contrib.auth.views import LogoutView
+
 from neurofuzz.web import downloads
 from neurofuzz.web.actions import jobs as job_actions
 from neurofuzz.web.actions import projects as project_actions
+from neurofuzz.web.actions import targets as target_actions
 from neurofuzz.web.actions import uploads
 from neurofuzz.web.api import views as api
 from neurofuzz.web.errors import API_PREFIX
@@ -21,7 +24,7 @@ handler500 = "neurofuzz.web.errors.server_error"
 
 _ACCOUNTS = [
     route("sign-in", "sign-in", get=(ANYONE, accounts.sign_in), post=(ANYONE, accounts.sign_in)),
-    route("sign-out", "sign-out", post=(SIGNED_IN, accounts.sign_out)),
+    route("sign-out", "sign-out", post=(SIGNED_IN, LogoutView.as_view(next_page="sign-in"))),
     route("setup/<str:key>", "setup", get=(ANYONE, accounts.setup), post=(ANYONE, accounts.setup)),
     route("welcome/<int:person>/<str:key>", "welcome", get=(ANYONE, accounts.welcome), post=(ANYONE, accounts.welcome)),
     route("account", "account", get=(SIGNED_IN, accounts.account), post=(SIGNED_IN, accounts.change_password)),
@@ -43,17 +46,17 @@ _PAGES = [
     route(f"{FILE}/download", "file", get=(VIEWER, downloads.file)),
     route(f"{FILE}/delete", "delete-file", post=(EDITOR, on_record(uploads.delete, "files"))),
     route(f"{PROJECT}/uploads", "uploads", post=(EDITOR, files.upload)),
-    route(f"{PROJECT}/demo", "demo", post=(EDITOR, files.demo)),
+    route(f"{PROJECT}/demo", "demo", post=(EDITOR, on_record(uploads.receive_demo, "project", by_user=True))),
     route(f"{PROJECT}/targets", "targets", post=(EDITOR, targets.create)),
     route(TARGET, "target", get=(VIEWER, targets.form), post=(EDITOR, targets.save_form)),
     route(f"{TARGET}/source", "source", get=(VIEWER, targets.source), post=(EDITOR, targets.save_source)),
     route(f"{TARGET}/dry-run", "dry-run", get=(VIEWER, targets.dry_run)),
     route(f"{TARGET}/export", "export", get=(VIEWER, downloads.target)),
-    route(f"{TARGET}/copy", "copy-target", post=(EDITOR, targets.copy)),
+    route(f"{TARGET}/copy", "copy-target", post=(EDITOR, on_record(target_actions.copy, by_user=True))),
     route(f"{TARGET}/delete", "delete-target", post=(EDITOR, on_record(TargetRecord.delete, "project"))),
     route(f"{TARGET}/start", "start", get=(EDITOR, jobs.new), post=(EDITOR, jobs.start)),
     route(JOB, "job", get=(VIEWER, jobs.page)),
-    route(f"{JOB}/progress", "progress", get=(VIEWER, jobs.progress)),
+    route(f"{JOB}/progress", "progress", get=(VIEWER, jobs.page)),
     route(f"{JOB}/cancel", "cancel", post=(EDITOR, on_record(job_actions.cancel))),
     route(f"{JOB}/resume", "resume", post=(EDITOR, on_record(job_actions.resume))),
     route(f"{JOB}/delete", "delete-job", post=(EDITOR, on_record(job_actions.delete, "project"))),
@@ -78,7 +81,7 @@ _API: dict[str, dict[str, Handler]] = {
     FILE: {"get": (VIEWER, downloads.file), "delete": (EDITOR, on_record(uploads.delete))},
     f"{PROJECT}/uploads": {"post": (EDITOR, api.create_upload)},
     f"{PROJECT}/uploads/<int:upload>": {"get": (VIEWER, _SHOW)},
-    f"{PROJECT}/demo": {"post": (EDITOR, api.demo)},
+    f"{PROJECT}/demo": {"post": (EDITOR, on_record(uploads.receive_demo, by_user=True))},
     f"{PROJECT}/targets": {"get": (VIEWER, api.listing("targets")), "post": (EDITOR, api.create_target)},
     TARGET: {
         "get": (VIEWER, _SHOW),

@@ -39,10 +39,6 @@ def create_upload(request: HttpRequest, project: Project) -> Upload:
     return uploads.receive(project, request.user, request.FILES.getlist("files"), request.POST.get("folder", ""))
 
 
-def demo(request: HttpRequest, project: Project) -> Upload:
-    return uploads.receive_demo(project, request.user)
-
-
 def create_target(request: HttpRequest, project: Project) -> TargetRecord:
     body = validate(serializers.NewTargetBody, body_of(request))
     return targets.from_text(project, request.user, body.name, body.text)

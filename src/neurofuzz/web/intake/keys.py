@@ -118,8 +118,3 @@ def files_used(keys: Mapping[str, Any]) -> list[str]:
 
 def require_allowed(keys: Mapping[str, Any]) -> None:
     list(references(keys))
-
-
-def require_inside(keys: Mapping[str, Any], folder: Path) -> None:
-    for reference in references(keys):
-        reference.require_inside(folder)

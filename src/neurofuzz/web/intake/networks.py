@@ -24,7 +24,7 @@ _CAFFE_LAYERS = """
 _CAFFE_FILE_FIELDS = {"source", "root_folder", "file_name", "module", "output_directory", "save_output_param"}
 
 
-def require_self_contained(path: Path) -> list[Path]:
+def require_pure(path: Path) -> list[Path]:
     """Returns the files that hold its external data."""
     suffix = kinds.suffix(path)
     if suffix == ".onnx":

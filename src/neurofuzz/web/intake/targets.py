@@ -21,8 +21,9 @@ def given_keys(spec: TargetSpec) -> dict[str, Any]:
 
 
 def build(spec: TargetSpec, folder: Path, name: str) -> Target:
-    keys.require_inside(given_keys(spec), folder)
+    for reference in keys.references(given_keys(spec)):
+        reference.require_inside(folder)
     if spec.model.path:
-        networks.require_self_contained(folder / spec.model.path)
+        networks.require_pure(folder / spec.model.path)
     # Under the name that it is exported by, so that the command line knows it for the same target.
     return loading.build(spec, folder, Path(target_file_name(name)))

@@ -85,7 +85,7 @@ def _read_models(unpacked: Path) -> dict[Path, dict[str, Any]]:
     if len(found) > _MOST_MODELS:
         raise InputError(f"the upload holds more than the limit of {_MOST_MODELS} models. Send fewer.")
     for path in found:
-        claimed.update(networks.require_self_contained(path))
+        claimed.update(networks.require_pure(path))
         weights = _caffe_weights(path) if kinds.suffix(path) == ".prototxt" else None
         model = loading.from_file(path, weights)
         needed = [unpacked / file.relative_to(unpacked.absolute()) for file in model.files]

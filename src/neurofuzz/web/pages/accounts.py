@@ -32,11 +32,6 @@ def sign_in(request: HttpRequest) -> HttpResponse:
     )
 
 
-def sign_out(request: HttpRequest) -> HttpResponse:
-    auth.logout(request)
-    return redirect("sign-in")
-
-
 def setup(request: HttpRequest, key: str) -> HttpResponse:
     if not accounts.is_setup_path(request.path):
         raise HttpError(404, "This link creates the first account. It is mistyped, or there is an account already.")

@@ -40,8 +40,3 @@ def listing(request: HttpRequest, project: Project) -> HttpResponse:
 def upload(request: HttpRequest, project: Project) -> HttpResponse:
     uploads.receive(project, request.user, request.FILES.getlist("files"), request.POST.get("folder", ""))
     return redirect(project) if "to_overview" in request.POST else redirect("files", project.pk)
-
-
-def demo(request: HttpRequest, project: Project) -> HttpResponse:
-    uploads.receive_demo(project, request.user)
-    return redirect(project)

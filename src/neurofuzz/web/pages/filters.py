@@ -15,12 +15,8 @@ def printable(value: object) -> str:
     return text.printable(str(value))
 
 
-def number(value: float) -> str:
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
-
-
-def rough(value: float) -> str:
-    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.3g}"
+def number(value: float, digits: int = 4) -> str:
+    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e9 else f"{value:.{digits}g}"
 
 
 def duration(seconds: float) -> str:
@@ -68,5 +64,5 @@ def settings(given: dict[str, Any]) -> str:
 register.filter("times", show_ratio)
 for _name in "affected amount bound counted grounds most_plausible origin proven ratio verdict".split():  # noqa: SIM905
     register.filter(getattr(wording, _name))
-for _own in (printable, number, rough, duration, shape, gauge, cell, settings):
+for _own in (printable, number, duration, shape, gauge, cell, settings):
     register.filter(_own)

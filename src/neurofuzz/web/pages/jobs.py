@@ -13,7 +13,7 @@ from neurofuzz.limits.limit import FINITE, PHYSICAL
 from neurofuzz.report import wording
 from neurofuzz.web import config, downloads
 from neurofuzz.web.actions import jobs
-from neurofuzz.web.evidence import progress as reading
+from neurofuzz.web.evidence import progress
 from neurofuzz.web.models import JobRecord, Project, State, TargetRecord, noun_of
 from neurofuzz.web.pages import charts, job_form
 
@@ -45,16 +45,13 @@ def start(request: HttpRequest, project: Project, target: TargetRecord) -> HttpR
 
 def queue(request: HttpRequest) -> HttpResponse:
     places = jobs.queue_for(request.user)
-    rows = [{"state": state, "job": job, "checkpoint": job and reading.checkpoint_of(job)} for state, job in places]
+    rows = [{"state": state, "job": job, "checkpoint": job and progress.checkpoint_of(job)} for state, job in places]
     return render(request, "jobs/queue.html", {"rows": rows, "at_once": config.current().jobs})
 
 
 def page(request: HttpRequest, project: Project, job: JobRecord) -> HttpResponse:
-    return render(request, "jobs/job.html", _live(job) | heading(job))
-
-
-def progress(request: HttpRequest, project: Project, job: JobRecord) -> HttpResponse:
-    return render(request, "jobs/progress.html", _live(job))
+    """Show a job. At the address that the page polls, only its changing part is rendered."""
+    return render(request, f"jobs/{request.resolver_match.url_name}.html", _live(job) | heading(job))
 
 
 def heading(job: JobRecord) -> dict[str, Any]:
@@ -64,13 +61,13 @@ def heading(job: JobRecord) -> dict[str, Any]:
 
 
 def _live(job: JobRecord) -> dict[str, Any]:
-    checkpoint, feed = reading.checkpoint_of(job), reading.feed_of(job)
+    checkpoint, feed = progress.checkpoint_of(job), progress.feed_of(job)
     summary = checkpoint.summary if checkpoint else None
     facts = {
         "job": job,
         "checkpoint": checkpoint,
         "summary": summary,
-        "verdict": reading.verdict_of(job, checkpoint),
+        "verdict": progress.verdict_of(job, checkpoint),
         "stage": feed["stage"],
         "remark": feed["remark"],
         "done": max(feed.get("share", 0), checkpoint.done if checkpoint else 0),
@@ -79,7 +76,7 @@ def _live(job: JobRecord) -> dict[str, Any]:
     if job.state == State.QUEUED:
         facts["ahead"] = next((place for place, each in enumerate(jobs.in_queue()) if each == job), 0)
     if not (checkpoint and checkpoint.is_search):
-        facts |= {"summary": None, "blocks": reading.outcome_of(job).get("blocks")}
+        facts |= {"summary": None, "blocks": progress.outcome_of(job).get("blocks")}
     elif summary:
         facts |= _drawn(checkpoint, job.is_active, job.get_absolute_url())
         facts["speed"] = summary.tests / summary.seconds if summary.seconds else 0
@@ -88,7 +85,7 @@ def _live(job: JobRecord) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=16)
-def _drawn(checkpoint: reading.JobSnapshot, is_active: bool, address: str) -> dict[str, str]:
+def _drawn(checkpoint: progress.JobSnapshot, is_active: bool, address: str) -> dict[str, str]:
     """Render the table of limits and the charts, once for all who watch this checkpoint."""
     summary = checkpoint.summary
     limits = [

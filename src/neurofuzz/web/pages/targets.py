@@ -62,10 +62,6 @@ def dry_run(request: HttpRequest, project: Project, target: TargetRecord) -> Htt
     return render(request, "targets/dry_run.html", {"target": target})
 
 
-def copy(request: HttpRequest, project: Project, target: TargetRecord) -> HttpResponse:
-    return redirect(targets.copy(target, request.user))
-
-
 def _with_model(keys: dict[str, Any], project: Project, path: str) -> dict[str, Any]:
     """Return the keys with another model and its inputs. An input that both have keeps its settings."""
     old = keys.get("model", {})
