@@ -80,7 +80,7 @@ class GuardRun(RemedyRun):
             rows = [[n, w.amount, show_ratio(w.ratio), f"{check.limits[n].sites:,}"] for n, w in self.worst.items()]
             yield Grid(["Broken with no flag", ">Worst", ">Ratio", ">Sites"], rows)
         if self.evaded:
-            yield Headline("Evaded", ".", "violated")
+            yield Headline("Evaded", f" on {', '.join(check.limits)}.", "violated")
             yield Caution("The guard can be evaded: some inputs break a limit and are not flagged.")
             name, counts = (EVADING, check.evading) if check.evading.unflagged else (UNGUARDED, check.unguarded)
             yield Line("See one with: ", command("show", out / name, "--finding", counts.unflagged[0]))

@@ -46,7 +46,7 @@ def _draw_input(panel: Axes, name: str, values: np.ndarray, layout: str) -> None
             panel.imshow((picture - picture.min()) / (np.ptp(picture) or 1))
         else:
             panel.figure.colorbar(panel.imshow(picture.mean(2) if picture.ndim == 3 else picture, "gray"), shrink=0.8)
-        panel.set_axis_off()
+        panel.set(xticks=[], yticks=[])
         name += ", last frame" * ("T" in layout)
     elif "T" in layout:
         panel.plot(np.moveaxis(values, layout.index("T"), 0), linewidth=0.6)
