@@ -7,6 +7,7 @@ import pytest
 
 import neurofuzz as nf
 from neurofuzz import runtimes
+from neurofuzz.jobs import life
 from tests.support import assert_same_run, cli, summary_of, write_target
 
 TARGET = """
@@ -129,6 +130,12 @@ def test_exports_that_a_kill_left_are_made_again_but_the_users_own_are_kept(targ
     own = shutil.copytree(tmp_path / "left/exports", tmp_path / "own/exports")
     assert cli(*arguments, own.parent) == 2
     assert (own / "float16.onnx").exists()
+
+
+def test_a_caller_that_was_restarted_gets_the_same_run(target, tmp_path):
+    given = {"target": nf.load(target), "out": tmp_path / "run", "against": ["onnxruntime-plain"], "tests": 200}
+    first, second = (life.start_or_resume("runtimes", **given) for _ in range(2))
+    assert first.summary == second.summary
 
 
 def test_a_wrong_shape_is_a_finding(target):

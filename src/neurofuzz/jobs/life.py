@@ -73,7 +73,8 @@ def start_or_resume(name: str, /, *, out: Location, listener: Listener = ignore,
     if not (path / MANIFEST).exists() or staging.is_unfinished(path):
         return start(name, out=out, listener=listener, **given)
     manifest = stored_manifest(path)
-    loaded = ["target"] * isinstance(given.get("target"), Target)
+    # A job that left another job's directory, as `runtimes` does, derived that one's target from the given one.
+    loaded = ["target"] * (manifest.job == name and isinstance(given.get("target"), Target))
     again = {key: given[key] for key in given.keys() & {*loaded, *CLUSTER_OPTIONS, *manifest.objects}}
     return resume(path, listener=listener, **again)
 
