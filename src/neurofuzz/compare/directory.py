@@ -66,11 +66,12 @@ def _read(path: Path) -> _BeganWith:
 
 
 def _require_same(earlier: _BeganWith, now: _BeganWith) -> None:
-    for option in earlier.terms | now.terms:
-        before, given = (each.terms.get(option) for each in (earlier, now))
+    for flag in earlier.terms | now.terms:
+        before, given = (each.terms.get(flag) for each in (earlier, now))
         # A profile may be named by another path. Its digest is compared below.
-        if before != given and not (option == "--set profile" and before and given):
-            began = f"without {option}" if before is None or before is False else f"with {option} {before}"
+        if before != given and not (flag == "--set profile" and before and given):
+            name = flag if on_command_line.get() else flag.split()[-1].removeprefix("--").replace("-", "_")
+            began = f"without {name}" if before is None or before is False else f"with {name} {before}"
             raise InputError(f"this comparison began {began}. Give the same again, or name a new folder.")
     if changed := [name for name, digest in now.digests.items() if earlier.digests.get(name, digest) != digest]:
         raise InputError(f"{changed[0]} changed since this comparison began. Restore it, or name a new folder.")
