@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from neurofuzz import files
 from neurofuzz.compare.plan import ComparisonPlan
-from neurofuzz.errors import InputError, OptionError, located
+from neurofuzz.errors import InputError, OptionError, located, on_command_line
 from neurofuzz.store.directory import MANIFEST, RunDirectory
 
 RECORD = "compare.json"
