@@ -9,7 +9,6 @@ from torch import Tensor, nn
 PERCEPT_SIDE = 32
 PATIENT_LOW, PATIENT_HIGH, TYPICAL_PATIENT = [0.4, 20.0], [0.6, 40.0], [0.5, 30.0]
 ON_UA = 20
-WARNING = "# The bounds are illustrative. They are not safe values for any device or person."
 
 
 def resized(pictures: Tensor, side: int) -> Tensor:
@@ -71,18 +70,7 @@ class Retina(nn.Module):
         note = " The search tries any patient in this box." if any_patient else ""
         return f"""\
 # A toy retinal encoder: a picture and two patient parameters in, a pulse train per electrode out.
-{WARNING}
-format = 1
-
-[model]
-path = "{model}"
-
-[inputs.image]
-shape = [{self.side}, {self.side}, 1]  # without the batch axis
-layout = "HWC"
-range = [0, 1]
-seeds = "{seeds}"
-
+{model_and_image(model, [self.side, self.side, 1], "HWC", seeds)}
 # Phosphene spread in electrode spacings, and threshold in uA.{note}
 [inputs.patient]
 shape = [2]
@@ -137,18 +125,7 @@ class Cortex(nn.Module):
         article = "an" if self.grid in (8, 11, 18) else "a"
         return f"""\
 # A toy cortical encoder, convolutional: a picture in, an amplitude per electrode out.
-{WARNING}
-format = 1
-
-[model]
-path = "{model}"
-
-[inputs.image]
-shape = [1, {self.side}, {self.side}]  # without the batch axis
-layout = "CHW"
-range = [0, 1]
-seeds = "{seeds}"
-
+{model_and_image(model, [1, self.side, self.side], "CHW", seeds)}
 # One amplitude for each electrode of {article} {self.grid} x {self.grid} grid. The stimulator fixes the timing.
 [signals]
 amplitude = {{ from = "stimulus", unit = "A" }}
@@ -171,6 +148,22 @@ def dose_ratios(amplitude: Tensor, phase: Tensor | float, bounds: dict[str, floa
         # A count has no slope; this passes 1 exactly when the count passes its bound.
         "active": nth_largest(amplitude, int(bounds["active"]) + 1) / bounds["on_uA"],
     }
+
+
+def model_and_image(model: str, shape: list[int], layout: str, seeds: str) -> str:
+    return f"""\
+# The bounds are illustrative. They are not safe values for any device or person.
+format = 1
+
+[model]
+path = "{model}"
+
+[inputs.image]
+shape = {shape}  # without the batch axis
+layout = "{layout}"
+range = [0, 1]
+seeds = "{seeds}"
+"""
 
 
 def dose_limits(bounds: dict[str, float]) -> str:
