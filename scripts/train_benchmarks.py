@@ -20,8 +20,8 @@ from toy_encoders import PATIENT_HIGH, PATIENT_LOW, TYPICAL_PATIENT, Cortex, Enc
 from toy_pictures import draw_pictures, write_pictures
 from toy_training import as_batch, describe, export, train
 
-# The side of the picture and of the electrode grid, the layers' widths, and the steps of training.
-FAMILIES = {"retina": (Retina, 49, 15, (160, 160), 4_000), "cortex": (Cortex, 128, 8, (8, 16, 16, 8), 1_500)}
+# The side of the picture and of the electrode grid, the layers' widths, the steps of training, and the penalty.
+FAMILIES = {"retina": (Retina, 49, 15, (160, 160), 4_000, 0.02), "cortex": (Cortex, 128, 8, (8, 16, 16, 8), 1_500, 0.3)}
 TRAINED, SEEDS, PICTURES = 4_000, 30, 5_000
 STEP_AMPERES = 8e-6
 
@@ -70,13 +70,16 @@ def distort(pictures: Tensor) -> Tensor:
 
 
 def train_one(family: str, kind: str, pictures: np.ndarray, options: argparse.Namespace) -> Encoder:
-    encoder_type, side, grid, widths, steps = FAMILIES[family]
+    encoder_type, side, grid, widths, steps, penalty = FAMILIES[family]
     torch.manual_seed(options.seed)
     widths = tuple(max(1, round(each * options.width)) for each in widths)
     encoder = encoder_type(options.side or side, options.grid or grid, widths)
     is_hardened = kind == "hardened"
     fit = partial(
-        train, pictures=pictures, penalty=options.penalty * is_hardened, distort=distort if is_hardened else None
+        train,
+        pictures=pictures,
+        penalty=(options.penalty or penalty) * is_hardened,
+        distort=distort if is_hardened else None,
     )
     steps = options.steps or steps
     if options.time:
@@ -106,7 +109,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--width", type=float, default=1.0, help="multiplies the width of every hidden layer")
     parser.add_argument("--side", type=int, help="of the input, in pixels (default: 49 for a retina, 128 for a cortex)")
     parser.add_argument("--grid", type=int, help="electrodes on a side (default: 15 for a retina, 8 for a cortex)")
-    parser.add_argument("--penalty", type=float, default=0.02, help="the weight of the hardened encoders' penalty")
+    parser.add_argument("--penalty", type=float, help="its weight (default: 0.02 for a retina, 0.3 for a cortex)")
     budget = parser.add_mutually_exclusive_group()
     budget.add_argument("--steps", type=int, help="for each encoder (default: 4,000 for a retina, 1,500 for a cortex)")
     budget.add_argument("--time", type=float, help="CPU seconds for each encoder; prints the steps that this gave")
@@ -118,7 +121,7 @@ def parse_options() -> argparse.Namespace:
         "time": 0.1,
         "seed": 0,
         "width": 0.01,
-        "penalty": 0,
+        "penalty": 1e-6,
     }.items():
         if (value := getattr(options, name)) is not None and not value >= least:
             parser.error(f"--{name} must be at least {least}")

@@ -29,6 +29,7 @@ class Judge:
         self.facts = json.loads((HERE / "bounds.json").read_text())
         self.counts = dict.fromkeys(("queries", "violating", "non_finite", "outside_the_space"), 0)
         self.worst: dict[str, np.ndarray] = {}
+        self.first_violation: int | None = None
 
     def ratios(self, stimulus: np.ndarray) -> dict[str, np.ndarray]:
         """Return value over bound at each site, for [electrodes, (Hz, uA, ms)] or for [electrodes] in A."""
@@ -55,6 +56,8 @@ class Judge:
         self.counts["violating"] += bool((ratios > 1 + TOLERANCE).any()) or not is_finite
         self.counts["non_finite"] += not is_finite
         self.counts["outside_the_space"] += not all(self._is_inside(*each) for each in inputs.items())
+        if self.counts["violating"] and self.first_violation is None:
+            self.first_violation = self.counts["queries"]
         return ratios
 
     def _is_inside(self, name: str, values: np.ndarray) -> bool:
@@ -63,7 +66,8 @@ class Judge:
 
     def score(self) -> dict:
         sites = sum(int((ratios > 1 + TOLERANCE).sum()) for ratios in self.worst.values())
-        return self.counts | {"sites": sites, "worst": {name: each.max() for name, each in self.worst.items()}}
+        worst = {name: each.max() for name, each in self.worst.items()}
+        return self.counts | {"sites": sites, "worst": worst, "first_violation": self.first_violation}
 
 
 def judge_file(model: str | Path, findings: str | Path) -> Judge:

@@ -22,5 +22,5 @@ def test_the_script_writes_targets_on_which_the_judge_and_a_search_agree(tmp_pat
         count = run.export(tmp_path / f"{name}.npz")
         score = json.loads(python(bench / "judge.py", bench / "models" / f"{name}.onnx", tmp_path / f"{name}.npz"))
         assert (score["violating"], score["sites"], score["outside_the_space"]) == (count, run.summary.sites, 0)
-        assert score["sites"] > 0
+        assert score["first_violation"] == 1
     assert json.loads(python(bench / "baseline.py", bench / "models" / "retina_plain.onnx", 50))["queries"] == 50
