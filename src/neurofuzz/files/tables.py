@@ -1,7 +1,5 @@
-"""Reads CSV files as spreadsheets save them. A row is left out only with a note, and an unclear one is refused."""
+"""Reads tables from CSV files and workbooks. A row is left out only with a note, and an unclear one is refused."""
 
-import csv
-import io
 import itertools
 import math
 import re
@@ -17,10 +15,10 @@ from typing import Any
 import numpy as np
 
 from neurofuzz.errors import InputError, ReadingNote, suggest
-from neurofuzz.files import MEGABYTE, require_file
+from neurofuzz.files import workbooks
+from neurofuzz.files.csv_rows import read_rows
 
-MOST_BYTES = 128 * MEGABYTE
-_DELIMITERS = "\t;|, "
+_MOST_TITLE_ROWS = 100
 _NUMBER = re.compile(r"[-+−]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 # A number, however badly typed (but not a date), or the mark of a missing one. No heading looks like this.
@@ -53,13 +51,26 @@ class Table:
     rows: list[list[str]]
     lines: list[int]
     delimiter: str
+    sheet: str = ""  # of a workbook
+
+    @property
+    def name(self) -> str:
+        return f"{self.path}, sheet '{self.sheet}'" if self.sheet else str(self.path)
+
+    def at(self, line: int, column: int | None = None) -> str:
+        """Name a row or a cell, for a message."""
+        row = f"{self.name}, {'row' if self.sheet else 'line'} {line}"
+        if column is None:
+            return row
+        heading = f" ('{self.header[column]}')" if self.header and self.header[column] else ""
+        return f"{row}: cell {workbooks.cell_name(line, column)}, in column {column + 1}{heading}"
 
     def find(self, name: str) -> int:
         found = self._columns_by_name.get(plain_name(unicodedata.normalize("NFKC", name)), [])
         if len(found) > 1:
-            raise InputError(f"{self.path} has two columns named '{name}'. Remove or rename one.")
+            raise InputError(f"{self.name} has two columns named '{name}'. Remove or rename one.")
         if not found:
-            raise InputError(f"{self.path} has no column '{name}'. {suggest(name, self.header)}")
+            raise InputError(f"{self.name} has no column '{name}'. {suggest(name, self.header)}")
         return found[0]
 
     def numeric_columns(self) -> list[int]:
@@ -83,10 +94,8 @@ class Table:
             problem = f"holds '{cell[:40]}', which is too large"
         else:
             return value
-        heading = f" ('{self.header[column]}')" if self.header and self.header[column] else ""
         raise InputError(
-            f"{self.path}, line {line}: column {column + 1}{heading} {problem}. "
-            "Write a number such as 1234.5, with no thousands separator and no unit."
+            f"{self.at(line, column)} {problem}. Write a number such as 1234.5, with no thousands separator and no unit."
         )
 
     @cached_property
@@ -110,58 +119,59 @@ class Table:
         return seen or ({"."} if self.delimiter in ", " else set())
 
 
-def read_table(path: Path, headings: Sequence[str] = ()) -> Table:
-    """`headings` are names that mark the header row. Only blank lines, comments and titles are passed over."""
-    from bs4 import UnicodeDammit
+def read_table(path: Path, headings: Sequence[str] = (), sheet: str = "") -> Table:
+    """Read a CSV file, or one sheet of a workbook: that which is named, or else the only one with these `headings`.
 
-    require_file(path, MOST_BYTES)
-    content = path.read_bytes() or b"\n"
-    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
-    lines = io.StringIO(text, newline=None).readlines()
-    delimiter = _delimiter(lines)
-    rows = _rows(path, lines, delimiter)
-    header_line, header, rows = _split_header(path, rows, {plain_name(heading) for heading in headings})
-    if not rows:
-        raise InputError(f"{path} holds no rows of numbers. Put one entry on each row.")
-    for line, row in rows.items():
-        if header and any(row[len(header) :]):
-            raise InputError(
-                f"{path}, line {line}: this has more cells than the header on line {header_line}. "
-                f"Head every column, and put quotes around any cell that holds '{delimiter}'."
-            )
-    width = max(map(len, [header, *rows.values()]))
-    header, *cells = (row + [""] * (width - len(row)) for row in [header, *rows.values()])
-    table = Table(path, header if header_line else [], cells, list(rows), delimiter)
-    return _without_summaries(table)
+    `headings` are names that mark the header row. Only blank lines, comments and titles are passed over.
+    """
+    grids = read_grids(path, sheet)
+    fitting = [grid for grid in grids if grid.mentions(headings)] or grids
+    if len(fitting) > 1:
+        names = ", ".join(f"'{grid.sheet}'" for grid in fitting)
+        raise InputError(f"{path} has several sheets that could be meant: {names}. Name one as 'sheet', or keep one.")
+    return fitting[0].table(headings)
 
 
-def _delimiter(lines: list[str]) -> str:
-    """The first that at least half of the lines hold, unless Excel's "sep=" line names one."""
-    if lines and (declared := re.match(r"sep=(.)$", lines[0])):
-        return declared[1]
-    sample = [line.strip(" ") for line in lines[-1000:] if line.strip() and not line.startswith("# ")]
-    return next((mark for mark in _DELIMITERS if 2 * sum(mark in line for line in sample) >= len(sample)), ",")
+def read_grids(path: Path, sheet: str = "") -> list["CellGrid"]:
+    """Read the cells of a CSV file, or of a workbook's named sheet, or of all its visible sheets."""
+    if workbooks.is_workbook(path):
+        grids = [CellGrid(path, each.rows, ",", each.name) for each in workbooks.read_sheets(path, sheet)]
+        return grids or [CellGrid(path, {}, ",", sheet)]
+    return [CellGrid(path, *read_rows(path))]
 
 
-def _rows(path: Path, lines: list[str], delimiter: str) -> dict[int, list[str]]:
-    """The rows that are not blank, by the line on which each begins."""
-    reader, rows, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), {}, 1
-    try:
-        for row in reader:
-            if any("\n" in cell and cell.count(delimiter) >= max(1, len(row) - 1) for cell in row):
-                raise InputError(f"{path}, line {line}: a quote here takes in the rows below. Close or remove it.")
-            cells = [" ".join(cell.split()) for cell in row]
-            if any(cells):
-                # NumPy writes "# a b": the mark belongs to the first cell, whatever the delimiter.
-                rows[line] = [" ".join(cells[:2]), *cells[2:]] if delimiter == " " and cells[0] == "#" else cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{path}, line {line}: {error}. Save it again as CSV.") from error
-    return rows
+@dataclass(frozen=True)
+class CellGrid:
+    """The rows of a file or a sheet that are not blank, by line, before the header is found."""
+
+    path: Path
+    rows: dict[int, list[str]]
+    delimiter: str
+    sheet: str = ""
+
+    def mentions(self, headings: Sequence[str]) -> bool:
+        """Whether one of the first rows holds one of these headings."""
+        cells = (cell for row in itertools.islice(self.rows.values(), _MOST_TITLE_ROWS) for cell in row)
+        return not {*map(plain_name, headings)}.isdisjoint(map(plain_name, cells))
+
+    def table(self, headings: Sequence[str] = ()) -> Table:
+        source = Table(self.path, [], [], [], self.delimiter, self.sheet)
+        header_line, header, rows = _split_header(source, self.rows, {plain_name(heading) for heading in headings})
+        if not rows:
+            raise InputError(f"{source.name} holds no rows of numbers. Put one entry on each row.")
+        for line, row in rows.items():
+            if header and any(row[len(header) :]):
+                raise InputError(
+                    f"{source.at(line)}: this has more cells than the header on line {header_line}. "
+                    f"Head every column, and put quotes around any cell that holds '{self.delimiter}'."
+                )
+        width = max(map(len, [header, *rows.values()]))
+        header, *cells = (row + [""] * (width - len(row)) for row in [header, *rows.values()])
+        return _without_summaries(replace(source, header=header if header_line else [], rows=cells, lines=list(rows)))
 
 
 def _split_header(
-    path: Path, rows: dict[int, list[str]], headings: set[str]
+    source: Table, rows: dict[int, list[str]], headings: set[str]
 ) -> tuple[int, list[str], dict[int, list[str]]]:
     """The header's line (0 if there is none), its cells, and the entries."""
     comments = {line: [row[0][2:], *row[1:]] for line, row in rows.items() if row[0].startswith("# ")}
@@ -177,10 +187,10 @@ def _split_header(
     for line, row in comments.items():
         is_like_entry = _filled(row) >= usual or (line > first and any(map(_NUMBER.fullmatch, row[1:])))
         if is_like_entry and any(map(_NUMBER.fullmatch, row)) and (usual > 1 or _NUMBER.fullmatch(row[0])):
-            raise InputError(f"{path}, line {line}: is this a comment or an entry? Remove the line, or its '#'.")
+            raise InputError(f"{source.at(line)}: is this a comment or an entry? Remove the line, or its '#'.")
     if has_header:
         if above := sorted({*entries}.intersection(line for line in wide if line < first)):
-            raise InputError(f"{path}, line {above[0]}: this is above the header. Move it below, or remove it.")
+            raise InputError(f"{source.at(above[0])}: this is above the header. Move it below, or remove it.")
         return first, _plain(rows[first]), {line: row for line, row in rows.items() if line > first}
     titles = {line for line, row in rows.items() if line < first and _is_title(row, rows[first])}
     rows = {line: row for line, row in rows.items() if line not in titles}
@@ -240,7 +250,7 @@ def _without_summaries(table: Table) -> Table:
             warnings.warn(ReadingNote(left_out), stacklevel=1)
         elif is_summary[position] or labels[position] in _TOTALS:
             raise InputError(
-                f"{table.path}, line {line}: '{name}' looks like a summary of the other rows. "
+                f"{table.at(line)}: '{name}' looks like a summary of the other rows. "
                 "Remove it, or rename it if it is an entry."
             )
     return replace(table, rows=table.rows[:kept], lines=table.lines[:kept])
