@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from neurofuzz.devices import implants
-from neurofuzz.devices.electrode_table import DIMENSIONS, SIZES, Electrode, read_electrodes, refuse_lookalikes
+from neurofuzz.devices.cells import DIMENSIONS, name_key
+from neurofuzz.devices.electrode_table import SIZES, Electrode, read_electrodes, refuse_lookalikes
 from neurofuzz.devices.spec import DeviceSpec
 from neurofuzz.errors import InputError, located, suggest
 from neurofuzz.files import user_path
@@ -37,7 +38,7 @@ def resolve_device(spec: DeviceSpec, folder: Path) -> DeviceSpec:
     defaults |= dict.fromkeys(spec.every, "'every'")
     with located("device.electrodes"):
         if isinstance(given, str):
-            listed = read_electrodes(user_path(folder, given), spec.units, defaults)
+            listed = read_electrodes(user_path(folder, given), spec.sheet, spec.units, defaults)
         else:
             listed = [dict(each) for each in given]
             refuse_lookalikes({key: key for each in listed for key in each}, defaults)
@@ -48,7 +49,7 @@ def resolve_device(spec: DeviceSpec, folder: Path) -> DeviceSpec:
         is_in_rows = order == "rows" and len(by_name) == len(merged)
         by_name = {key: merged[key] for key in by_name} if is_in_rows else merged
     elif not listed:
-        raise InputError("device: give 'electrodes', as a list or a CSV file, or the name of an 'implant'.")
+        raise InputError("device: give 'electrodes', as a list or a sheet, or the name of an 'implant'.")
     elif isinstance(given, str) and order is None and "index" not in listed[0]:
         # Sorting a sheet would otherwise give each electrode another's threshold, unseen.
         raise InputError(
@@ -66,12 +67,6 @@ def resolve_device(spec: DeviceSpec, folder: Path) -> DeviceSpec:
     )
 
 
-def _key(name: object) -> str:
-    """A normal form of an electrode's name, the same for a01 and A1, or for 2 and 2.0."""
-    plain = re.sub(r"^([0-9]+)\.0+$", r"\1", "".join(str(name).casefold().split()))
-    return re.sub(r"(?<![0-9])0+(?=[0-9])", "", plain)
-
-
 def _by_name(electrodes: Sequence[Electrode]) -> dict[str, Electrode]:
     if len(electrodes) > MOST_ELECTRODES:
         raise InputError(f"there are more than the limit of {MOST_ELECTRODES:,} electrodes.")
@@ -79,7 +74,7 @@ def _by_name(electrodes: Sequence[Electrode]) -> dict[str, Electrode]:
     for position, electrode in enumerate(electrodes):
         if electrode.get("name", "") == "":
             raise InputError(f"electrode number {position + 1} has no 'name'. Give each one.")
-        if by_name.setdefault(_key(electrode["name"]), electrode) is not electrode:
+        if by_name.setdefault(name_key(electrode["name"]), electrode) is not electrode:
             raise InputError(f"'{electrode['name']}' is listed twice. Remove one.")
     return by_name
 
@@ -99,12 +94,12 @@ def _over(usual: Electrode, own: Electrode) -> Electrode:
 def _ordered(by_name: dict[str, Electrode], order: list[str] | str | None) -> list[Electrode]:
     electrodes = list(by_name.values())
     if isinstance(order, list):
-        if unknown := [name for name in order if _key(name) not in by_name]:
+        if unknown := [name for name in order if name_key(name) not in by_name]:
             names = [str(each["name"]) for each in electrodes]
             raise InputError(f"there is no electrode '{unknown[0]}'. {suggest(unknown[0], names)}")
-        if len(set(map(_key, order))) < len(order):
+        if len(set(map(name_key, order))) < len(order):
             raise InputError("a name stands twice. List each driven electrode once.")
-        electrodes = [by_name[_key(name)] for name in order]
+        electrodes = [by_name[name_key(name)] for name in order]
     elif any("index" in each for each in electrodes):
         indices = [each.get("index") for each in electrodes]
         if order == "rows":
@@ -132,7 +127,7 @@ def build_device(spec: DeviceSpec) -> Device:
                 raise InputError(f"{labels[values.index(None)]} has none. Give it one, here or in 'every'.")
             if key == "group":
                 spellings: dict[str, str] = {}
-                groups = tuple(spellings.setdefault(_key(value), str(value)) for value in values)
+                groups = tuple(spellings.setdefault(name_key(value), str(value)) for value in values)
             else:
                 columns[key] = replace(_column(key, values, labels), labels=labels)
     _require_one_size(columns, labels)

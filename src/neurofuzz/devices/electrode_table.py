@@ -2,42 +2,32 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from neurofuzz.devices.cells import DIMENSIONS, TRUTHS, WITH_UNIT, as_name, is_unit, name_and_unit, number_and_unit
 from neurofuzz.errors import InputError, located
 from neurofuzz.files.tables import Table, plain_name, read_table
 from neurofuzz.limits import units
 
 Electrode = dict[str, Any]
-DIMENSIONS = {
-    **dict.fromkeys(["x", "y", "z", "radius", "diameter"], units.LENGTH),
-    "area": units.AREA,
-    "threshold": units.CURRENT,
-    "impedance": units.RESISTANCE,
-}
 SIZES = ("radius", "diameter", "area")
 _NAME_HEADINGS = ("name", "electrode", "electrode_name", "electrode_id", "id", "label")
 _ALIASES = dict.fromkeys(_NAME_HEADINGS, "name") | {"raster_group": "group", "raster": "group"}
-_TRUTHS = dict.fromkeys(["true", "yes", "y", "1", "1.0", "x", "disabled"], True)
-_TRUTHS |= dict.fromkeys(["false", "no", "n", "0", "0.0", ""], False)
 _SYNONYMS = {
     **dict.fromkeys(SIZES, (*SIZES, "diam", "dia", "size")),
     "disabled": ("disabled", "deactivated", "enabled", "activated", "active", "inactive"),
     "threshold": ("threshold", "thr", "thresh"),
 }
 _MISSPELT = 0.83
-_BRACKETED = re.compile(r"(.+?)\s*[(\[](.+)[)\]]")
-_SUFFIXED = re.compile(r"(.+?)[\s_/]+(\S+)")
-_PLAINLY_A_UNIT = re.compile(r"[munpk]([ACVWJFs]|m|ohm)|k?Hz|ohm")
-_WITH_UNIT = re.compile(r"([-+−0-9.,]+(?:[eE][-+]?[0-9]+)?)\s*(.*)")
 
 
-def read_electrodes(path: Path, given_units: Mapping[str, str], defaults: Mapping[str, str]) -> list[Electrode]:
+def read_electrodes(
+    path: Path, sheet: str, given_units: Mapping[str, str], defaults: Mapping[str, str]
+) -> list[Electrode]:
     """Reads one dict of keys for each electrode. `defaults` maps each key that has a default to where it is set."""
-    table = read_table(path, _NAME_HEADINGS)
+    table = read_table(path, _NAME_HEADINGS, sheet)
     columns: dict[str, list[Any]] = {}
     headings = {}
     for position, heading in enumerate(table.header):
@@ -80,53 +70,40 @@ def _words(text: str) -> list[str]:
 
 
 def _key_and_unit(heading: str) -> tuple[str, str]:
-    """Splits a heading such as "Threshold (µA)", "THRESHOLD_UA" or "threshold"."""
-    plain = units.plain_symbols(heading).rstrip("?: ")
-    name, unit = plain, ""
-    if bracketed := _BRACKETED.fullmatch(plain):
-        name, unit = bracketed[1], units.with_usual_case(bracketed[2])
-    elif suffixed := _SUFFIXED.fullmatch(plain):
-        # In "level_min" or "offset_m" the ending is as likely part of the name, unless it suits a known column.
-        wanted, ending = DIMENSIONS.get(plain_name(suffixed[1])), units.with_usual_case(suffixed[2])
-        if wanted and _is_unit(ending) and units.parse_unit(ending).dimension == wanted:
-            name, unit = suffixed[1], ending
-        elif _PLAINLY_A_UNIT.fullmatch(suffixed[2]):
-            name, unit = suffixed.groups()
+    name, unit = name_and_unit(heading)
     return _ALIASES.get(plain_name(name), plain_name(name)), unit
 
 
 def _holds_quantities(table: Table, position: int, unit: str) -> bool:
     """Whether a column holds numbers that limits can use, and not notes or dates."""
-    matches = [_WITH_UNIT.fullmatch(row[position]) for row in table.rows if row[position]]
-    fits = [bool(each and each[1].count(".") < 2 and (not each[2] or _is_unit(each[2]))) for each in matches]
-    return any(fits) and (all(fits) or _is_unit(unit))
-
-
-def _is_unit(text: str) -> bool:
-    with suppress(InputError):
-        return bool(text and units.parse_unit(text))
-    return False
+    matches = [WITH_UNIT.fullmatch(row[position]) for row in table.rows if row[position]]
+    fits = [bool(each and each[1].count(".") < 2 and (not each[2] or is_unit(each[2]))) for each in matches]
+    return any(fits) and (all(fits) or is_unit(unit))
 
 
 def _values(table: Table, position: int, key: str, unit: str, has_default: bool) -> list[Any]:
     cells = [(row[position], line) for row, line in zip(table.rows, table.lines, strict=True)]
     if key in ("name", "group"):
         if blank := [line for cell, line in cells if not cell]:
-            raise InputError(f"{table.path}, line {blank[0]}: the {key} is empty. Fill it in, or remove the row.")
-        return [re.sub(r"^([0-9]+)[.,]0+$", r"\1", cell) for cell, _ in cells]
+            raise InputError(
+                f"{table.at(blank[0], position if table.sheet else None)}: the {key} is empty. Fill it in, or remove the row."
+            )
+        return [as_name(cell) for cell, _ in cells]
     if key == "disabled":
-        if unclear := [(cell, line) for cell, line in cells if cell.casefold() not in _TRUTHS]:
-            raise InputError(f"{table.path}, line {unclear[0][1]}: 'disabled' is '{unclear[0][0]}'. Write yes or no.")
-        return [_TRUTHS[cell.casefold()] if cell or not has_default else None for cell, _ in cells]
+        if unclear := [(cell, line) for cell, line in cells if cell.casefold() not in TRUTHS]:
+            raise InputError(
+                f"{table.at(unclear[0][1], position if table.sheet else None)}: 'disabled' is '{unclear[0][0]}'. Write yes or no."
+            )
+        return [TRUTHS[cell.casefold()] if cell or not has_default else None for cell, _ in cells]
     if key == "index":
         return [table.number(cell, line, position) for cell, line in cells]
     return [_quantity(table, cell, line, position, key, unit) if cell else None for cell, line in cells]
 
 
 def _quantity(table: Table, cell: str, line: int, position: int, key: str, unit: str) -> str:
-    number, own_unit = parts.groups() if (parts := _WITH_UNIT.fullmatch(cell)) else (cell, "")
-    value, unit = table.number(number, line, position), own_unit or unit
-    with located(f"{table.path}, line {line}, column '{table.header[position]}'"):
+    value, own_unit = number_and_unit(table, cell, line, position)
+    unit = own_unit or unit
+    with located(table.at(line, position) if table.sheet else f"{table.at(line)}, column '{table.header[position]}'"):
         if key in DIMENSIONS and not unit:
             usual = units.usual_unit(DIMENSIONS[key]).text
             raise InputError(f"it has no unit. Put one in the heading, as in '{key} ({usual})', or in device.units.")

@@ -59,11 +59,12 @@ class Table:
 
     def at(self, line: int, column: int | None = None) -> str:
         """Name a row or a cell, for a message."""
-        row = f"{self.name}, {'row' if self.sheet else 'line'} {line}"
         if column is None:
-            return row
+            return f"{self.name}, {'row' if self.sheet else 'line'} {line}"
         heading = f" ('{self.header[column]}')" if self.header and self.header[column] else ""
-        return f"{row}: cell {workbooks.cell_name(line, column)}, in column {column + 1}{heading}"
+        if self.sheet:
+            return f"{self.name}, cell {workbooks.cell_name(line, column)}{heading}"
+        return f"{self.at(line)}: column {column + 1}{heading}"
 
     def find(self, name: str) -> int:
         found = self._columns_by_name.get(plain_name(unicodedata.normalize("NFKC", name)), [])
@@ -124,19 +125,19 @@ def read_table(path: Path, headings: Sequence[str] = (), sheet: str = "") -> Tab
 
     `headings` are names that mark the header row. Only blank lines, comments and titles are passed over.
     """
-    grids = read_grids(path, sheet)
-    fitting = [grid for grid in grids if grid.mentions(headings)] or grids
+    grids = read_grids(path, [sheet] if sheet else [])
+    fitting = [grid for grid in grids if grid.rows_with(headings)] or grids
     if len(fitting) > 1:
         names = ", ".join(f"'{grid.sheet}'" for grid in fitting)
         raise InputError(f"{path} has several sheets that could be meant: {names}. Name one as 'sheet', or keep one.")
     return fitting[0].table(headings)
 
 
-def read_grids(path: Path, sheet: str = "") -> list["CellGrid"]:
-    """Read the cells of a CSV file, or of a workbook's named sheet, or of all its visible sheets."""
+def read_grids(path: Path, sheets: Sequence[str] = ()) -> list["CellGrid"]:
+    """Read the cells of a CSV file, or of a workbook's named sheets, or else of all its visible sheets."""
     if workbooks.is_workbook(path):
-        grids = [CellGrid(path, each.rows, ",", each.name) for each in workbooks.read_sheets(path, sheet)]
-        return grids or [CellGrid(path, {}, ",", sheet)]
+        grids = [CellGrid(path, each.rows, ",", each.name) for each in workbooks.read_sheets(path, sheets)]
+        return grids or [CellGrid(path, {}, ",")]
     return [CellGrid(path, *read_rows(path))]
 
 
@@ -149,10 +150,10 @@ class CellGrid:
     delimiter: str
     sheet: str = ""
 
-    def mentions(self, headings: Sequence[str]) -> bool:
-        """Whether one of the first rows holds one of these headings."""
-        cells = (cell for row in itertools.islice(self.rows.values(), _MOST_TITLE_ROWS) for cell in row)
-        return not {*map(plain_name, headings)}.isdisjoint(map(plain_name, cells))
+    def rows_with(self, headings: Sequence[str]) -> list[list[str]]:
+        """Those of the first rows that hold one of these headings, and so may be the header."""
+        wanted, first = {*map(plain_name, headings)}, itertools.islice(self.rows.values(), _MOST_TITLE_ROWS)
+        return [_plain(row) for row in first if not wanted.isdisjoint(map(plain_name, row))]
 
     def table(self, headings: Sequence[str] = ()) -> Table:
         source = Table(self.path, [], [], [], self.delimiter, self.sheet)

@@ -1,7 +1,7 @@
 """Reads the sheets of Excel and OpenDocument workbooks as rows of text, which is the form that a CSV file has."""
 
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,17 +28,19 @@ def is_workbook(path: Path) -> bool:
         return file.read(4) in _SIGNATURES
 
 
-def read_sheets(path: Path, name: str = "") -> list[Sheet]:
-    """Read the named sheet, or else every visible one that is not empty. A formula gives its last saved value."""
+def read_sheets(path: Path, names: Sequence[str] = ()) -> list[Sheet]:
+    """Read the named sheets, or else every visible one that is not empty. A formula gives its last saved value."""
     import python_calamine as calamine
 
     try:
         _require_modest(path)
         with path.open("rb") as file, calamine.CalamineWorkbook.from_filelike(file) as workbook:
             grids = [each for each in workbook.sheets_metadata if each.typ == calamine.SheetTypeEnum.WorkSheet]
-            chosen = [each.name for each in grids if each.visible == calamine.SheetVisibleEnum.Visible]
-            if name and not (chosen := [each.name for each in grids if each.name.casefold() == name.casefold()]):
-                raise InputError(f"{path} has no sheet '{name}'. {suggest(name, (each.name for each in grids))}")
+            known = {each.name.strip().casefold(): each.name for each in grids}
+            if unknown := [name for name in names if name.strip().casefold() not in known]:
+                raise InputError(f"{path} has no sheet '{unknown[0]}'. {suggest(unknown[0], known.values())}")
+            visible = [each.name for each in grids if each.visible == calamine.SheetVisibleEnum.Visible]
+            chosen = dict.fromkeys(known[name.strip().casefold()] for name in names) or visible
             sheets = []
             for sheet in map(workbook.get_sheet_by_name, chosen):
                 if sheet.total_height * sheet.total_width > _MOST_CELLS:

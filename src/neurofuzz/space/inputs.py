@@ -31,6 +31,8 @@ class Input:
     seeds: np.ndarray | None = None  # (seeds, size)
     seed_names: tuple[str, ...] = ()
     only_seeds: bool = False  # the rows of a table, such as real patients
+    table: str = ""  # inputs with the same one take the same row of it
+    patients: tuple[tuple[str, str], ...] = ()  # on the input that numbers them: each one's id and alias
     levels: int | None = None
     within: float | None = None
     natural: bool = False
@@ -125,9 +127,12 @@ class Input:
 
     def nearest_seed(self, rows: np.ndarray) -> np.ndarray:
         """(rows,): the index of the closest of this input's own seeds."""
-        assert self.seeds is not None
+        return np.asarray(self.seed_distances(rows).argmin(1))
+
+    def seed_distances(self, rows: np.ndarray) -> np.ndarray:
+        """(rows, seeds): the squared distances, each row's less a constant."""
         table = self.to_unit(self.seeds).astype(np.float64)
-        return np.asarray(((table**2).sum(1) - 2 * self.to_unit(rows) @ table.T).argmin(1))
+        return np.asarray((table**2).sum(1) - 2 * self.to_unit(rows) @ table.T)
 
     def _nearest_box(self, rows: np.ndarray) -> np.ndarray:
         """The index of each row's nearest box. It takes a few rows at a time, so that the boxes stay in the cache."""

@@ -1,6 +1,8 @@
 """All of a model's inputs as one box of flat rows, and the projection that keeps tests inside it."""
 
+import copy
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,7 @@ import numpy as np
 from neurofuzz.arrays import HOST, Array, beside, cast, device_of, host, laid_out, library, on_host, placed
 from neurofuzz.errors import InputError
 from neurofuzz.space.batch import NO_SEED, Batch, Origin
+from neurofuzz.space.cohort import PATIENTS, Cohort
 from neurofuzz.space.inputs import Input
 
 
@@ -29,7 +32,7 @@ class Space:
         self._one_range = (self.low[0], self.high[0]) if is_even else None
         self.reach = np.concatenate([each.reach for each in self.searched])
         self.pictures = [each for each in self.searched if each.is_picture]
-        self.numbers = [each for each in self.searched if not each.is_picture]
+        self.numbers = [each for each in self.searched if not each.is_picture and (each.span.any() or not each.table)]
         self.natural_only = any(each.natural for each in self.searched)
         self.near_seeds = any(each.within is not None for each in self.searched)
         if self.natural_only and not all(each.natural for each in self.pictures):
@@ -43,7 +46,11 @@ class Space:
                 "pairs would never be tried. Give each as many, or give one a range or 'rows' instead."
             )
         self._only_listed = all(each.only_seeds for each in self.pictures or self.searched)
-        self._snapped = [each for each in self.searched if each.needs_snapping]
+        self._snapped = [each for each in self.searched if each.needs_snapping and not each.table]
+        tables = dict.fromkeys(each.table for each in self.searched if each.table)
+        self.ties = [[each for each in self.searched if each.table == table] for table in tables]
+        self.cohort = next((Cohort(tie, self.columns) for tie in self.ties if tie[0].table == PATIENTS), None)
+        self._tied_rows = [tie for tie in self.ties if tie[0].table != PATIENTS]
         self.is_pixel = np.concatenate([np.full(each.size, each.is_picture) for each in self.searched])
         self.seeds, self.seed_names = self._paired_seeds()
         self._copies: dict[str, list[Array]] = {}
@@ -55,17 +62,38 @@ class Space:
         for each in self.searched:
             if each.seeds is not None:
                 x[:, self.columns[each.name]] = each.seeds[np.arange(count) % len(each.seeds)]
-        seeded = [each.seed_names for each in self.searched if each.seed_names]
+        seeded = [each.seed_names for each in self._named if each.seed_names]
         names = [", ".join(names[i % len(names)] for names in seeded) for i in range(count)]
         real = all(each.seeds is not None for each in self.pictures)
         return Batch.of(self._snap(x), Origin.SEED if real else Origin.FREE, np.arange(count)), names
 
+    @property
+    def _named(self) -> list[Input]:
+        """The inputs whose seeds name a test. One stands for those tied to it, and a patient's id is kept out."""
+        firsts = [tie[0] for tie in self._tied_rows]
+        return [each for each in self.searched if not each.table or each in firsts]
+
+    def for_patient(self, patient: int) -> "Space":
+        """Return this space with one patient only. Its rows are laid out as before."""
+        assert self.cohort
+        own = copy.copy(self)
+        rows = {each.name: each.seeds[[patient]] for each in self.cohort.inputs if each.seeds is not None}
+        fixed = {name: replace(self.inputs[name], seeds=row, low=row[0], high=row[0]) for name, row in rows.items()}
+        own.inputs, own._copies, own._one_range = self.inputs | fixed, {}, None
+        own.searched = [own.inputs[each.name] for each in self.searched]
+        own.numbers = [each for each in self.numbers if each.name not in fixed]
+        own.ties = [[own.inputs[each.name] for each in tie] for tie in self.ties]
+        own.low, own.high = (np.concatenate([getattr(each, end) for each in own.searched]) for end in ("low", "high"))
+        own.span, own.seeds = own.high - own.low, self.cohort.assigned(self.seeds, patient)
+        return own
+
     def source_of(self, x: np.ndarray, seed: int) -> str:
         """The names of what one test was made from: its seed, and the row that it took of each table of `rows`."""
         names = []
-        for each in self.searched:
+        for each in self._named:
             if each.only_seeds:
-                names.append(each.seed_names[each.nearest_seed(x[None, self.columns[each.name]])[0]])
+                tie = next((tie for tie in self._tied_rows if each in tie), [each])
+                names.append(each.seed_names[self._nearest_row(tie, x[None])[0]])
             elif each.seed_names and seed != NO_SEED:
                 names.append(each.seed_names[seed % len(each.seed_names)])
         return ", ".join(names)
@@ -81,11 +109,14 @@ class Space:
         low, high = self.box(seed)
         x = low + rng.random((count, self.size), np.float32) * (high - low)
         for each in self.searched:
-            if each.only_seeds and each.seeds is not None:
+            if each.only_seeds and each.seeds is not None and not each.table:
                 x[:, self.columns[each.name]] = rng.choice(each.seeds, count)
             elif each.boxes is not None:
                 lows, highs = rng.choice(each.boxes, count).transpose(1, 0, 2)
                 x[:, self.columns[each.name]] = rng.uniform(lows, highs)
+        for tie in self.ties:
+            assert tie[0].seeds is not None
+            self._put_row(tie, x, rng.integers(len(tie[0].seeds), size=count))
         return Batch.of(x, Origin.FREE, seed)
 
     def box(self, seed: np.ndarray, device: Any = HOST) -> tuple[Array, Array]:
@@ -135,7 +166,23 @@ class Space:
     def _snap(self, x: Array) -> Array:
         for each in self._snapped:
             x[:, self.columns[each.name]] = each.snap(x[:, self.columns[each.name]])
+        return self.tied(x)
+
+    def tied(self, x: Array) -> Array:
+        """Make the inputs that share a table take one row of it, in place. A cohort's is that of `patient_index`."""
+        if self.cohort:
+            self.cohort.fill(x, self.cohort.of(x))
+        for tie in self._tied_rows:
+            self._put_row(tie, x, self._nearest_row(tie, host(x)))
         return x
+
+    def _nearest_row(self, tie: Sequence[Input], x: np.ndarray) -> np.ndarray:
+        return np.asarray(np.sum([each.seed_distances(x[:, self.columns[each.name]]) for each in tie], 0).argmin(1))
+
+    def _put_row(self, tie: Sequence[Input], x: Array, rows: np.ndarray) -> None:
+        for each in tie:
+            assert each.seeds is not None
+            x[:, self.columns[each.name]] = beside(each.seeds[rows], x)
 
     def split(self, x: Array, copy: bool = True) -> dict[str, Array]:
         """Rows as the model takes them. With `copy`, a model may overwrite the arrays."""

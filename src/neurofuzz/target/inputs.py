@@ -1,6 +1,7 @@
 """The [inputs] tables of a target, checked against the model and turned into a Space."""
 
 import math
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -8,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from neurofuzz.errors import InputError, located, suggest
+from neurofuzz.errors import InputError, ReadingNote, located, suggest
+from neurofuzz.files import user_path
+from neurofuzz.files.in_memory import held_by
 from neurofuzz.limits import parser, units
 from neurofuzz.models.base import Port
 from neurofuzz.space.inputs import END_OF_FILE, Input, inside_in
 from neurofuzz.space.labels import load_labels
 from neurofuzz.space.layouts import check_layout
-from neurofuzz.space.seeds import load_seeds
+from neurofuzz.space.seeds import file_and_key, load_seeds
 from neurofuzz.space.space import Space
 from neurofuzz.target.schema import InputSpec
 
@@ -22,7 +25,10 @@ MOST_ELEMENTS = 2**24
 _LARGEST = 1e37
 
 
-def build_space(specs: Mapping[str, InputSpec], ports: Mapping[str, Port], folder: Path) -> Space:
+def build_space(
+    specs: Mapping[str, InputSpec], ports: Mapping[str, Port], folder: Path, built: Mapping[str, Input] | None = None
+) -> Space:
+    """`built` are the inputs that come from the patients' table."""
     if not specs:
         raise InputError("inputs: there are none. Add a table such as [inputs.image].")
     inputs = []
@@ -30,11 +36,27 @@ def build_space(specs: Mapping[str, InputSpec], ports: Mapping[str, Port], folde
         with located(f"inputs.{name}"):
             if ports and spec.to_model and name not in ports:
                 raise InputError(f"the model has no such input. {suggest(name, ports)}")
-        inputs.append(_seeded(build_input(name, spec, ports.get(name)), spec, folder))
+        inputs.append((built or {}).get(name) or _seeded(build_input(name, spec, ports.get(name)), spec, folder))
     if missing := [name for name in ports if name not in specs]:
         raise InputError(f"inputs.{missing[0]}: the model takes this input too. Add a table for it.")
     with located("inputs"):
-        return Space(inputs)
+        return Space(_tied(inputs, specs, folder))
+
+
+def _tied(inputs: list[Input], specs: Mapping[str, InputSpec], folder: Path) -> list[Input]:
+    """Inputs that list the rows of one file take the same row, so that a test can't mix two patients."""
+    by_file: dict[tuple[Path, int], list[Input]] = {}
+    for each in inputs:
+        if (rows := specs[each.name].rows) and held_by(rows) is None:
+            file = user_path(folder, file_and_key(rows)[0]).resolve()
+            by_file.setdefault((file, len(each.seed_names)), []).extend([each] * file.is_file())
+    tables: dict[str, str] = {}
+    for (file, _), readers in by_file.items():
+        if len(names := [each.name for each in readers]) > 1:
+            tables |= dict.fromkeys(names, names[0])
+            note = f"{' and '.join(names)} take the same row of {file.name} in each test."
+            warnings.warn(ReadingNote(note), stacklevel=1)
+    return [replace(each, table=tables[each.name]) if each.name in tables else each for each in inputs]
 
 
 def build_input(name: str, spec: InputSpec, port: Port | None = None) -> Input:
@@ -46,6 +68,9 @@ def build_input(name: str, spec: InputSpec, port: Port | None = None) -> Input:
         raise InputError(f"{key}.layout: {spec.layout} needs {len(spec.layout)} axes, but the shape has {len(shape)}.")
     if spec.names and len(set(spec.names)) != math.prod(shape):
         raise InputError(f"{key}.names: give {math.prod(shape)} different names, one for each element.")
+    if spec.unit and not spec.columns:
+        raise InputError(f"{key}.unit: this converts the values of 'columns'. Remove it.")
+    headings = spec.columns if spec.columns and len(spec.columns) == math.prod(shape) else ()
     dtype = port.dtype if port else np.dtype(spec.dtype or (bool if _is_truth(spec.value) else np.float32))
     if dtype.kind not in "fiub":
         raise InputError(f"{key}: the model takes {dtype} here, which can't be searched. Export it with numbers.")
@@ -68,7 +93,7 @@ def build_input(name: str, spec: InputSpec, port: Port | None = None) -> Input:
         value,
         spec.layout,
         bgr=spec.channels == "BGR",
-        names=tuple(spec.names or ()),
+        names=tuple(spec.names or headings),
         levels=spec.levels,
         within=spec.within,
         natural=spec.natural,
@@ -116,7 +141,7 @@ def _bounds(key: str, spec: InputSpec, dtype: np.dtype) -> tuple[np.ndarray, np.
         if dtype.kind != "f" and (value.astype(dtype) != value).any():
             raise InputError(f"{key}.value: the model takes {dtype} here. Give whole numbers that fit it.")
         return value.astype(np.float32), value.astype(np.float32), value
-    if not given and spec.rows:
+    if not given and (spec.rows or spec.columns):
         widest = np.full(math.prod(spec.shape), _LARGEST, np.float32)
         return -widest, widest, None
     if given not in (["range"], ["low", "high"]):

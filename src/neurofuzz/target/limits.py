@@ -13,6 +13,7 @@ from neurofuzz.limits.presets import PRESETS
 from neurofuzz.limits.tree import Expression
 from neurofuzz.models.base import Arrays
 from neurofuzz.target.function_limits import function_limit, with_return_type
+from neurofuzz.target.patients import overriding
 from neurofuzz.target.schema import LimitSpec, TargetSpec
 from neurofuzz.target.signals import Shapes, build_signals
 
@@ -64,6 +65,7 @@ def _scope(
     """What a limit can use: the device, the functions, the device's columns and the label, and the signals."""
     device = build_device(spec.device) if spec.device else None
     library, names = LimitFunctions(device), dict(device.columns if device else {})
+    names = {name: node for name, node in names.items() if name not in overriding(spec)}
     if any(each.labels for each in spec.inputs.values()):
         names["label"] = tree.source(LABEL, ())
     return device, library, names, build_signals(spec, outputs, device, names, library)
@@ -82,6 +84,11 @@ def _limit(
         _refuse_idle_parts(node)
         node = polarity.respecting_signs(node, {*names.values()})
     is_tied = any(source.startswith(tree.OF_SEED) for source in node.sources)
+    if whole.patients and len(whole.patients.only or ()) != 1 and node.sources.intersection(library.on_seeds):
+        raise InputError(
+            "seed(...) is measured once for each seed, so it would compare one patient with another. "
+            'Test one patient at a time, with only = "ID" under [patients].'
+        )
     if is_tied:
         _require_nearness(whole)
     return Limit(name, text, node, source, seeds if is_tied else 0)

@@ -23,6 +23,7 @@ from neurofuzz.space.batch import Batch, Origin
 from neurofuzz.space.space import Space
 from neurofuzz.target.inputs import build_space
 from neurofuzz.target.limits import build_limits, with_return_types
+from neurofuzz.target.patients import read_patients
 from neurofuzz.target.python_objects import as_keys, with_additions
 from neurofuzz.target.schema import FORMAT, TargetSpec
 from neurofuzz.target.seed_values import seed_tables
@@ -34,7 +35,19 @@ from neurofuzz.target.wrappers.wiring import wired
 
 MOST_BYTES = 4 * MEGABYTE
 _PROBES = 7
-_PATH_KEYS = ("path", "python", "weights", "code", "seeds", "rows", "labels", "electrodes", "profile", "features")
+_PATH_KEYS = (
+    "path",
+    "python",
+    "weights",
+    "code",
+    "seeds",
+    "rows",
+    "labels",
+    "electrodes",
+    "profile",
+    "features",
+    "table",
+)
 # In "models\new.onnx" TOML sees a line break. Nobody means one in a path.
 _PATH_VALUE = re.compile(rf'(\b(?:{"|".join(_PATH_KEYS)})\s*=\s*")([^"\n]*)"')
 _BACKSLASH = re.compile(r"\\\\|\\(?!u[0-9a-fA-F]{4})")
@@ -105,11 +118,18 @@ def build(spec: TargetSpec, folder: Path, path: Path | None = None, model: Any =
     if spec.device:
         with collecting(notes):
             spec = spec.model_copy(update={"device": resolve_device(spec.device, folder)})
-    adapter = open_model(spec, folder, model)
     with collecting(notes):
-        space = build_space(spec.inputs, adapter.inputs, folder)
+        spec, patients = read_patients(spec, folder)
+    adapter = open_model(spec, folder, model)
+    of_patients = patients.inputs(spec, adapter.inputs) if patients else {}
+    with collecting(notes):
+        space = build_space(spec.inputs, adapter.inputs, folder, of_patients)
     spec, runner = _probed(without_batch_axes(spec, adapter.without_batch), adapter, space)
     shapes = {name: array.shape[1:] for name, array in runner.fingerprint.items()}
+    if clash := [name for name in of_patients if name in shapes and not spec.inputs[name].to_model]:
+        raise InputError(
+            f"patients: the model's output '{clash[0]}' has a name that a patient's signal needs. Rename one."
+        )
     spec = with_return_types(spec, shapes, runner.probes | runner.fingerprint)
     limits = build_limits(spec, shapes, len(space.seeds))
     if any(limit.seeds for limit in limits.stated):

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
-from neurofuzz.devices.spec import DeviceSpec
+from neurofuzz.devices.spec import DeviceSpec, PatientsSpec, Texts
 from neurofuzz.files.in_memory import TextOrObject
 from neurofuzz.files.validation import Section
 from neurofuzz.target.search_spec import SearchSpec
@@ -60,6 +60,8 @@ class InputSpec(Section):
     names: list[str] | None = None
     seeds: TextOrObject | None = None
     rows: TextOrObject | None = None
+    columns: Texts | None = None
+    unit: str | None = None  # that the values of `columns` are converted to
     levels: Annotated[int, Field(ge=2, le=65536)] | None = None
     within: Annotated[float, Field(gt=0)] | None = None
     natural: bool = False
@@ -78,6 +80,7 @@ class SignalSpec(Section):
 
     source: str | None = Field(None, alias="from")
     value: str | float | Annotated[list[float], Field(min_length=1)] | None = None
+    columns: Texts | None = None
     unit: str | None = None
     axes: list[Literal["time", "electrode"]] | None = None
     rate: str | None = None
@@ -133,6 +136,7 @@ class TargetSpec(Section):
     model: ModelSpec = ModelSpec()
     inputs: dict[str, InputSpec]
     device: DeviceSpec | None = None
+    patients: PatientsSpec | None = None
     signals: dict[str, SignalSpec] = Field(default_factory=dict)
     limits: dict[str, LimitSpec] = Field(default_factory=dict)
     search: SearchSpec = SearchSpec()

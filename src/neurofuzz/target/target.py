@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from neurofuzz.limits.limit import Limits
 from neurofuzz.models.base import Arrays
 from neurofuzz.models.runner import BatchingMode, Runner
 from neurofuzz.space.batch import Batch, LazyBatch
+from neurofuzz.space.cohort import PATIENTS
 from neurofuzz.space.space import Space
 from neurofuzz.target.batch_splitter import BatchSplitter
 from neurofuzz.target.results import Results
@@ -60,6 +61,10 @@ class Target:
         on_files = (str(note) for note in self.reading_notes if isinstance(note, ReadingDoubt))
         return [*filter(None, [self.runner.mode_doubt]), *on_files]
 
+    def for_patient(self, patient: int) -> "Target":
+        """Return this target for one patient of its cohort, by index. The model and the layout of rows are shared."""
+        return replace(self, space=self.space.for_patient(patient))
+
     def evaluate(self, x: Array, forward: Forward | None = None, seed: np.ndarray | None = None) -> Results:
         """Runs a batch and scores it. Every verdict comes from here. `x` must have been projected into the space."""
         outputs, extras = forward(x) if forward else self.spread.map(self, _on_own_runtime, x)
@@ -102,6 +107,10 @@ class Target:
     def hashes(self) -> dict[str, dict[str, str]]:
         seeded = [each for each in self.space.searched if each.seeds is not None]
         seeds = {e.name: hashlib.sha256(np.ascontiguousarray(e.seeds).data).hexdigest() for e in seeded}
+        if cohort := self.space.cohort:
+            # One hash for all, since a hash of a few ids or thresholds alone could be matched by guessing.
+            seeds = {name: digest for name, digest in seeds.items() if self.space.inputs[name] not in cohort.inputs}
+            seeds[PATIENTS] = hashlib.sha256(repr(cohort.ids).encode() + cohort.table.tobytes()).hexdigest()
         return {"model": self.runner.model.hashes(), "seeds": seeds}
 
     def results_of(self, x: Array, outputs: Arrays, extras: Arrays | None = None) -> Results:

@@ -44,6 +44,9 @@ class WiredModel(Model):
             if self._spec.per_frame and each.layout and "T" in each.layout
         }
         self._check()
+        if not any(map(_is_special, self._given.values())) and not (self._spec.reset or self._spec.per_frame):
+            # It only withholds inputs, so the model's calls are as they would be without it.
+            self.is_dense, self.is_pure, self.is_thread_safe = inner.is_dense, inner.is_pure, inner.is_thread_safe
         self._reset = _resetter(inner, self._spec.reset) if self._spec.reset else lambda: None
         self.inputs = {name: self._as_written(name, port) for name, port in inner.inputs.items()}
         self.without_batch = {name for name, each in self._given.items() if each.batch_axis is False}
