@@ -13,12 +13,25 @@ NO_SEED = -1
 
 
 class Origin(IntEnum):
-    """How an input's pictures were made, most plausible first."""
+    """How an input's pictures were made. The numbers are stored in run directories, so `rank` gives the order."""
 
     SEED = 0
     CAMERA = 1
     NATURAL = 2
     FREE = 3
+    SCENE = 4
+    RECORDED = 5
+    ROBUST = 6
+
+    @classmethod
+    def by_plausibility(cls) -> list["Origin"]:
+        """List the origins, the most plausible first."""
+        return list(_WORDS)
+
+    @property
+    def rank(self) -> int:
+        """0 for the most plausible."""
+        return self.by_plausibility().index(self)
 
     @property
     def key(self) -> str:
@@ -26,7 +39,22 @@ class Origin(IntEnum):
 
     @property
     def phrase(self) -> str:
-        return ("a seed as it is", "a camera fault", "a natural transformation", "free values")[self]
+        return _WORDS[self][0]
+
+    @property
+    def meaning(self) -> str:
+        return _WORDS[self][1]
+
+
+_WORDS = {
+    Origin.RECORDED: ("a recording", "it was really recorded, and went through the model unchanged"),
+    Origin.SEED: ("a seed as it is", "one of the target's ordinary inputs; any input that is no picture may vary"),
+    Origin.SCENE: ("a real scene", "a photograph, as the camera would see it from some place and in some light"),
+    Origin.NATURAL: ("a natural transformation", "a seed shifted, turned, scaled, blurred or relit"),
+    Origin.CAMERA: ("a camera fault", "a blank, saturated, striped or partly lost frame"),
+    Origin.ROBUST: ("a robust pattern", "free values that were tuned to survive noise, blur and small shifts"),
+    Origin.FREE: ("free values", "any values in the declared ranges, which no real scene need produce"),
+}
 
 
 @dataclass(frozen=True)
@@ -36,6 +64,7 @@ class Batch:
     x: Array  # (tests, space.size) float32: every searched input, flattened side by side
     origin: np.ndarray  # (tests,) of Origin
     seed: np.ndarray  # (tests,) the seed that each descends from, or NO_SEED
+    source: Callable[[int], str] | None = None  # names the frame or view that a row is, if its seed does not say
 
     @classmethod
     def of(cls, x: Array, origin: Any = Origin.FREE, seed: Any = NO_SEED) -> "Batch":
@@ -48,7 +77,7 @@ class Batch:
         return cls(*(np.concatenate([getattr(b, name) for b in batches]) for name in ("x", "origin", "seed")))
 
     def on(self, device: Any) -> "Batch":
-        return Batch(placed(self.x, device), self.origin, self.seed)
+        return Batch(placed(self.x, device), self.origin, self.seed, self.source)
 
     def put(self, rows: np.ndarray, other: "Batch") -> None:
         """Overwrites these rows' values and seeds."""
@@ -58,7 +87,9 @@ class Batch:
         return len(self.x)
 
     def __getitem__(self, rows: slice | np.ndarray | list[int]) -> "Batch":
-        return Batch(self.x[rows], self.origin[rows], self.seed[rows])
+        whole = self.source
+        source = (lambda row: whole(int(np.arange(len(self))[rows][row]))) if whole else None
+        return Batch(self.x[rows], self.origin[rows], self.seed[rows], source)
 
 
 @dataclass(frozen=True)
