@@ -48,7 +48,8 @@ class ProgressDisplay:
                 budgets = ((event.tests, self._settings.tests), (event.seconds, self._settings.seconds))
                 status = f"{event.tests:,} tests, {event.sites:,} sites violated"
                 status += f"; {event.remark}" * bool(event.remark)
-                self._advance(Progressed(max(spent / budget for spent, budget in budgets if budget), status))
+                share = max([event.share, *(spent / budget for spent, budget in budgets if budget)])
+                self._advance(Progressed(share, status))
             case Progressed():
                 self._advance(event)
             case Ended(summary) if summary.exit_code == VIOLATION:

@@ -86,14 +86,18 @@ class Checkpoints(Steps):
 
     def _record(self, test: int, entry: Entry) -> Record:
         seed, outputs = int(entry.seed), {name: array[0] for name, array in entry.outputs.items()}
-        sources = self.search.target.space.source_of(entry.x, seed), self.search.strategy.author_of(test)
+        sources = (
+            self.search.target.space.source_of(entry.x, seed),
+            entry.source or self.search.strategy.author_of(test),
+        )
         name = ", ".join(filter(None, sources))
         return Record(test, RecordKind(entry.kind), Origin(entry.origin), seed, name, self._split(entry.x), outputs)
 
     def _entry(self, record: Record) -> Entry:
         inputs, outputs = ({name: a[None] for name, a in each.items()} for each in (record.inputs, record.outputs))
         x = self.search.target.space.flatten(inputs)[0]
-        return Entry(x, record.origin, record.seed, np.zeros(0), True, RecordKind.FINDING, outputs)
+        source = record.seed_name.removeprefix(self.search.target.space.source_of(x, record.seed)).removeprefix(", ")
+        return Entry(x, record.origin, record.seed, np.zeros(0), True, RecordKind.FINDING, outputs, source)
 
     def _split(self, row: np.ndarray) -> Arrays:
         return {name: array[0] for name, array in self.search.target.space.split(row[None]).items()}

@@ -31,6 +31,7 @@ class Tested:
     seconds: float
     sites: int
     remark: str = ""  # on how a proof or an estimate is getting on
+    share: float = 0.0  # that is done, where no budget says it
 
 
 @dataclass(frozen=True)

@@ -149,7 +149,7 @@ class Search(Stateful):
 
     def summary(self, archive: FindingArchive, status: Status, problem: str = "") -> Summary:
         if status == "finished":
-            doubts = inconclusive.doubts(self.target, self.stats, archive, self.opening)
+            doubts = self._doubts(archive)
         else:
             doubts = [inconclusive.InconclusiveReason(problem or "The run has not finished.")]
         limits = verdicts.limit_summaries(archive, self.stats, doubts)
@@ -186,6 +186,9 @@ class Search(Stateful):
         """Return the arrays to store beside the latest summary."""
         compared = self.regression.measurements(self._fates, archive) if self.regression else {}
         return self.stats.measurements() | compared
+
+    def _doubts(self, archive: FindingArchive) -> list[inconclusive.InconclusiveReason]:
+        return inconclusive.doubts(self.target, self.stats, archive, self.opening)
 
     def _sites_in(self, archive: FindingArchive) -> int:
         return int(archive.violated_sites[self.target.limits.stated_sites].sum())

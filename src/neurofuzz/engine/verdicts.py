@@ -26,7 +26,7 @@ def worst_by_origin(limits: dict[str, LimitSummary]) -> dict[str, float | None]:
         ratios = [limit.worst_by_origin.get(key) for limit in limits.values()]
         return max((ratio for ratio in ratios if ratio is not None), default=None)
 
-    return {origin.key: worst(origin.key) for origin in Origin}
+    return {origin.key: worst(origin.key) for origin in Origin.by_plausibility()}
 
 
 def trace_non_finite(archive: FindingArchive, finite: LimitSummary) -> str:

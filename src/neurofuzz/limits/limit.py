@@ -147,6 +147,13 @@ class Limits:
         scores[:, self.physical_site] = xp.where(lowest < 0, (1 - lowest).clip(JUST_OVER), 1 - lowest)
         return self._without_failures(scores, reading)
 
+    def frame_scores(self, reading: Evaluation, limit: Limit, tests: int) -> np.ndarray:
+        """(tests, frames): for a limit over time, the score of each frame's worst site."""
+        assert limit.tree is not None
+        return np.asarray(
+            limit.by_site(np.broadcast_to(_decided(reading, limit.tree), (tests, *limit.tree.shape))).max(2)
+        )
+
     def guides(self, reading: Evaluation, scores: Array) -> Array:
         """`scores`, with a slope given to limits that move in steps."""
         guides = cast(scores, np.float64) if self._stepped else scores

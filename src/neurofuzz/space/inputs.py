@@ -1,12 +1,14 @@
 """One input of a model, and the values that it may take."""
 
 import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from neurofuzz.arrays import Array, beside, host, library, permuted
+from neurofuzz.space.camera import Camera
 
 END_OF_FILE = -1
 _CACHED_ELEMENTS = 2**17
@@ -41,6 +43,9 @@ class Input:
     rate: float | None = None  # samples or frames a second
     non_finite: bool = False  # NaN and infinity are allowed too
     encoded: bool = False  # the bytes of a file, with END_OF_FILE for those that it doesn't use
+    camera: Camera = field(default_factory=Camera)
+    # By seed: reads the picture that it was scaled down from, as (height, width, 1 or 3) in [0, 1].
+    photographs: Mapping[int, Callable[[], np.ndarray]] = field(default_factory=dict)
 
     @property
     def size(self) -> int:

@@ -28,6 +28,10 @@ _NOTES = re.compile(
 _TEXT = (".txt", ".json", ".yaml", ".yml", ".xml", ".pdf", *_TABLES)
 
 
+def read_seeds(pattern: str, folder: Path, into: Input, one_each: bool) -> tuple[np.ndarray, tuple[str, ...], dict]:  # type: ignore[type-arg]
+    return *load_seeds(pattern, folder, into), {}
+
+
 def load_seeds(pattern: str, folder: Path, into: Input) -> tuple[np.ndarray, tuple[str, ...]]:
     """Returns the seeds as (seeds, size), and a name for each."""
     if (array := held_by(pattern)) is not None:

@@ -152,7 +152,7 @@ class Space:
             origin = np.full(len(x), Origin.SEED, np.int8)
         for columns in (self.columns[each.name] for each in self.searched if each.non_finite):
             x[:, columns] = xp.where(xp.isfinite(batch.x[:, columns]), x[:, columns], batch.x[:, columns])
-        return Batch(x, origin, seed)
+        return Batch(x, origin, seed, batch.source)
 
     def _within_range(self, x: Array, out: Array) -> Array:
         """A copy, with the lowest value in place of NaN."""

@@ -45,6 +45,7 @@ class Entry:
     by_own_runtime: bool
     kind: int = RecordKind.NEAR_MISS
     outputs: Arrays = field(default_factory=dict)  # of the run alone, as a batch of one
+    source: str = ""  # see `Batch.source`
 
 
 class Entries(dict[int, Entry], Stateful):
@@ -56,6 +57,8 @@ class Entries(dict[int, Entry], Stateful):
         state = {name: np.array([getattr(entry, name) for entry in self.values()]) for name in self._COLUMNS}
         for name in next(iter(self.values())).outputs if self else ():
             state[f"outputs.{name}"] = np.array([entry.outputs[name] for entry in self.values()])
+        if any(entry.source for entry in self.values()):
+            state["source"] = np.array([entry.source for entry in self.values()])
         return state | {"tests": np.array(list(self), np.int64)}
 
     def restore(self, state: State) -> None:
@@ -63,6 +66,7 @@ class Entries(dict[int, Entry], Stateful):
         self.clear()
         for row, test in enumerate(state["tests"].tolist()):
             columns = {name: state[name][row].copy() for name in self._COLUMNS}
+            columns["source"] = str(state["source"][row]) if "source" in state else ""
             self[test] = Entry(**columns, outputs={name: array[row].copy() for name, array in outputs.items()})
 
     def keep_only(self, *tests: np.ndarray) -> None:
@@ -109,6 +113,14 @@ class FindingArchive(Stateful):
         # A model that gives lower outputs in large batches would otherwise have no test from one confirmed.
         self.witness, self._witnessed_batch, self.witness_disagreed = NOBODY, 1, False
 
+    def restore(self, state: State) -> None:
+        """A checkpoint from before an origin was added lacks its slots, which come last."""
+        whole = dict(state)
+        for name in ("bar", "candidate", "best", "holder"):
+            whole[name] = getattr(self, name).copy()
+            whole[name][..., : state[name].shape[-1]] = state[name]
+        super().restore(whole)
+
     def fork(self) -> "FindingArchive":
         """Return a copy whose candidates can be confirmed without changing this archive."""
         fork = copy.copy(self)
@@ -148,8 +160,9 @@ class FindingArchive(Stateful):
         wanted = np.concatenate([self.candidate, self.sample, [self.witness]])
         rows = np.flatnonzero(np.bincount(wanted[wanted >= first_test] - first_test))
         for row, x in zip(rows.tolist(), host(batch.x[rows]), strict=True):
-            screened = results.limit_scores[row].copy()
-            self.waiting[first_test + row] = Entry(x.copy(), batch.origin[row], batch.seed[row], screened, exact)
+            screened, source = results.limit_scores[row].copy(), batch.source(row) if batch.source else ""
+            entry = Entry(x.copy(), batch.origin[row], batch.seed[row], screened, exact, source=source)
+            self.waiting[first_test + row] = entry
         if len(rows):
             self.waiting.keep_only(wanted)
 
@@ -179,7 +192,7 @@ class FindingArchive(Stateful):
     def confirm(self, test: int) -> Results:
         """Runs a candidate alone. If the model raises, nothing has changed."""
         entry = self.waiting[test]
-        results, calls = self.target.confirm(entry.x, entry.seed)
+        results, calls = self._run_alone(entry)
         alone = results.violated_limits[0]
         kind = (
             RecordKind.FINDING
@@ -228,6 +241,9 @@ class FindingArchive(Stateful):
         settled = (self.candidate == test) | (self.bar <= self.best[0])
         self.bar[settled], self.candidate[settled] = self.best[0, settled], NOBODY
         del self.waiting[test]
+
+    def _run_alone(self, entry: Entry) -> tuple[Results, int]:
+        return self.target.confirm(entry.x, entry.seed)
 
     @property
     def _has_room(self) -> np.ndarray:

@@ -14,10 +14,11 @@ from neurofuzz.files import user_path
 from neurofuzz.files.in_memory import held_by
 from neurofuzz.limits import parser, units
 from neurofuzz.models.base import Port
+from neurofuzz.space.camera import Camera
 from neurofuzz.space.inputs import END_OF_FILE, Input, inside_in
-from neurofuzz.space.labels import load_labels
+from neurofuzz.space.labels import FROM_FOLDERS, load_labels
 from neurofuzz.space.layouts import check_layout
-from neurofuzz.space.seeds import file_and_key, load_seeds
+from neurofuzz.space.seeds import file_and_key, read_seeds
 from neurofuzz.space.space import Space
 from neurofuzz.target.schema import InputSpec
 
@@ -101,6 +102,7 @@ def build_input(name: str, spec: InputSpec, port: Port | None = None) -> Input:
         rate=rate,
         non_finite=spec.non_finite,
         encoded=spec.encoded,
+        camera=Camera(spec.resize, spec.grey),
     )
 
 
@@ -188,6 +190,8 @@ def _seeded(each: Input, spec: InputSpec, folder: Path) -> Input:
         raise InputError(f"{key}.{extra[0]}: 'rows' already lists every value. Remove one of the two.")
     if spec.natural and not each.is_picture:
         raise InputError(f"{key}.natural: only pictures have natural transformations. Give it a 'layout'.")
+    if not each.is_picture and (extra := sorted(spec.model_fields_set & {"resize", "grey"})):
+        raise InputError(f"{key}.{extra[0]}: this is for pictures. Give the input a 'layout', or remove the key.")
     if spec.within and not each.reach.any():
         raise InputError(f"{key}.within: {spec.within:g} is less than one step of this input's values. Raise it.")
     if each.is_picture and each.dtype == np.uint8 and spec.range == [0, 1] and spec.levels != 2:
@@ -203,11 +207,12 @@ def _seeded(each: Input, spec: InputSpec, folder: Path) -> Input:
             raise InputError(f"{key}.{'within' if spec.within else 'natural'}: this is relative to seeds. Add 'seeds'.")
         return each
     with located(f"{key}.{'rows' if spec.rows else 'seeds'}"):
-        seeds, names = load_seeds(pattern, folder, replace(each, only_seeds=bool(spec.rows)))
+        into, one_each = replace(each, only_seeds=bool(spec.rows)), spec.labels not in (None, FROM_FOLDERS)
+        seeds, names, photographs = read_seeds(pattern, folder, into, one_each)
     if spec.rows and each.high.max() >= np.float32(_LARGEST) and abs(seeds).max() > _LARGEST / 1e9:
         raise InputError(f"{key}.rows: pictures and sounds are scaled to the input's range. Add a 'range'.")
     if spec.rows:
         return replace(each, seeds=seeds, seed_names=names, only_seeds=True, low=seeds.min(0), high=seeds.max(0))
     with located(f"{key}.labels"):
         labels = load_labels(spec.labels, spec.classes or (), names, folder) if spec.labels else None
-    return replace(each, seeds=seeds, seed_names=names, labels=labels)
+    return replace(each, seeds=seeds, seed_names=names, labels=labels, photographs=photographs)

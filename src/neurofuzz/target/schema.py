@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from neurofuzz.devices.spec import DeviceSpec, PatientsSpec, Texts
 from neurofuzz.files.in_memory import TextOrObject
 from neurofuzz.files.validation import Section
+from neurofuzz.space.camera import Grey, Resize
 from neurofuzz.target.search_spec import SearchSpec
 
 FORMAT = 1
@@ -52,6 +53,8 @@ class InputSpec(Section):
     shape: list[Positive]
     layout: Literal["HW", "HWC", "CHW", "THW", "THWC", "TCHW", "CTHW", "T", "TC", "CT"] | None = None
     channels: Literal["RGB", "BGR"] = "RGB"
+    resize: Resize = "stretch"
+    grey: Grey = "luma"
     dtype: Literal["float16", "float32", "float64", "uint8", "int8", "int16", "int32", "int64"] | None = None
     range: Annotated[list[float], Field(min_length=2, max_length=2)] | None = None
     low: Numbers = None
