@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -83,17 +84,14 @@ def _holds_quantities(table: Table, position: int, unit: str) -> bool:
 
 def _values(table: Table, position: int, key: str, unit: str, has_default: bool) -> list[Any]:
     cells = [(row[position], line) for row, line in zip(table.rows, table.lines, strict=True)]
+    place = partial(table.at, column=position if table.sheet else None)
     if key in ("name", "group"):
         if blank := [line for cell, line in cells if not cell]:
-            raise InputError(
-                f"{table.at(blank[0], position if table.sheet else None)}: the {key} is empty. Fill it in, or remove the row."
-            )
+            raise InputError(f"{place(blank[0])}: the {key} is empty. Fill it in, or remove the row.")
         return [as_name(cell) for cell, _ in cells]
     if key == "disabled":
         if unclear := [(cell, line) for cell, line in cells if cell.casefold() not in TRUTHS]:
-            raise InputError(
-                f"{table.at(unclear[0][1], position if table.sheet else None)}: 'disabled' is '{unclear[0][0]}'. Write yes or no."
-            )
+            raise InputError(f"{place(unclear[0][1])}: 'disabled' is '{unclear[0][0]}'. Write yes or no.")
         return [TRUTHS[cell.casefold()] if cell or not has_default else None for cell, _ in cells]
     if key == "index":
         return [table.number(cell, line, position) for cell, line in cells]

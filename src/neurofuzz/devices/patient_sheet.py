@@ -86,7 +86,8 @@ class PatientSheet:
     @cached_property
     def electrodes(self) -> dict[str, dict[str, int]]:
         """For each patient of a long sheet, the row of each electrode, by its name."""
-        assert (column := self.electrode_column) is not None
+        column = self.electrode_column
+        assert column is not None
         names = {cell: as_name(cell) for cell in {row[column] for row in self.table.rows}}
         keys, spellings = {cell: name_key(cell) for cell in names}, dict[str, str]()
         by_patient: dict[str, dict[str, int]] = {}

@@ -65,10 +65,7 @@ class PatientTable:
         self._keys = sorted(names, key=lambda key: re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), key))
         self.ids = [names[key] for key in self._keys]
         if len(self.sheets) > 1:
-            listed = "; ".join(sheet.table.sheet or sheet.table.path.name for sheet in self.sheets)
-            warnings.warn(
-                ReadingNote(f"The patients were read from {len(self.sheets)} sheets: {listed}."), stacklevel=1
-            )
+            warnings.warn(ReadingNote(f"The patients were read from {len(self.sheets)} sheets."), stacklevel=1)
 
     def values(self, request: ColumnRequest) -> np.ndarray:
         """Return (patients, values). Raises InputError, naming the cell, for one that is blank or unclear."""
@@ -197,7 +194,7 @@ class _CellReader:
         number, unit = number_and_unit(sheet.table, cell, sheet.table.lines[row], column)
         if unit and self._request.unit is None and unit != self._units[sheet][column]:
             raise InputError(
-                f"{sheet.place(row, column)} holds '{cell[:40]}'. Write a plain number, or say which 'unit' the input takes."
+                f"{sheet.place(row, column)} holds '{cell[:40]}'. Write a plain number, or give the input a 'unit'."
             )
         if (unit := unit or self._units[sheet][column]) not in self._factors:
             with located(sheet.place(row, column).rstrip(",")):

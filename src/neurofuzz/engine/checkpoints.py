@@ -71,7 +71,7 @@ class Checkpoints(Steps):
         return True
 
     def _write(self, archive: FindingArchive, summary: Summary, state: Arrays | None) -> None:
-        records = [self._record(test, entry) for test, entry in archive.kept.items()]
+        records = [self._record(test, entry) for test, entry in archive.stored.items()]
         seeds = {record.seed for record in records} - {NO_SEED}
         with self.directory.writing() as database:
             if state is not None:

@@ -43,14 +43,15 @@ def add_proofs(limits: dict[str, LimitSummary], proofs: Proofs, archive: Finding
             limit.verdict = "not_checked" if refuted else "proved"
         elif limit.verdict == "not_found" and refuted and found[name].sites:
             limit.verdict = "not_checked"
-    if not refuted:
-        return []
-    return [
-        InconclusiveReason(
-            f"The model went past what the bounds allowed for {', '.join(refuted)}. That is a fault in neurofuzz, "
-            "unless the model does more than its graph shows; please report it. Every proof of this run is withdrawn."
-        )
-    ]
+    return [contradiction(refuted)] if refuted else []
+
+
+def contradiction(names: list[str]) -> InconclusiveReason:
+    """The doubt when a confirmed result on these limits lies outside the bounds."""
+    return InconclusiveReason(
+        f"The model went past what the bounds allowed for {', '.join(names)}. That is a fault in neurofuzz, "
+        "unless the model does more than its graph shows; please report it. Every proof of this run is withdrawn."
+    )
 
 
 def _is_exceeded(proof: ProvenBound, limit: LimitSummary) -> bool:

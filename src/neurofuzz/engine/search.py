@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -11,15 +12,18 @@ from neurofuzz import strategies
 from neurofuzz.arrays import HOST
 from neurofuzz.bounds import Proofs
 from neurofuzz.checks import inconclusive
+from neurofuzz.checks.inconclusive import InconclusiveReason
 from neurofuzz.checks.run_stats import RunStats
-from neurofuzz.engine import proof_verdicts, verdicts
+from neurofuzz.engine import patient_verdicts, proof_verdicts, verdicts
 from neurofuzz.engine.events import Found, Tested
+from neurofuzz.engine.patient_bounds import PatientBounds
 from neurofuzz.errors import ModelError, is_out_of_device_memory, located, option
 from neurofuzz.execution.gpu import require_device
 from neurofuzz.gradients import surrogate_of
 from neurofuzz.limits.limit import FINITE
 from neurofuzz.models.base import Arrays
 from neurofuzz.regressions.baseline_replay import Regression
+from neurofuzz.regressions.patients import add_changes
 from neurofuzz.space.batch import Batch, LazyBatch
 from neurofuzz.space.mutators.faults import extremes_and_faults
 from neurofuzz.state import Stateful
@@ -27,8 +31,9 @@ from neurofuzz.store.archive import NOBODY, FindingArchive
 from neurofuzz.store.baseline import Baseline
 from neurofuzz.store.database import RecordKind
 from neurofuzz.store.manifest import Settings
-from neurofuzz.store.summary import Status, Summary
+from neurofuzz.store.summary import LimitSummary, PatientSummary, Status, Summary
 from neurofuzz.strategies.base import Proposal, Strategy, StrategyContext
+from neurofuzz.strategies.cohort import CohortSearch
 from neurofuzz.target.results import Results
 from neurofuzz.target.target import Target
 
@@ -52,7 +57,16 @@ class Search(Stateful):
 
     job: ClassVar[str] = "run"
     summary_type: ClassVar[type[Summary]] = Summary  # a subclass's `summary` fills in the fields that this adds
-    saved: ClassVar[tuple[str, ...]] = ("step", "seconds", "stats", "archive", "strategy", "_regressions", "batch")
+    saved: ClassVar[tuple[str, ...]] = (
+        "step",
+        "seconds",
+        "stats",
+        "archive",
+        "strategy",
+        "_regressions",
+        "batch",
+        "patient_bounds",
+    )
     stored_as: ClassVar[dict[str, str]] = {"stats": "tally", "archive": "ledger"}
 
     def __init__(self, target: Target, settings: Settings, baseline: Baseline | None = None) -> None:
@@ -61,6 +75,7 @@ class Search(Stateful):
         self._screen = None if settings.device == HOST else surrogate_of(target, settings.device)
         self.batch = self._first_batch = strategies.batch_size(target, settings.search, settings.device)
         self.proofs = self._first_proofs()
+        self.patient_bounds = [PatientBounds(target, self.proofs)] if target.space.cohort else []
         aim = proof_verdicts.unproved(target, self.proofs)
         self.strategy = self._strategy(
             StrategyContext(aim, settings.search, self.batch, settings.black_box, settings.device)
@@ -154,8 +169,9 @@ class Search(Stateful):
             doubts = [inconclusive.InconclusiveReason(problem or "The run has not finished.")]
         limits = verdicts.limit_summaries(archive, self.stats, doubts)
         doubts += proof_verdicts.add_proofs(limits, self.proofs, archive)
+        patients = self._patients(archive, limits, doubts, status) if archive.patients else None
         origin_of_nan = "" if status == "running" else verdicts.trace_non_finite(archive, limits[FINITE])
-        findings = sum(entry.kind == RecordKind.FINDING for entry in archive.kept.values())
+        findings = sum(entry.kind == RecordKind.FINDING for entry in archive.stored.values())
         baseline, objections, remarks = None, list[str](), list[str]()
         if self.regression:
             self._fates = self.regression.final_fates(self.stats, is_in_doubt=bool(doubts))
@@ -176,6 +192,7 @@ class Search(Stateful):
             confirmations=archive.confirmations,
             coverage=self.strategy.coverage,
             limits=limits,
+            patients=patients,
             worst_by_origin=verdicts.worst_by_origin(limits),
             baseline=baseline,
             doubts=[*objections, *(doubt.text for doubt in doubts)],
@@ -185,10 +202,32 @@ class Search(Stateful):
     def measurements(self, archive: FindingArchive) -> Arrays:
         """Return the arrays to store beside the latest summary."""
         compared = self.regression.measurements(self._fates, archive) if self.regression else {}
-        return self.stats.measurements() | compared
+        return self.stats.measurements() | compared | (archive.patients.measurements() if archive.patients else {})
 
     def _doubts(self, archive: FindingArchive) -> list[inconclusive.InconclusiveReason]:
         return inconclusive.doubts(self.target, self.stats, archive, self.opening)
+
+    def _checked_patients(self) -> np.ndarray:
+        """(patients, limits): where a patient had enough tests for finding nothing to count."""
+        assert self.archive.patients
+        if isinstance(self.strategy, CohortSearch):
+            return np.broadcast_to(self.strategy.visits[:, None] > 0, self.archive.patients.best.shape)
+        return np.broadcast_to(self.archive.patients.tests[:, None] > 0, self.archive.patients.best.shape)
+
+    def _patients(
+        self, archive: FindingArchive, limits: dict[str, LimitSummary], doubts: list[InconclusiveReason], status: Status
+    ) -> dict[str, PatientSummary]:
+        """Summarise each patient. What that shows of the whole cohort is added to `limits` and `doubts`."""
+        bounds, strategy = self.patient_bounds[0], self.strategy
+        bounds.take(self.proofs)
+        more = strategy.tests_for_a_verdict() if isinstance(strategy, CohortSearch) else 0
+        table = patient_verdicts.decide(
+            archive, bounds, self._checked_patients(), limits, doubts, self.stats.tests + more
+        )
+        patients = patient_verdicts.summaries(archive, table, None if status == "running" else bounds)
+        if self.baseline and status == "finished":
+            add_changes(patients, self.baseline.summary.patients or {})
+        return patients
 
     def _sites_in(self, archive: FindingArchive) -> int:
         return int(archive.violated_sites[self.target.limits.stated_sites].sum())
@@ -223,7 +262,8 @@ class Search(Stateful):
         return Proofs(self.target)
 
     def _strategy(self, context: StrategyContext) -> Strategy:
-        return strategies.create(context, self.settings.own_strategy, self.settings.own_mutators)
+        create = partial(strategies.create, custom=self.settings.own_strategy, mutators=self.settings.own_mutators)
+        return CohortSearch(context, create) if len(context.target.space.cohort or ()) > 1 else create(context)
 
     def _most_after(self, done: int) -> int:
         """Return the next batch's size. The first are small, so that a slow model keeps to its time."""

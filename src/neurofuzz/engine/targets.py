@@ -1,8 +1,9 @@
-"""Loads the target of a stored run, and gives a target other seeds."""
+"""Loads the target of a stored run, and gives a target other seeds or one patient."""
 
 from pathlib import Path
 
-from neurofuzz.errors import InputError, OptionError, for_option, located
+from neurofuzz.devices.cells import name_key
+from neurofuzz.errors import InputError, OptionError, for_option, located, suggest
 from neurofuzz.files import user_path
 from neurofuzz.space.labels import FROM_FOLDERS
 from neurofuzz.space.mutators.ordinary import main_input
@@ -16,9 +17,22 @@ def target_of(manifest: Manifest) -> Target:
     if manifest.model_is_live:
         raise InputError("this run's model was a Python object. Pass its target again.")
     if manifest.target_file and Path(manifest.target_file).is_file():
-        return with_seeds(loading.load(manifest.target_file), manifest.options.get("data"))
+        target = with_patient(loading.load(manifest.target_file), manifest.options.get("patient"))
+        return with_seeds(target, manifest.options.get("data"))
     with located(manifest.target_file or "the run's target"):
         return loading.build(manifest.spec, Path(manifest.folder))
+
+
+def with_patient(target: Target, patient: str | None) -> Target:
+    """Return the target for this one patient, if one is named."""
+    if patient is None:
+        return target
+    if not (target.spec.patients and target.space.cohort):
+        raise OptionError("patient", "the target has no patients. Add [patients] to it, or leave this out.")
+    if name_key(patient) not in map(name_key, target.space.cohort.ids):
+        raise OptionError("patient", f"there is no patient '{patient}'. {suggest(patient, target.space.cohort.ids)}")
+    spec = target.spec.model_copy(update={"patients": target.spec.patients.model_copy(update={"only": [patient]})})
+    return target if spec == target.spec else loading.build(spec, target.folder, target.path, target.live)
 
 
 def with_seeds(target: Target, data: str | None) -> Target:
@@ -27,8 +41,8 @@ def with_seeds(target: Target, data: str | None) -> Target:
         return target
     name = main_input(target.space).name
     main = target.spec.inputs[name]
-    if main.rows or main.labels not in (None, FROM_FOLDERS):
-        tied = "a table of rows" if main.rows else "labels that belong to its seeds"
+    if main.rows or main.columns or main.labels not in (None, FROM_FOLDERS):
+        tied = "a table of rows" if main.rows or main.columns else "labels that belong to its seeds"
         raise OptionError("data", f"the input '{name}' has {tied}. Name the data in the target file instead.")
     seeded = main.model_copy(update={"seeds": str(user_path(Path.cwd(), data))})
     spec = target.spec.model_copy(update={"inputs": target.spec.inputs | {name: seeded}})

@@ -40,7 +40,7 @@ def trace_non_finite(archive: FindingArchive, finite: LimitSummary) -> str:
 
 
 def _summary(index: int, archive: FindingArchive, stats: RunStats, in_doubt: bool) -> LimitSummary:
-    limits = archive.target.limits
+    limits, specs = archive.target.limits, archive.target.spec.inputs
     limit = limits.all[index]
     columns = limits.columns[limit.name]
     sites, over = int(archive.violated_sites[columns].sum()), int((archive.best[0, columns] > 1).sum())
@@ -61,6 +61,9 @@ def _summary(index: int, archive: FindingArchive, stats: RunStats, in_doubt: boo
         violating=max(int(stats.violating_by_limit[index]), 1) if sites else 0,
         first_violation=int(stats.first_violation[index] or archive.first[index]) if sites else None,
         text=limit.text,
+        reads_patient=bool(
+            limit.tree and any(each.columns for name, each in specs.items() if name in limit.tree.sources)
+        ),
         worst_site=worst.get(top),
         worst_finding=int(holders[top]) if top in worst else None,
         worst_origin=top.key if top in worst else None,

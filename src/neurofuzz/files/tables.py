@@ -96,7 +96,8 @@ class Table:
         else:
             return value
         raise InputError(
-            f"{self.at(line, column)} {problem}. Write a number such as 1234.5, with no thousands separator and no unit."
+            f"{self.at(line, column)} {problem}. "
+            "Write a number such as 1234.5, with no thousands separator and no unit."
         )
 
     @cached_property

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 from neurofuzz.engine.events import Listener
+from neurofuzz.engine.targets import with_patient
 from neurofuzz.errors import OptionError
 from neurofuzz.execution.cluster import Cluster, connected
 from neurofuzz.jobs.options import CLUSTER_OPTIONS, JobOptions
@@ -46,7 +47,8 @@ class Job(ABC, Generic[Options]):
     @cached_property
     def target(self) -> Target:
         """The target that the options name, loaded on first use."""
-        return open_target(self.options.target, getattr(self.options, "property", None))
+        target = open_target(self.options.target, getattr(self.options, "property", None))
+        return with_patient(target, self.options.patient)
 
     @cached_property
     def cluster(self) -> Cluster | None:

@@ -140,6 +140,10 @@ class JobOptions(BaseModel):
     time: Seconds | None = time_option("The most time to search. Alone, it lifts the cap on tests.")
     seed: int = option(0, "The same seed gives the same results.", {"ge": 0})
     data: PathText | None = data_option("Ordinary inputs to use as the seeds", shown_default="the target's")
+    patient: Annotated[str, BeforeValidator(str)] | None = option(
+        None, "Test only this one of the target's patients.", kind=str, metavar="ID", group="Patients"
+    )
+    anonymise: bool = option(False, "Keep patients' ids and values out of the files for sharing.", group="Patients")
 
     @classmethod
     def parameters(cls) -> list[Parameter]:

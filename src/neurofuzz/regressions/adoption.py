@@ -4,12 +4,14 @@ import numpy as np
 
 from neurofuzz.models.base import Arrays
 from neurofuzz.space.batch import NO_SEED, Batch
+from neurofuzz.space.cohort import PATIENTS
 from neurofuzz.store.manifest import Manifest
 from neurofuzz.target.target import Target
 
 
 def has_same_seeds(target: Target, old: Manifest) -> bool:
-    return old.hashes["seeds"] == target.hashes()["seeds"]
+    """A table of patients may differ: a finding of a patient who has changed lies outside the space."""
+    return old.hashes["seeds"] | {PATIENTS: ""} == target.hashes()["seeds"] | {PATIENTS: ""}
 
 
 def adopt(

@@ -16,6 +16,7 @@ from neurofuzz.models.base import Arrays
 from neurofuzz.models.runner import BatchingMode, agree, join
 from neurofuzz.regressions.adoption import adopt, has_same_seeds
 from neurofuzz.regressions.old_limits import OldLimits
+from neurofuzz.regressions.patients import renumbered
 from neurofuzz.space.batch import Batch
 from neurofuzz.state import State, Stateful
 from neurofuzz.store.archive import FindingArchive
@@ -38,7 +39,8 @@ class Regression(Stateful):
     def __init__(self, baseline: Baseline, target: Target) -> None:
         self.baseline, self.target, old = baseline, target, baseline.manifest
         self.names = baseline.limit_names(target.limits)
-        batch, inside = adopt(target, old, baseline.inputs, baseline.origins, baseline.seeds)
+        inputs = renumbered(baseline.inputs, list(baseline.summary.patients or ()), target.space.cohort)
+        batch, inside = adopt(target, old, inputs, baseline.origins, baseline.seeds)
         self.batch = batch[inside]
         self.rows = np.flatnonzero(inside)  # of the baseline, for each row of `batch`
         self._broke = np.zeros((len(inside), len(self.names)), bool)

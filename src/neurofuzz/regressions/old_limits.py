@@ -61,7 +61,7 @@ class OldLimits:
 
     def _followed(self, name: str, old: SignalSpec) -> SignalSpec:
         """The old signal, read from the output and in the unit that the new target gives it."""
-        if not old.source:
+        if name not in self.baseline.limits.measured:
             return old
         signals, measured = self.target.spec.signals, self.target.limits.measured
         dimension = self.baseline.limits.measured[name].unit.dimension

@@ -10,6 +10,7 @@ from neurofuzz.space.inputs import Input
 
 PATIENT_INDEX = "patient_index"  # the input that says whose test a row is
 PATIENTS = "[patients]"  # the `table` of their inputs
+_MOST_COMPARED = 1000
 
 
 class Cohort:
@@ -39,17 +40,18 @@ class Cohort:
         """Return a copy of these tests, for this patient or for one patient each."""
         x = cast(batch.x, np.float32)
         self.fill(x, np.broadcast_to(patient, len(x)))
-        return Batch(x, batch.origin, batch.seed)
+        return Batch(x, batch.origin, batch.seed, batch.source)
 
     def fill(self, x: Array, patients: np.ndarray) -> None:
         """Overwrite each row's patient inputs with those of one patient."""
         x[:, self.columns] = beside(self.table[patients], x)
 
-    def nearest(self, patient: int, count: int) -> np.ndarray:
-        """The patients whose values are most like this one's, nearest first. Each input has the same weight."""
-        distance = np.zeros(len(self))
+    def nearest(self, patient: int, count: int, rng: np.random.Generator) -> np.ndarray:
+        """The patients whose values are most like this one's, among a sample of bounded size. Inputs weigh alike."""
+        others = rng.choice(len(self), min(len(self), _MOST_COMPARED), replace=False)
+        others = others[others != patient]
+        distance = np.zeros(len(others))
         for each in self.inputs:
             if each.seeds is not None and not each.patients:
-                distance += (((each.seeds - each.seeds[patient]) / np.where(each.span > 0, each.span, 1)) ** 2).mean(1)
-        distance[patient] = np.inf
-        return np.argsort(distance, kind="stable")[: min(count, len(self) - 1)]
+                distance += ((each.to_unit(each.seeds[others]) - each.to_unit(each.seeds[[patient]])) ** 2).mean(1)
+        return np.asarray(others[np.argsort(distance, kind="stable")[:count]])

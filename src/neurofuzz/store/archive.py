@@ -8,21 +8,23 @@ alone does it count, with the score that it got there.
 import copy
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 
-from neurofuzz.arrays import host
+from neurofuzz.arrays import Array, host
 from neurofuzz.files import MEGABYTE
 from neurofuzz.limits.evaluation import ON_THE_BOUND
-from neurofuzz.models.base import Arrays
 from neurofuzz.space.batch import Batch, Origin
 from neurofuzz.state import State, Stateful
 from neurofuzz.store.database import RecordKind, same_arrays
+from neurofuzz.store.entries import NOBODY, Entries, Entry
+from neurofuzz.store.patients import PatientArchive
 from neurofuzz.target.results import Results
 from neurofuzz.target.target import Target
 
-NOBODY = 0  # tests are numbered from 1
+__all__ = ["NOBODY", "Entry", "FindingArchive"]
+
 _BROKEN = 2.0  # the merit of a NaN: over 1, like any violation
 _MOST_PER_SITE, _MOST_SAMPLED, _MOST_BORDERLINE = 3, 200, 50
 _SITE_BYTES, _SAMPLE_BYTES = 16 * MEGABYTE, 8 * MEGABYTE
@@ -32,47 +34,6 @@ _FAR, _MOST_FAR_MISSES = 0.9, 200
 # or as many as fit in these bytes if that is more, a site that is already confirmed keeps the finding that it has.
 _MOST_REFINED, _REFINED_BYTES = 1000, 64 * MEGABYTE
 RowFinder = Callable[[np.ndarray], np.ndarray]
-
-
-@dataclass(frozen=True)
-class Entry:
-    """An input in the archive, with its scores and, once it has been run alone, its outputs."""
-
-    x: np.ndarray
-    origin: int
-    seed: int
-    screened: np.ndarray  # (limits,): its scores when screened
-    by_own_runtime: bool
-    kind: int = RecordKind.NEAR_MISS
-    outputs: Arrays = field(default_factory=dict)  # of the run alone, as a batch of one
-    source: str = ""  # see `Batch.source`
-
-
-class Entries(dict[int, Entry], Stateful):
-    """Entries by test number, in a form that a checkpoint can hold."""
-
-    _COLUMNS = ("x", "origin", "seed", "screened", "by_own_runtime", "kind")
-
-    def snapshot(self) -> State:
-        state = {name: np.array([getattr(entry, name) for entry in self.values()]) for name in self._COLUMNS}
-        for name in next(iter(self.values())).outputs if self else ():
-            state[f"outputs.{name}"] = np.array([entry.outputs[name] for entry in self.values()])
-        if any(entry.source for entry in self.values()):
-            state["source"] = np.array([entry.source for entry in self.values()])
-        return state | {"tests": np.array(list(self), np.int64)}
-
-    def restore(self, state: State) -> None:
-        outputs = {key.removeprefix("outputs."): array for key, array in state.items() if key.startswith("outputs.")}
-        self.clear()
-        for row, test in enumerate(state["tests"].tolist()):
-            columns = {name: state[name][row].copy() for name in self._COLUMNS}
-            columns["source"] = str(state["source"][row]) if "source" in state else ""
-            self[test] = Entry(**columns, outputs={name: array[row].copy() for name, array in outputs.items()})
-
-    def keep_only(self, *tests: np.ndarray) -> None:
-        held, wanted = np.fromiter(self, np.int64, len(self)), np.concatenate([each.ravel() for each in tests])
-        for test in held[np.isin(held, wanted[wanted != NOBODY], invert=True)].tolist():
-            del self[test]
 
 
 class FindingArchive(Stateful):
@@ -86,7 +47,7 @@ class FindingArchive(Stateful):
         *("bar", "candidate", "waiting", "sample", "_sample_keys"),
         *("best", "holder", "kept", "first", "_borderline_tests"),
         *("confirmations", "borderline", "borderline_limits", "disagreements"),
-        *("witness", "_witnessed_batch", "witness_disagreed"),
+        *("witness", "_witnessed_batch", "witness_disagreed", "_by_patient"),
     )
 
     def __init__(self, target: Target) -> None:
@@ -112,6 +73,17 @@ class FindingArchive(Stateful):
         self.borderline_limits = np.zeros(self.limit_count, bool)
         # A model that gives lower outputs in large batches would otherwise have no test from one confirmed.
         self.witness, self._witnessed_batch, self.witness_disagreed = NOBODY, 1, False
+        self._by_patient = [PatientArchive(target.space.cohort, limits)] if target.space.cohort else []
+
+    @property
+    def patients(self) -> PatientArchive | None:
+        """Each patient's own worst inputs, if the target has patients."""
+        return self._by_patient[0] if self._by_patient else None
+
+    @property
+    def stored(self) -> dict[int, Entry]:
+        """Every input that was run alone and is kept, by test number."""
+        return {**self.patients.kept, **self.kept} if self.patients else self.kept
 
     def restore(self, state: State) -> None:
         """A checkpoint from before an origin was added lacks its slots, which come last."""
@@ -126,6 +98,7 @@ class FindingArchive(Stateful):
         fork = copy.copy(self)
         for name in self.saved:
             setattr(fork, name, copy.copy(getattr(self, name)))
+        fork._by_patient = [each.fork() for each in self._by_patient]
         return fork
 
     @property
@@ -159,12 +132,18 @@ class FindingArchive(Stateful):
             self._witnessed_batch = len(batch)
         wanted = np.concatenate([self.candidate, self.sample, [self.witness]])
         rows = np.flatnonzero(np.bincount(wanted[wanted >= first_test] - first_test))
-        for row, x in zip(rows.tolist(), host(batch.x[rows]), strict=True):
+
+        def entry_of(row: int, x: Array = None) -> Entry:
             screened, source = results.limit_scores[row].copy(), batch.source(row) if batch.source else ""
-            entry = Entry(x.copy(), batch.origin[row], batch.seed[row], screened, exact, source=source)
-            self.waiting[first_test + row] = entry
+            x = host(batch.x[row] if x is None else x).copy()
+            return Entry(x, batch.origin[row], batch.seed[row], screened, exact, source=source)
+
+        for row, x in zip(rows.tolist(), host(batch.x[rows]), strict=True):
+            self.waiting[first_test + row] = entry_of(row, x)
         if len(rows):
             self.waiting.keep_only(wanted)
+        if self.patients:
+            self.patients.offer(batch.x, results, first_test, entry_of)
 
     def next_urgent(self) -> int:
         """The worst candidate that would add a violated site, or much to a limit's worst."""
@@ -174,13 +153,15 @@ class FindingArchive(Stateful):
         # A limit's first violation goes before more sites of another.
         is_first = np.zeros(len(news))
         is_first[: 2 * self.sites] = np.tile((self.first == NOBODY)[self.target.limits.limit_of_site], 2)
-        return self._worst_candidate(news & (self.bar > 1), is_first)
+        urgent = self._worst_candidate(news & (self.bar > 1), is_first)
+        return urgent or (self.patients.next_urgent() if self.patients else NOBODY)
 
     def settling(self, allowance: int) -> Iterator[int]:
         """The tests to confirm as a run ends: all that a verdict rests on, then more while `allowance` lasts."""
         deciding = np.arange(len(self.bar)) >= 2 * self.sites
         while test := self._worst_candidate(deciding | ((self.bar > 0.99) & self._has_room)):
             yield test
+        yield from self.patients.settling() if self.patients else ()
         if self.witness in self.waiting:
             yield self.witness
         while self.confirmations < allowance and (test := self._worst_candidate(self._has_room)):
@@ -191,7 +172,7 @@ class FindingArchive(Stateful):
 
     def confirm(self, test: int) -> Results:
         """Runs a candidate alone. If the model raises, nothing has changed."""
-        entry = self.waiting[test]
+        entry = self.patients.waiting[test] if self.patients and test not in self.waiting else self.waiting[test]
         results, calls = self._run_alone(entry)
         alone = results.violated_limits[0]
         kind = (
@@ -223,24 +204,28 @@ class FindingArchive(Stateful):
         `only_if_worse` leaves out those that this archive matches at every site, so that a resumed run which finds
         everything again ends exactly as an unbroken one.
         """
-        merged = self.fork()
+        merged, stored = self.fork(), dict(self.stored)
         for test, entry in findings:
-            held = merged.kept.get(test)
+            held = stored.get(test)
             if held and same_arrays(held.outputs, entry.outputs):
                 continue
             results = self.target.results_of(entry.x[None], entry.outputs)
             merits, best = self._merits_alone(results, entry.origin)[: 2 * self.sites], merged.best[0, : 2 * self.sites]
             is_worse = ((merits > 1) & ((best <= 1) | (merits > best * (1 + ON_THE_BOUND)))).any()
+            is_worse = is_worse or (merged.patients and merged.patients.would_worsen(entry, results, ON_THE_BOUND))
             if is_worse or not (only_if_worse or held):
                 # A random model may have given another result under the same number.
-                merged._keep(next(n for n in itertools.count(test) if n not in merged.kept), entry, results)
+                stored[number := next(n for n in itertools.count(test) if n not in stored)] = entry
+                merged._keep(number, entry, results)
         return merged
 
     def release(self, test: int) -> None:
         """Drop a candidate, and lower the scores to beat in its slots to what has been confirmed."""
         settled = (self.candidate == test) | (self.bar <= self.best[0])
         self.bar[settled], self.candidate[settled] = self.best[0, settled], NOBODY
-        del self.waiting[test]
+        self.waiting.pop(test, None)
+        if self.patients:
+            self.patients.release(test)
 
     def _run_alone(self, entry: Entry) -> tuple[Results, int]:
         return self.target.confirm(entry.x, entry.seed)
@@ -254,6 +239,8 @@ class FindingArchive(Stateful):
         self.first = np.where(results.violated_limits[0] & (self.first == NOBODY), test, self.first)
         self._rank(test, self._merits_alone(results, entry.origin), entry.kind == RecordKind.FINDING)
         self.kept[test] = entry
+        if self.patients:
+            self.patients.keep(test, entry, results)
 
     def _forget_refinements(self) -> None:
         """Of the candidates at sites that are already confirmed, keeps only the worst."""

@@ -12,12 +12,14 @@ from pydantic import BaseModel, ValidationError
 
 from neurofuzz import files
 from neurofuzz.errors import InputError, OptionError, StorageError, brief, located, option
+from neurofuzz.store.anonymity import anonymised
 from neurofuzz.store.baseline import Baseline
 from neurofuzz.store.database import Database, transaction
 from neurofuzz.store.manifest import FORMAT, JobManifest, Manifest
 
 MANIFEST, DATABASE, SUMMARY, REPORT = "manifest.json", "run.sqlite", "summary.json", "report.html"
 BASELINE, JUNIT, MARKDOWN, TABLE = "baseline.npz", "junit.xml", "summary.md", "findings.csv"
+PATIENTS_TABLE, _ANONYMISED = "patients.csv", ".anonymised"
 # A writer that was just killed takes a moment to let go.
 _LOCK_WAIT_SECONDS = 0.5
 M = TypeVar("M", bound=BaseModel)
@@ -137,7 +139,18 @@ class RunDirectory:
         self._write_json(MANIFEST, manifest)
 
     def write_summary(self, summary: BaseModel) -> None:
-        self._write_json(SUMMARY, summary)
+        self._write_json(SUMMARY, anonymised(summary) if self.is_anonymised else summary)
+
+    @property
+    def is_anonymised(self) -> bool:
+        """Whether the files that are for sharing must hold no patient's id or values."""
+        if (self.path / _ANONYMISED).exists():
+            return True
+        return (self.path / MANIFEST).is_file() and bool(self.job_manifest().options.get("anonymise"))
+
+    def mark_anonymised(self) -> None:
+        with self._saving():
+            (self.path / _ANONYMISED).touch()
 
     def _write_json(self, name: str, content: BaseModel) -> None:
         with self._saving():

@@ -14,7 +14,9 @@ from neurofuzz.errors import InputError, located, suggest
 from neurofuzz.limits.limit import TRACE, Limits, severity
 from neurofuzz.limits.sites import SiteValue
 from neurofuzz.models.base import Arrays
+from neurofuzz.space.cohort import PATIENT_INDEX
 from neurofuzz.space.inputs import Input
+from neurofuzz.store.anonymity import anonymised
 from neurofuzz.store.baseline import Baseline
 from neurofuzz.store.database import MEASUREMENTS, MINIMISED, SEEDS, Record, RecordKind
 from neurofuzz.store.directory import BASELINE, MANIFEST, RunDirectory
@@ -52,6 +54,7 @@ class Finding(Record):
 
     limits: Limits = field(repr=False)
     layouts: Mapping[str, str | None] = field(repr=False)  # of the inputs
+    patient: str = ""  # whose test it is, if the target has patients
 
     @property
     def results(self) -> Results:
@@ -99,14 +102,17 @@ class Finding(Record):
         return draw(f"Finding {self.test}: {self}", self.inputs, self.layouts, self.results)
 
     def __str__(self) -> str:
-        return str(self.worst)
+        return f"{self.worst}, for {self.patient}" if self.patient else str(self.worst)
 
     def __repr__(self) -> str:
         return f"<Finding {self.test}: {self}>"
 
 
 class Evidence:
-    """The stored findings, measurements and summary of a search. Reading them needs no model."""
+    """The stored findings, measurements and summary of a search. Reading them needs no model.
+
+    In an anonymised run, `summary` and `patient_names`, which is by index, have aliases. `identified_summary` has ids.
+    """
 
     summary_type: ClassVar[type[Summary]] = Summary
 
@@ -124,13 +130,23 @@ class Evidence:
             database.require_intact()
             written = database.summary()
             self.summary = self.summary_type.model_validate_json(written) if written else unstarted
-            self.records = [Finding(**vars(each), limits=self.limits, layouts=layouts) for each in database.records()]
+            self.identified_summary, self.is_anonymised = self.summary, self.directory.is_anonymised
+            patients = self.summary.patients or {}
+            self.patient_names = [each.alias if self.is_anonymised else name for name, each in patients.items()]
+            self.summary = anonymised(self.summary) if self.is_anonymised else self.summary
+            self.records = [
+                Finding(**vars(each), limits=self.limits, layouts=layouts, patient=self._patient_of(each))
+                for each in database.records()
+            ]
             self.measurements = database.arrays(MEASUREMENTS)
             self.seeds = {seed: database.arrays(SEEDS, seed) for seed in database.keys(SEEDS)}
             forms = [Minimised.from_arrays(database.arrays(MINIMISED, key)) for key in sorted(database.keys(MINIMISED))]
             self._require_consistent()
         self.minimised = {(form.test, form.limit): form for form in forms}
         self.baseline = self.directory.baseline(self.manifest)
+
+    def _patient_of(self, record: Record) -> str:
+        return self.patient_names[int(record.inputs[PATIENT_INDEX].item())] if self.patient_names else ""
 
     def _require_consistent(self) -> None:
         """Catches rows that are missing, and a database that belongs to another run."""
@@ -156,7 +172,7 @@ class Evidence:
         inputs = {name: build_input(name, spec) for name, spec in self.spec.inputs.items()}
         stored = [*(record.inputs for record in self.records), *self.seeds.values()]
         for name, spec in self.spec.inputs.items():
-            if spec.rows and stored:
+            if (spec.rows or spec.columns) and stored:
                 rows = np.stack([arrays[name].ravel() for arrays in stored]).astype(np.float32)
                 inputs[name] = replace(inputs[name], low=rows.min(0), high=rows.max(0), only_seeds=True)
         return inputs
@@ -179,7 +195,7 @@ class Evidence:
         return Baseline(
             path=str(self.path),
             manifest=self.manifest,
-            summary=self.summary,
+            summary=self.identified_summary,
             inputs=self.stacked(found),
             tests=tests,
             origins=origins,

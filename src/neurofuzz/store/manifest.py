@@ -13,6 +13,7 @@ from neurofuzz.files.validation import Section, validate
 from neurofuzz.limits.limit import Limits
 from neurofuzz.models.base import Arrays
 from neurofuzz.models.runner import BatchingMode
+from neurofuzz.space.cohort import PATIENTS
 from neurofuzz.target.limits import build_limits
 from neurofuzz.target.schema import TargetSpec
 from neurofuzz.target.search_spec import SearchSpec
@@ -105,7 +106,8 @@ class Manifest(JobManifest):
         ):
             return "the model"
         if now.hashes["seeds"] != self.hashes["seeds"]:
-            return "the seeds"
+            is_cohort = now.hashes["seeds"].get(PATIENTS) != self.hashes["seeds"].get(PATIENTS)
+            return "the table of patients" if is_cohort else "the seeds"
         # The order of inputs and limits is the order of columns in a checkpoint.
         orders = [[list(each.target.get(key, ())) for key in ("inputs", "limits")] for each in (now, self)]
         if now.target != self.target or orders[0] != orders[1]:

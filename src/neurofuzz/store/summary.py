@@ -8,6 +8,7 @@ from neurofuzz.limits.sites import SiteValue
 
 NOTHING_FOUND, VIOLATION, NO_VERDICT = 0, 1, 3  # exit codes
 Verdict = Literal["violated", "not_found", "proved", "not_checked"]
+PatientChange = Literal["worse", "better", "same", "new", "unknown"]
 Status = Literal["running", "interrupted", "failed", "finished"]
 # The first summaries of format 1 left these keys to be inferred.
 _IMPLIED_BY_JOB = {"prove": {"needs_proof": True}, "estimate": {"expects_violations": True}}
@@ -62,6 +63,27 @@ class LimitSummary(BaseModel):
     first_layer: str | None = None  # for `finite`: where its worst finding first has a NaN or an infinity
     proof: ProvenBound | None = None
     probability: Probability | None = None
+    reads_patient: bool = False  # its value or bound comes from a patient's row
+
+
+class PatientSummary(BaseModel):
+    """One patient's verdict. The tables are by limit."""
+
+    verdict: Verdict
+    worst: dict[str, float | None] = {}
+    gain: float | None = None  # the largest at which nothing found would violate: an upper bound on what is safe
+    proved_gain: float | None = None  # one at which no input can violate
+    gain_by_limit: dict[str, float | None] = {}
+    beyond_gain: list[str] = []  # the violated limits that no lower gain mends, which leave `gain` null
+    limits: dict[str, Verdict] = {}
+    sites: dict[str, int] = {}
+    electrodes: list[str] = []  # over a limit
+    worst_finding: dict[str, int] = {}
+    tests: int = 0
+    alias: str = ""  # stands for the id in what is shared
+    probability: Probability | None = None  # of any violation
+    change: PatientChange | None = None  # since the baseline
+    worst_before: dict[str, float | None] = {}
 
 
 class Counts(BaseModel):
@@ -116,6 +138,7 @@ class JobSummary(BaseModel):
     violating: int = 0
     sites: int = 0
     limits: dict[str, LimitSummary] = {}
+    patients: dict[str, PatientSummary] | None = None  # by id
     doubts: list[str] = []  # why finding nothing would mean nothing
     notes: list[str] = []
 
@@ -140,7 +163,7 @@ class JobSummary(BaseModel):
 
     def take_results_of(self, search: "Summary") -> None:
         """Copy the verdicts and counts of the search that checked this job's work."""
-        for key in ("target", "status", "tests", "violating", "sites", "limits"):
+        for key in ("target", "status", "tests", "violating", "sites", "limits", "patients"):
             setattr(self, key, getattr(search, key))
 
     def _clears_every_limit(self) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from neurofuzz.devices.building import build_device
+from neurofuzz.devices.electrode_table import SIZES
 from neurofuzz.errors import InputError, located, suggest
 from neurofuzz.limits import parser, polarity, tree, units
 from neurofuzz.limits.device import Device
@@ -13,7 +14,7 @@ from neurofuzz.limits.presets import PRESETS
 from neurofuzz.limits.tree import Expression
 from neurofuzz.models.base import Arrays
 from neurofuzz.target.function_limits import function_limit, with_return_type
-from neurofuzz.target.patients import overriding
+from neurofuzz.target.patients import patient_signals
 from neurofuzz.target.schema import LimitSpec, TargetSpec
 from neurofuzz.target.signals import Shapes, build_signals
 
@@ -43,7 +44,7 @@ def build_limits(spec: TargetSpec, outputs: Shapes, seeds: int = 0) -> Limits:
     if spec.model.isolate:
         completes = tree.binary("<=", tree.source(FAILED, ()), tree.constant(0))
         stated.append(Limit(COMPLETES, "no exception, crash, hang or memory blow-up", completes))
-    measured = [name for name, signal in spec.signals.items() if signal.source]
+    measured = [name for name, signal in spec.signals.items() if signal.source and name not in patient_signals(spec)]
     signed = [name for name, signal in spec.signals.items() if signal.signed]
     return Limits(stated, signals, measured, list(outputs), device, library.on_seeds, signed)
 
@@ -65,7 +66,9 @@ def _scope(
     """What a limit can use: the device, the functions, the device's columns and the label, and the signals."""
     device = build_device(spec.device) if spec.device else None
     library, names = LimitFunctions(device), dict(device.columns if device else {})
-    names = {name: node for name, node in names.items() if name not in overriding(spec)}
+    # A patient's own value stands in for the device's, but positions and sizes are used as constants.
+    replaced = patient_signals(spec) - {"x", "y", "z", *SIZES}
+    names = {name: node for name, node in names.items() if name not in replaced}
     if any(each.labels for each in spec.inputs.values()):
         names["label"] = tree.source(LABEL, ())
     return device, library, names, build_signals(spec, outputs, device, names, library)

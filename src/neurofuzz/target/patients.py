@@ -24,7 +24,6 @@ from neurofuzz.target.inputs import build_input
 from neurofuzz.target.schema import InputSpec, SignalSpec, TargetSpec
 
 _PREFIX = "patient_"
-_GEOMETRY = ("x", "y", "z", "radius", "diameter", "area")
 _NOT_WITH_COLUMNS = ("value", "seeds", "rows", "levels", "within", "natural", "boxes", "labels", "layout", "non_finite")
 
 
@@ -97,11 +96,11 @@ def read_patients(spec: TargetSpec, folder: Path) -> tuple[TargetSpec, PatientVa
     return spec, PatientValues(tuple(patients[row] for row in chosen), tables)
 
 
-def overriding(spec: TargetSpec) -> set[str]:
-    """The signals that come from the patients' rows, and so may stand in for a column of the device."""
+def patient_signals(spec: TargetSpec) -> set[str]:
+    """The signals that come from the patients' rows."""
     sources = {name: (each.source or "").partition("[")[0] for name, each in spec.signals.items()}
     own = {name for name, each in spec.inputs.items() if each.columns}
-    return {name for name, source in sources.items() if source in own and name not in _GEOMETRY}
+    return {name for name, source in sources.items() if source in own}
 
 
 def _require_free_names(spec: TargetSpec, signals: dict[str, SignalSpec]) -> None:

@@ -41,7 +41,8 @@ class SearchJob(Job[Options]):
         given, property_file = self.options.target, getattr(self.options, "property", None)
         if given is None and (self.path / MANIFEST).exists():
             return targets.target_of(self.directory.manifest())
-        return targets.with_seeds(open_target(given, property_file), self.options.data)
+        target = targets.with_patient(open_target(given, property_file), self.options.patient)
+        return targets.with_seeds(target, self.options.data)
 
     def start(self) -> Summary:
         self.directory.require_free()
