@@ -1,10 +1,13 @@
 """What the bounds prove for each patient: which limits hold, and a gain at which all of them do."""
 
+import copy
+
 import numpy as np
 
 from neurofuzz.bounds import Proofs, regions
 from neurofuzz.bounds.goal import scale_of
 from neurofuzz.bounds.nodes.base import Interval, ancestry
+from neurofuzz.bounds.proofs import LINEAR
 from neurofuzz.bounds.propagation import FORWARD_COST, BoundPropagation
 from neurofuzz.limits import gain
 from neurofuzz.limits.evaluation import Evaluation, aligned, tolerance
@@ -19,22 +22,34 @@ _WORK, _WORK_A_PATIENT, _WORK_OF_A_STEP = 1e8, 5e6, 5e7
 class PatientBounds(Stateful):
     """The best proved bound for each patient. `excess` is (patients, sites), as in `Proofs`: at most 0 is a proof."""
 
-    saved = ("excess",)
+    saved = ("excess", "method")
 
     def __init__(self, target: Target, proofs: Proofs) -> None:
         assert target.space.cohort
         self.target, self.cohort, self._proofs = target, target.space.cohort, proofs
         self.excess = np.tile(proofs.excess, (len(self.cohort), 1))
+        self.method = np.full_like(proofs.method, LINEAR)
         if len(self.cohort) > 1:
             self._bound_each()
+            self.reconcile()
 
-    def take(self, proofs: Proofs, patient: int | slice = slice(None)) -> None:
-        """Tighten the bounds with those of one patient's target, or of the whole cohort's."""
-        self.excess[patient] = np.minimum(self.excess[patient], proofs.excess)
+    def of_patient(self, patient: int) -> Proofs:
+        """Return one patient's proofs. Tightening them tightens these bounds."""
+        own = copy.copy(self._proofs)
+        own.excess, own.method = self.excess[patient], self.method
+        np.minimum(own.excess, self._proofs.excess, out=own.excess)
+        return own
 
-    def proved(self, rows: slice = slice(None)) -> np.ndarray:
+    def reconcile(self) -> None:
+        """What is proved of the cohort holds for each patient, and what is proved of each holds for the cohort."""
+        np.minimum(self.excess, self._proofs.excess, out=self.excess)
+        highest = self.excess.max(0)
+        for index, columns in enumerate(self.target.limits.columns.values()):
+            self._proofs.record(index, highest[columns], self.method[index])
+
+    def proved(self) -> np.ndarray:
         """(patients, limits)"""
-        highest = np.maximum.reduceat(self.excess[rows], self.target.limits.starts, 1)
+        highest = np.maximum.reduceat(self.excess, self.target.limits.starts, 1)
         return np.asarray((highest <= 0) & ~self._proofs.is_in_doubt)
 
     def gains(self, proved: np.ndarray) -> np.ndarray:

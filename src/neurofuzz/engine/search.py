@@ -167,6 +167,8 @@ class Search(Stateful):
             doubts = self._doubts(archive)
         else:
             doubts = [inconclusive.InconclusiveReason(problem or "The run has not finished.")]
+        for bounds in self.patient_bounds:
+            bounds.reconcile()
         limits = verdicts.limit_summaries(archive, self.stats, doubts)
         doubts += proof_verdicts.add_proofs(limits, self.proofs, archive)
         patients = self._patients(archive, limits, doubts, status) if archive.patients else None
@@ -214,13 +216,15 @@ class Search(Stateful):
             return np.broadcast_to(self.strategy.visits[:, None] > 0, self.archive.patients.best.shape)
         return np.broadcast_to(self.archive.patients.tests[:, None] > 0, self.archive.patients.best.shape)
 
+    def _tests_for_all_patients(self) -> int:
+        """Estimate how many more tests it takes until every patient is checked."""
+        return self.strategy.tests_for_a_verdict() if isinstance(self.strategy, CohortSearch) else self.stats.tests
+
     def _patients(
         self, archive: FindingArchive, limits: dict[str, LimitSummary], doubts: list[InconclusiveReason], status: Status
     ) -> dict[str, PatientSummary]:
         """Summarise each patient. What that shows of the whole cohort is added to `limits` and `doubts`."""
-        bounds, strategy = self.patient_bounds[0], self.strategy
-        bounds.take(self.proofs)
-        more = strategy.tests_for_a_verdict() if isinstance(strategy, CohortSearch) else 0
+        bounds, more = self.patient_bounds[0], self._tests_for_all_patients()
         table = patient_verdicts.decide(
             archive, bounds, self._checked_patients(), limits, doubts, self.stats.tests + more
         )

@@ -108,6 +108,7 @@ class Limits:
     ) -> None:
         self.stated, self.signals, self.outputs = list(stated), dict(signals), list(outputs)
         self.device = device
+        self.withheld: Collection[str] = ()  # the limits whose values and bounds are not to be shown
         self.on_seeds = dict(on_seeds or {})  # what each seed(...) stands for
         self.seed_tables: dict[str, np.ndarray] = {}  # their values, and the labels, seeds on axis 0
         self.measured = {name: signals[name] for name in measured}

@@ -1,7 +1,7 @@
 """One site's value, in words and in its own unit."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,6 +27,7 @@ class SiteValue:
     unit: str
     frame: int | None = None  # where a limit over time is at its worst; for a window, its first frame
     must_equal: bool = False  # the bound is a value to match, such as a class
+    withheld: bool = False  # only the ratio is given, since the rest would show a patient's values
 
     @classmethod
     def of(
@@ -42,7 +43,7 @@ class SiteValue:
             gap = bound - value
             margin = {"==": -abs(gap), "!=": abs(gap), ">=": -gap, ">": -gap}.get(node.op, gap)
         ratio = value / bound if limit.is_upper_bound and bound > 0 else math.nan
-        return cls(
+        whole = cls(
             limit=limit.name,
             site=int(site),
             place=place(limit, site),
@@ -56,6 +57,10 @@ class SiteValue:
             frame=frame,
             must_equal=bool(node and node.op == "==" and not node.frame and not unit.text),
         )
+        return whole.withholding() if limit.name in limits.withheld else whole
+
+    def withholding(self) -> "SiteValue":
+        return replace(self, margin=None, value=None, bound=None, withheld=True)
 
     @property
     def amount(self) -> str:
@@ -65,6 +70,8 @@ class SiteValue:
             return "a negative frequency or duration" if self.violated else ""
         if self.limit == COMPLETES:
             return FAILURES[int(self.value or 0)]
+        if self.withheld:
+            return "withheld"
         if self.value is None:
             return "false" if self.violated else "true"
         return f"{show_beside(self.value, self.bound if self.violated else None, 4)} {self.unit}".strip()

@@ -4,6 +4,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
+from neurofuzz.limits.sites import SiteValue
+
 Summarised = TypeVar("Summarised", bound=BaseModel)
 
 
@@ -25,5 +27,6 @@ def _scrubbed(keys: Any) -> Any:
         return {each["alias"]: each for each in sorted(keys.values(), key=lambda each: each["alias"])}
     if keys.get("reads_patient") is True:
         proof = keys["proof"] and keys["proof"] | dict.fromkeys(("at_most", "at_least", "margin"))
-        return keys | {"worst_site": None, "proof": proof}
+        site = keys["worst_site"] and SiteValue(**keys["worst_site"]).withholding()
+        return keys | {"worst_site": site, "proof": proof}
     return {name: _scrubbed(value) for name, value in keys.items()}

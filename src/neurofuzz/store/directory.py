@@ -34,7 +34,7 @@ class RunDirectory:
     def require_free(self) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise OptionError("out", f"{self.path} is a file. Name a new folder.")
-        written = (MANIFEST, DATABASE, SUMMARY, REPORT, JUNIT, MARKDOWN, TABLE)
+        written = (MANIFEST, DATABASE, SUMMARY, REPORT, JUNIT, MARKDOWN, TABLE, PATIENTS_TABLE)
         if held := [name for name in written if (self.path / name).exists()]:
             raise OptionError(
                 "out",

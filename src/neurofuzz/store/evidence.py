@@ -133,7 +133,9 @@ class Evidence:
             self.identified_summary, self.is_anonymised = self.summary, self.directory.is_anonymised
             patients = self.summary.patients or {}
             self.patient_names = [each.alias if self.is_anonymised else name for name, each in patients.items()]
-            self.summary = anonymised(self.summary) if self.is_anonymised else self.summary
+            if self.is_anonymised:
+                self.summary = anonymised(self.summary)
+                self.limits.withheld = {name for name, each in self.summary.limits.items() if each.reads_patient}
             self.records = [
                 Finding(**vars(each), limits=self.limits, layouts=layouts, patient=self._patient_of(each))
                 for each in database.records()

@@ -63,8 +63,8 @@ class PatientArchive(Stateful):
             _forget(self.waiting, before, self.candidate[patient])
 
     def next_urgent(self) -> int:
-        """A candidate that would be some patient's first violation, or NOBODY."""
-        return int(self.candidate[(self.bar > 1) & (self.best <= 1).all(1)[:, None]].max(initial=NOBODY))
+        """A candidate that would be a patient's first violation of some limit, or NOBODY."""
+        return int(self.candidate[(self.bar > 1) & (self.best <= 1)].max(initial=NOBODY))
 
     def settling(self) -> Iterator[int]:
         """Yield every candidate, since each patient's verdict rests on their own."""
