@@ -28,6 +28,8 @@ def export(evidence: Evidence, path: Path) -> int:
             "seed_name": np.array([finding.seed_name for finding in evidence.findings], np.str_),
         }
         arrays |= {name + "_" * (name in arrays): column for name, column in seeds.items()}
+    if evidence.patient_names:
+        arrays.setdefault("patient_id", np.array([finding.patient for finding in evidence.findings], np.str_))
     write_npz(path, arrays)
     return len(evidence.findings)
 

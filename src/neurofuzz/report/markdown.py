@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Iterable, Sequence
 
-from neurofuzz.report import wording
+from neurofuzz.report import patients, wording
 from neurofuzz.report.case import MOST_DRAWN, ReportData
 from neurofuzz.report.text import printable
 
@@ -29,6 +29,8 @@ def render(case: ReportData) -> str:
         for limit, result in case.limits
     )
     blocks.append(_table(headings, rows))
+    if summary.patients:
+        blocks.append(_text(f"{patients.tally(summary)} {patients.changes(summary)}".strip()))
     if probabilities := wording.probabilities(summary):
         blocks += [_table(probabilities[0], probabilities[1:]), *map(_text, summary.assumptions)]
     if baseline := summary.baseline:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from neurofuzz.report import wording
+from neurofuzz.report import patients, wording
 from neurofuzz.report.blocks import Block, Caution, Cell, Grid, Headline, Line, command
 from neurofuzz.space.batch import Origin
 from neurofuzz.store.summary import JobSummary, LimitSummary, Summary
@@ -15,6 +15,7 @@ def of_job(summary: JobSummary, directory: Path) -> Iterator[Block]:
     """Describe any job, from the keys that all summaries have."""
     if summary.limits:
         yield _limits_table(summary, needs_proof=False)
+    yield from patients.blocks(summary)
     yield _headline(summary)
     yield from closing_remarks(summary, directory)
 
@@ -25,6 +26,7 @@ def of_search(summary: Summary, directory: Path) -> Iterator[Block]:
         yield Grid(probabilities[0], probabilities[1:])
     elif summary.violated:
         yield from _by_origin(summary)
+    yield from patients.blocks(summary)
     yield _headline(summary)
     for name in wording.named(summary, "not_found") if summary.needs_proof else ():
         yield Line(f"{name} is open: {_why_open(summary.limits[name])}.")

@@ -30,8 +30,8 @@ def render(case: ReportData) -> str:
         rows += [
             fate | {"limit": name, "score_then": then, "score_now": now} for name, (then, now) in old.scores.items()
         ]
-    finite = ([_if_finite(row.get(key)) for key in _COLUMNS] for row in rows)
-    return as_csv(_COLUMNS, finite)
+    columns = (*_COLUMNS, *["patient"] * bool(case.evidence.patient_names))
+    return as_csv(columns, ([_if_finite(row.get(key)) for key in columns] for row in rows))
 
 
 def finding_rows(case: ReportData) -> Iterator[dict[str, Any]]:
@@ -44,6 +44,7 @@ def finding_rows(case: ReportData) -> Iterator[dict[str, Any]]:
             yield (
                 {"run": "this", "finding": finding.test, "status": "new" * (finding.test in case.new_findings)}
                 | {"problem": number, "origin": finding.origin.key, "seed": finding.seed_name}
+                | ({"patient": finding.patient} if finding.patient else {})
                 | {key: getattr(site, key) for key in _OF_SITE}
             )
 

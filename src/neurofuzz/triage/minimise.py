@@ -115,12 +115,13 @@ def minimise(
 
 
 def _ordinary(target: Target, finding: Finding) -> tuple[Batch, str]:
-    """The seed that the finding came from, or else the nearest."""
-    space, seed = target.space, finding.seed
+    """The seed that the finding came from, or else the nearest, for the finding's own patient."""
+    space, seed, x = target.space, finding.seed, target.space.flatten(finding.results.inputs)
+    space = space.for_patient(int(space.cohort.of(x)[0])) if space.cohort else space
     if not len(space.seeds):
         return space.project(space.starts()), ""
     if seed == NO_SEED:
-        seed = int(space.nearest_seed(space.flatten(finding.results.inputs))[0])
+        seed = int(space.nearest_seed(x)[0])
     return space.project(space.seeds[[seed]]), space.seed_names[seed]
 
 

@@ -64,6 +64,8 @@ class Minimisation:
         self.movable = space.span > 0
         for each in space.pictures if space.natural_only else ():
             self.movable[space.columns[each.name]] = False
+        if space.cohort:
+            self.movable[space.cohort.columns] = False
         self._origin = Origin.NATURAL if space.natural_only else Origin.FREE
         self._found = self.best
         low, high = space.box(np.array([self.seed]))

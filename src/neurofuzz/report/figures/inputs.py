@@ -9,6 +9,7 @@ from neurofuzz.limits.limit import Limit
 from neurofuzz.limits.sites import show_ratio
 from neurofuzz.report.figures import pictures
 from neurofuzz.space.batch import NO_SEED
+from neurofuzz.space.cohort import PATIENT_INDEX
 from neurofuzz.space.inputs import Input
 from neurofuzz.store.evidence import Evidence
 from neurofuzz.store.minimised import Minimised, Sample
@@ -70,6 +71,9 @@ def compared(evidence: Evidence, problem: Problem, form: Minimised | None, side:
     has_ratio = evidence.summary.limits[problem.limit.name].worst is not None
     strips, parameters = [], []
     for each in evidence.inputs.values():
+        # The table of patients has their thresholds, which no minimisation changes.
+        if evidence.spec.inputs[each.name].columns and (each.name == PATIENT_INDEX or is_pictured(each)):
+            continue
         if is_pictured(each):
             strips.append(_strip(each, stages, form, side, has_ratio))
         elif each.value is None:
@@ -90,7 +94,7 @@ def _stages(evidence: Evidence, problem: Problem, form: Minimised | None) -> lis
         return InputVersion(title, detail, sample, site.violated, label)
 
     lead = problem.lead
-    found = stage("Found", Sample(lead.inputs, lead.outputs))
+    found = stage("Found", Sample(lead.inputs, lead.outputs), lead.patient)
     if not form:
         seed = evidence.seeds.get(lead.seed)
         expected = _label(evidence, problem.limit, found.sample, side=1)

@@ -46,7 +46,15 @@ class Map:
 
 def of_scores(limits: Limits, limit: Limit, scores: np.ndarray, worst: float | None) -> Map:
     """Draw each site's score. `worst` sets the scale, and is None for a limit that has no ratio."""
-    shades, edges, has_ratio = _BY_TRUTH, [1.0], worst is not None
+    (classes, shades, legend), has_ratio = shaded(scores, worst), worst is not None
+    labels = [f"{score:.3g}x" if has_ratio and np.isfinite(score) else "" for score in scores[:_MOST_LABELLED]]
+    device = limits.device if noun(limit) == "electrode" else None
+    return _draw(device, classes.reshape(limit.shape), shades, legend, labels, f"Map of {limit.name}")
+
+
+def shaded(scores: np.ndarray, worst: float | None) -> tuple[np.ndarray, list[Shade], list[Shade]]:
+    """Return each score's index among the shades, the shades from mildest to worst, and those for the legend."""
+    shades, edges = _BY_TRUTH, [1.0]
     if worst is not None:
         over = next(steps for top, steps in _EDGES.items() if worst <= top)
         names = [*(f"{low:g}–{high:g}x" for low, high in pairwise((1, *over))), f"over {over[-1]:g}x"]
@@ -54,10 +62,8 @@ def of_scores(limits: Limits, limit: Limit, scores: np.ndarray, worst: float | N
         edges = [0.5, 0.8, 1, *over]
     classes = np.where(scores == -np.inf, 0, 1 + np.searchsorted(edges, scores))
     classes[np.isnan(scores)] = len(shades) - 1
-    labels = [f"{score:.3g}x" if has_ratio and np.isfinite(score) else "" for score in scores[:_MOST_LABELLED]]
     legend = [shade for index, shade in enumerate(shades) if 0 < index < len(shades) - 1 or index in classes]
-    device = limits.device if noun(limit) == "electrode" else None
-    return _draw(device, classes.reshape(limit.shape), shades, legend, labels, f"Map of {limit.name}")
+    return classes, shades, legend
 
 
 def of_signal(limits: Limits, name: str, values: np.ndarray, marked: np.ndarray, marked_as: str) -> Map:

@@ -8,6 +8,7 @@ from neurofuzz.report.case import ReportData
 
 TITLES = {
     "verdict": "Verdict",
+    "patients": "Patients",
     "changes": "Before and after",
     "array": "Electrode array",
     "problems": "Problems",

@@ -6,6 +6,7 @@ import numpy as np
 
 from neurofuzz.report import wording
 from neurofuzz.report.case import ReportData
+from neurofuzz.space.cohort import PATIENT_INDEX
 from neurofuzz.space.inputs import Input
 from neurofuzz.target.schema import InputSpec
 
@@ -19,7 +20,9 @@ def view(case: ReportData) -> dict[str, Any]:
         "manifest": evidence.manifest,
         "spec": spec,
         "notes": (notes[:_MOST_NOTE_CHARACTERS] + "…" * (len(notes) > _MOST_NOTE_CHARACTERS)).splitlines(),
-        "inputs": [(each, _values(each, spec.inputs[name])) for name, each in evidence.inputs.items()],
+        "inputs": [
+            (each, _values(each, spec.inputs[name])) for name, each in evidence.inputs.items() if name != PATIENT_INDEX
+        ],
         "signals": [(name, _shortened(each.source or str(each.value)), each) for name, each in spec.signals.items()],
         "limits": evidence.limits.all,
         "search": {
@@ -34,6 +37,8 @@ def view(case: ReportData) -> dict[str, Any]:
 def _values(each: Input, spec: InputSpec) -> str:
     if each.value is not None:
         return f"Fixed at {_numbers(each.value)}."
+    if spec.columns:
+        return f"The patient's own, from {_shortened(', '.join(spec.columns))}."
     if spec.rows:
         return f"One of the rows of {spec.rows}."
     sentences = [f"From {_numbers(each.low)} to {_numbers(each.high)}."]
@@ -67,6 +72,7 @@ def _untested(case: ReportData) -> list[str]:
         )
     untested += ["Any other distribution of inputs than the one stated."] * bool(summary.probability)
     untested.append("Inputs outside the ranges above.")
+    untested += ["Any patient who is not in the table, and any change in a patient's values."] * bool(summary.patients)
     untested += [f"Any other value of {each.name}, which was held fixed." for each in inputs if each.value is not None]
     untested += [f"Any {each.name} further than {each.within:g} from a seed." for each in inputs if each.within]
     untested += [f"Any {each.name} that is no natural transformation of a seed." for each in inputs if each.natural]

@@ -61,7 +61,7 @@ def vary(space: Space, seed: np.ndarray, rng: np.random.Generator, varied: float
         elif is_varied.any() and not each.encoded:
             rows[is_varied] = _transformed(rows[is_varied], each, rng)
         rows[:] = each.snap(rows.clip(each.low, each.high))
-    return Batch.of(x, np.where(is_varied, Origin.NATURAL, Origin.SEED), seed)
+    return Batch.of(space.tied(x), np.where(is_varied, Origin.NATURAL, Origin.SEED), seed)
 
 
 def _transformed(rows: np.ndarray, each: Input, rng: np.random.Generator) -> np.ndarray:
