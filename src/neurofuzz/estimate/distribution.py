@@ -8,6 +8,7 @@ from pydantic import Field
 from neurofuzz.errors import InputError, OptionError
 from neurofuzz.files.validation import Section
 from neurofuzz.space.batch import NO_SEED, Batch, Origin
+from neurofuzz.space.cohort import PATIENTS
 from neurofuzz.space.inputs import Input
 from neurofuzz.space.mutators import natural
 from neurofuzz.space.space import Space
@@ -49,7 +50,10 @@ class InputDistribution:
         self._seed = self._block(int(bool(self._seeds)))
         self._strengths = self._block(_GEOMETRY_AND_LIGHT * any(each.is_picture for each in self._seeded))
         self._noise = {each: self._block(bool(options.noise) * (each.size + each.size % 2)) for each in self._seeded}
-        self._choices = {each: self._block(int(each.only_seeds or each.boxes is not None)) for each in drawn}
+        followers = [each for tie in space.ties for each in tie[1:]]
+        chosen = [each for each in drawn if (each.only_seeds or each.boxes is not None) and each not in followers]
+        self._choices = {each: self._block(int(each in chosen)) for each in drawn}
+        self._choices |= {each: self._choices[tie[0]] for tie in space.ties for each in tie}
         self._places = {each: self._block(0 if each.only_seeds else each.size) for each in drawn}
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -68,9 +72,18 @@ class InputDistribution:
         is_plausible = self._is_natural and all(each in self._seeded for each in space.pictures)
         return Batch.of(x, Origin.NATURAL if is_plausible else Origin.FREE, seed)
 
+    def patients_of(self, points: np.ndarray) -> np.ndarray:
+        """(points,): each one's patient; 0 for a target that has none."""
+        if not (cohort := self.space.cohort):
+            return np.zeros(len(points), np.int64)
+        return _index(points[:, self._choices[cohort.inputs[0]].start], len(cohort))
+
     def __str__(self) -> str:
         options, parts = self.options, []
         for each in self.space.inputs.values():
+            if each.table == PATIENTS:
+                parts += ["the patient is any of the table's alike"] * bool(each.patients)
+                continue
             if each.value is not None:
                 words = "fixed"
             elif each in self._seeded:

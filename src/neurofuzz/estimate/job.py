@@ -27,7 +27,7 @@ from neurofuzz.strategies.base import Proposal, Strategy, StrategyContext
 from neurofuzz.target.results import Results
 from neurofuzz.target.target import Target
 
-_MOST_OPENING_SHARE = 0.02
+_MOST_OPENING_SHARE, _FEWEST_SAMPLES_A_PATIENT = 0.02, 10
 _BATCH_ELEMENTS, _LARGEST_BATCH = 2**20, 4096
 
 
@@ -125,6 +125,9 @@ class SamplingSearch(Search):
         summary.probability = self._with_rate(plan.in_all())
         for index, limit in enumerate(summary.limits.values()):
             limit.probability = self._with_rate(plan.of_limit(index))
+        for index, patient in enumerate((summary.patients or {}).values()):
+            if status != "running" and plan.patient_samples[index]:
+                patient.probability = self._with_rate(plan.of_patient(index))
         if self.options.rate:
             per = "frame" if self._frames == 1 else f"stretch of {self._frames:,} frames"
             summary.assumptions.append(
@@ -141,6 +144,13 @@ class SamplingSearch(Search):
     def _strategy(self, context: StrategyContext) -> Strategy:
         self.sampler = Sampler(self.target)
         return self.sampler
+
+    def _checked_patients(self) -> np.ndarray:
+        return (self.sampler.plan.patient_samples >= _FEWEST_SAMPLES_A_PATIENT)[:, None]
+
+    def _tests_for_all_patients(self) -> int:
+        # Splitting may leave plain sampling a tenth of the tests.
+        return 20 * _FEWEST_SAMPLES_A_PATIENT * len(self.sampler.plan.patient_samples)
 
     def _catch_up(self) -> None:
         """After a resume, repeat the tests that were spent: a checkpoint does not hold the Markov chains."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Literal
 
 import numpy as np
 
@@ -26,6 +27,7 @@ class SamplingPlan:
         self.distribution, self.climbable, self.left = distribution, climbable, tests
         self.rng = np.random.default_rng([seed, limits])
         self.samples, self.any_hits, self.hits = 0, 0, np.zeros(limits, np.int64)
+        self.patient_samples, self.patient_hits = np.zeros((2, len(distribution.space.cohort or [0])), np.int64)
         self.replicas: dict[int, np.ndarray] = {}  # see `splitting.climb`
         self.unreached: dict[int, float] = {}  # the probability of the highest level that a pilot got to
         self.climbing: int | None = None
@@ -53,6 +55,14 @@ class SamplingPlan:
 
     def of_limit(self, limit: int) -> Probability:
         return self._combined(int(self.hits[limit]), self.replicas[limit][0] if limit in self.replicas else None)
+
+    def of_patient(self, patient: int) -> Probability:
+        """The probability of any violation for one patient, from the plain samples that were theirs."""
+        if len(self.patient_samples) == 1:
+            return self.in_all()
+        hits, samples = int(self.patient_hits[patient]), int(self.patient_samples[patient])
+        method: Literal["sampling", "upper bound"] = "sampling" if hits else "upper bound"
+        return Probability(**dict(intervals.of_hits(hits, samples)), method=method, hits=hits, samples=samples)
 
     def in_all(self) -> Probability:
         if not self.replicas or np.delete(self.hits, list(self.replicas)).any():
@@ -102,4 +112,7 @@ class SamplingPlan:
         self.samples += count
         self.hits += (importance == np.inf).sum(0)
         self.any_hits += int((importance == np.inf).any(1).sum())
+        patients = self.distribution.patients_of(points)
+        np.add.at(self.patient_samples, patients, 1)
+        np.add.at(self.patient_hits, patients, (importance == np.inf).any(1))
         return MarkovChains(points, importance)

@@ -12,9 +12,10 @@ from neurofuzz.errors import InputError, brief
 from neurofuzz.jobs import registry
 from neurofuzz.jobs.options import Location
 from neurofuzz.remedy_files import staging
-from neurofuzz.report import overview, page, spreadsheet
+from neurofuzz.report import overview, page, patients, sharing, spreadsheet
 from neurofuzz.report.blocks import Block, Output
-from neurofuzz.store.directory import MANIFEST, REPORT, RunDirectory
+from neurofuzz.store.anonymity import anonymised
+from neurofuzz.store.directory import MANIFEST, PATIENTS_TABLE, REPORT, SUMMARY, RunDirectory
 from neurofuzz.store.evidence import Finding, require_writable
 from neurofuzz.store.manifest import JobManifest
 from neurofuzz.store.summary import JobSummary
@@ -67,6 +68,8 @@ class Run:
         self._open()
         # After a full disk, the summary in hand is later than the one stored.
         self.summary: JobSummary = summary or self.summary
+        self.is_anonymised = RunDirectory(self.path).is_anonymised
+        self.summary = anonymised(self.summary) if self.is_anonymised else self.summary
 
     def _open(self) -> None:
         """Read the manifest and the summary."""
@@ -105,7 +108,8 @@ class Run:
         """
         import pandas as pd
 
-        return pd.DataFrame(self.rows(), columns=self.columns)
+        columns = self.columns and (*self.columns, *["patient"] * bool(self.summary.patients))
+        return pd.DataFrame(self.rows(), columns=columns)
 
     def rows(self) -> list[dict[str, Any]]:
         """Return the rows of `to_dataframe`."""
@@ -115,8 +119,31 @@ class Run:
         """Write the report into the run directory or, given a .html path, only the page. Returns the page's path."""
         file = self.path / REPORT if path is None else Path(path)
         require_writable(file, ".html")
-        files.write_text(file, page.render(self.summary, self.manifest, self.describe(), self.sections()))
+        if path is None and self.summary.patients:
+            files.write_text(self.path / PATIENTS_TABLE, patients.spreadsheet(self.summary))
+        sections = (
+            sharing.shareable(self.sections()) if self.is_anonymised and self.summary.patients else self.sections()
+        )
+        files.write_text(file, page.render(self.summary, self.manifest, self.describe(), sections))
         return file
+
+    def anonymise(self) -> "Run":
+        """Rewrite the files for sharing, here and in the runs inside this one, without patients' ids and values.
+
+        Returns the run, opened anew. It stays anonymised.
+        """
+        for manifest in self.path.glob(f"*/{MANIFEST}"):
+            Run(manifest.parent).anonymise()
+        directory = RunDirectory(self.path)
+        with directory.locked():
+            directory.mark_anonymised()
+            run = Run(self.path, self._target)
+            for name in filter(None, (SUMMARY, registry.OWN_FILES.get(self.manifest.job))):
+                directory.write_summary(run.summary, name)
+        run.shown_as = self.shown_as
+        if (self.path / REPORT).exists():
+            run.report()
+        return run
 
     def describe(self) -> Iterator[Block]:
         """Yield the result in words and tables, for the terminal, a notebook and the report. A job overrides this."""

@@ -138,8 +138,8 @@ class RunDirectory:
     def write_manifest(self, manifest: BaseModel) -> None:
         self._write_json(MANIFEST, manifest)
 
-    def write_summary(self, summary: BaseModel) -> None:
-        self._write_json(SUMMARY, anonymised(summary) if self.is_anonymised else summary)
+    def write_summary(self, summary: BaseModel, name: str = SUMMARY) -> None:
+        self._write_json(name, anonymised(summary) if self.is_anonymised else summary)
 
     @property
     def is_anonymised(self) -> bool:

@@ -35,11 +35,12 @@ def export(
     """Write the findings' inputs to a NumPy file, worst first.
 
     FILE.counterexample gets a VNN-LIB counterexample instead, and a new folder gets the files of an encoded input.
+    FILE.csv gets the patients' results under both id and alias, which is the key to an anonymised report.
     """
     from neurofuzz.report.wording import counted
 
     run = nf.Run(directory).evidence
-    say(f"Wrote {counted(run.export(file), 'finding')} to {file}.")
+    say(f"Wrote {counted(run.export(file), 'patient' if file.suffix.lower() == '.csv' else 'finding')} to {file}.")
     if run.summary.status != "finished":
         say("The run has not finished. Carry on with: ", command("resume", directory))
     raise Done(0)
@@ -59,10 +60,19 @@ def replay(
 def report(
     directory: options.Directory,
     out: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write only the page, and here.")] = None,
+    anonymise: Annotated[
+        bool,
+        typer.Option("--anonymise", help="From now on, keep patients' ids and values out of the files for sharing."),
+    ] = False,
     quiet: options.Quiet = False,
 ) -> None:
     """Write the report again, with its JUnit, Markdown and CSV files. It needs no model."""
-    conclude(lambda: Output([Line(f"Wrote {nf.Run(directory).report(out)}")], None), quiet)
+
+    def write() -> Output:
+        run = nf.Run(directory).anonymise() if anonymise else nf.Run(directory)
+        return Output([Line(f"Wrote {run.report(out)}")], None)
+
+    conclude(write, quiet)
 
 
 def minimise(

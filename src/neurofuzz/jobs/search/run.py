@@ -6,13 +6,14 @@ from itertools import chain
 from pathlib import Path
 from typing import ClassVar
 
+from neurofuzz import files
 from neurofuzz.engine.targets import target_of
 from neurofuzz.errors import InputError, OptionError, located
 from neurofuzz.jobs.job import open_target
 from neurofuzz.jobs.options import Location
 from neurofuzz.jobs.run import Run
 from neurofuzz.regressions.replay import Replay, replay
-from neurofuzz.report import listings, overview, page, sections, writing
+from neurofuzz.report import listings, overview, page, patients, sections, writing
 from neurofuzz.report.blocks import Block, Output
 from neurofuzz.report.case import ReportData
 from neurofuzz.report.export import export
@@ -67,6 +68,10 @@ class SearchRun(Evidence, Run):
 
     def export(self, path: Location) -> int:
         """Write the findings, worst first, and return how many. See `neurofuzz export` for the forms."""
+        if Path(path).suffix.lower() == ".csv" and self.summary.patients:
+            require_writable(Path(path), ".csv")
+            files.write_text(Path(path), patients.spreadsheet(self.identified_summary))
+            return len(self.summary.patients)
         return export(self, Path(path))
 
     def minimise(
