@@ -13,6 +13,7 @@ import numpy as np
 from neurofuzz.bounds.nodes.base import Interval
 from neurofuzz.bounds.precision import precision_of
 from neurofuzz.space.batch import NO_SEED
+from neurofuzz.space.cohort import PATIENTS
 from neurofuzz.space.inputs import Input
 from neurofuzz.target.schema import BoxSpec, InputSpec
 from neurofuzz.target.target import Target
@@ -53,13 +54,15 @@ def cover(target: Target, most: int) -> Regions:
     space, tables = target.space, seed_columns(target)
     is_by_seed = space.near_seeds or bool(tables.size)
     seeds = np.arange(len(space.seeds)) if is_by_seed and len(space.seeds) <= most else np.array([NO_SEED])
-    options = [_boxes(each, target.spec.inputs[each.name]) for each in space.searched]
+    groups = [*space.ties, *([each] for each in space.searched if not each.table)]
+    options = [_of_group(group, target) for group in groups]
     while len(seeds) * math.prod(len(low) for low, _ in options) > max(most, 1):
         longest = max(range(len(options)), key=lambda place: len(options[place][0]))
         options[longest] = _around(*options[longest])
     picks = np.array(list(itertools.product(seeds, *(range(len(low)) for low, _ in options))))
     low, high = (np.hstack([ends[side][picks[:, i + 1]] for i, ends in enumerate(options)]) for side in (0, 1))
-    seed = picks[:, 0]
+    order = np.argsort(np.concatenate([np.r_[space.columns[each.name]] for group in groups for each in group]))
+    low, high, seed = low[:, order], high[:, order], picks[:, 0]
     if is_by_seed:
         rows = np.hstack([space.seeds.x, tables])
         first, last = _around(rows, rows) if seeds[0] == NO_SEED else (rows[seed], rows[seed])
@@ -67,6 +70,13 @@ def cover(target: Target, most: int) -> Regions:
         low = np.hstack([np.maximum(low, first[:, : space.size] - reach), _filled(first[:, space.size :], len(seed))])
         high = np.hstack([np.minimum(high, last[:, : space.size] + reach), _filled(last[:, space.size :], len(seed))])
     return Regions(low, high, seed)
+
+
+def _of_group(group: Sequence[Input], target: Target) -> Ends:
+    """The boxes of inputs that take the same row, side by side. A cohort has one: its patients are bounded apart."""
+    parts = [_boxes(each, target.spec.inputs[each.name]) for each in group]
+    low, high = (np.hstack([ends[side] for ends in parts]) for side in (0, 1))
+    return _around(low, high) if group[0].table == PATIENTS else (low, high)
 
 
 def _filled(rows: np.ndarray, count: int) -> np.ndarray:
@@ -93,7 +103,7 @@ def _boxes(each: Input, spec: InputSpec) -> Ends:
     if each.non_finite:
         return np.full((1, each.size), np.nan), np.full((1, each.size), np.nan)
     if each.only_seeds and each.seeds is not None:
-        rows = np.unique(each.seeds, axis=0).astype(np.float64)
+        rows = (each.seeds if each.table else np.unique(each.seeds, axis=0)).astype(np.float64)
         if each.is_whole:
             rows = rows.round().astype(each.dtype).astype(np.float64)
         return precision_of(_float(each)).outward(rows, rows)

@@ -47,9 +47,9 @@ class PatientBounds(Stateful):
         for index, columns in enumerate(self.target.limits.columns.values()):
             self._proofs.record(index, highest[columns], self.method[index])
 
-    def proved(self) -> np.ndarray:
+    def proved(self, patients: slice = slice(None)) -> np.ndarray:
         """(patients, limits)"""
-        highest = np.maximum.reduceat(self.excess, self.target.limits.starts, 1)
+        highest = np.maximum.reduceat(self.excess[patients], self.target.limits.starts, 1)
         return np.asarray((highest <= 0) & ~self._proofs.is_in_doubt)
 
     def gains(self, proved: np.ndarray) -> np.ndarray:

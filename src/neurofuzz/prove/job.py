@@ -10,14 +10,12 @@ from neurofuzz.bounds import Proofs
 from neurofuzz.checks import inconclusive
 from neurofuzz.engine.events import Tested
 from neurofuzz.engine.search import Search
-from neurofuzz.files import MEGABYTE
 from neurofuzz.jobs import life
 from neurofuzz.jobs.options import Location
 from neurofuzz.jobs.search.base import SearchJob
 from neurofuzz.jobs.search.run import SearchRun
-from neurofuzz.prove.branching import BranchAndBound
 from neurofuzz.prove.options import ProveOptions
-from neurofuzz.prove.root_bounds import RootBounds, WorkMeter
+from neurofuzz.prove.prover import CohortProver, Prover
 from neurofuzz.space.batch import Batch
 from neurofuzz.state import State
 from neurofuzz.store.archive import NOBODY, FindingArchive
@@ -31,7 +29,6 @@ from neurofuzz.target.target import Target
 # Up to here, halving boxes pays, and the search does as well without gradients.
 FEW_INPUTS = 32
 _HEAD_START, _TESTS_TO_DISPEL_DOUBT = 1_000, 20_000
-_MEMORY = 512 * MEGABYTE
 # In the units of `Node.cost`.
 _WORK_OF_A_BATCH, _WORK_OF_A_TEST, _STEP_WORK_A_SECOND, _MOST_STEP_WORK = 1e6, 2e3, 2e8, 6e10
 
@@ -57,8 +54,10 @@ class ProofSearch(Search):
     def __init__(self, target: Target, settings: Settings, baseline: Baseline | None = None) -> None:
         super().__init__(target, settings, baseline)
         budget = min(_STEP_WORK_A_SECOND * (settings.seconds or np.inf), _MOST_STEP_WORK)
-        self._root_bounds = RootBounds(target, self.proofs, budget)
-        self._branchings: dict[int, BranchAndBound] = {}
+        if (patients := self.archive.patients) and len(patients.cohort) > 1:
+            self._prover: Prover = CohortProver(self.patient_bounds[0], self.proofs, patients, budget)
+        else:
+            self._prover = Prover(target, self.proofs, budget)
         self._suspects: Batch | None = None
         self._bounding_seconds = self._search_work = 0.0
         cost = max((sum(node.cost for node in goal.nodes) for goal in self.proofs.goals.values()), default=0)
@@ -81,9 +80,7 @@ class ProofSearch(Search):
         tested = super().advance()
         self._search_work += is_searching * (_WORK_OF_A_BATCH + self._test_work * len(tested.batch))
         names = ", ".join(self.target.limits.all[index].name for index in self._unsettled)
-        return replace(
-            tested, remark=f"{sum(meter.boxes for meter in self._meters):,} boxes bounded; open: {names or 'none'}"
-        )
+        return replace(tested, remark=f"{self._prover.boxes:,} boxes bounded; open: {names or 'none'}")
 
     def summary(self, archive: FindingArchive, status: Status, problem: str = "") -> Summary:
         return super().summary(archive, status, problem).model_copy(update={"needs_proof": True})
@@ -95,6 +92,8 @@ class ProofSearch(Search):
 
     @property
     def _unsettled(self) -> list[int]:
+        if isinstance(self._prover, CohortProver):
+            return self._prover.unsettled()
         unviolated = np.flatnonzero(self.archive.first == NOBODY).tolist()
         return [index for index in unviolated if not self.proofs.is_proved(index)]
 
@@ -108,32 +107,17 @@ class ProofSearch(Search):
             self.target, self.stats, self.archive, self.opening
         )
 
-    @property
-    def _meters(self) -> list[WorkMeter]:
-        return [self._root_bounds.pace, *(each.pace for each in self._branchings.values())]
-
     def _bound(self) -> None:
-        """If it is the turn of the bounds, refine those of the open limit that has had the least work."""
-        wanted = [index for index in self._unsettled if index in self.proofs.goals and not self.proofs.is_kept(index)]
-        is_ahead = sum(meter.work for meter in self._meters) > self._share * self._search_work
-        if not wanted or is_ahead or self.stats.tests < self.opening + _HEAD_START // 4:
-            return
-        if not self._root_bounds.is_over:
-            self._root_bounds.step(wanted)
-            return
-        for index in wanted:
-            if index not in self._branchings:
-                self._branchings[index] = BranchAndBound(
-                    self.target.space, self._root_bounds, index, _MEMORY / len(wanted)
-                )
-        if running := [self._branchings[index] for index in wanted if not self._branchings[index].is_over]:
-            suspects = min(running, key=lambda each: each.pace.work).step()
+        """If it is the turn of the bounds, refine those of an open limit."""
+        is_ahead = self._prover.work > self._share * self._search_work
+        if not is_ahead and self.stats.tests >= self.opening + _HEAD_START // 4:
+            suspects = self._prover.step(self._unsettled)
             self._suspects = None if self.target.space.natural_only else suspects
 
     @property
     def _share(self) -> float:
         """The bounds' work for each unit of the search's. With many inputs, halving boxes seldom pays."""
-        return 6.0 if has_few_inputs(self.target) else 0.5 if self._root_bounds.is_over else 2.0
+        return 6.0 if has_few_inputs(self.target) else 0.5 if self._prover.is_branching else 2.0
 
     def _first_proofs(self) -> Proofs:
         return Proofs(self.target, is_quick=False)
