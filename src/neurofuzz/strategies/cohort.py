@@ -74,7 +74,7 @@ class CohortSearch(Strategy):
             queue = Batch(self.queue_x, self.queue_origin, self.queue_seed)
             batch = self.cohort.assigned(queue[rows % count], self.order[self.turn + rows // count])
             return Proposal(batch, self.opening_forward, (None,))
-        proposal = self._searcher.ask(most, rng)
+        proposal = self._searcher.ask(min(most, self.left), rng)
         batch = proposal.batch
         if self.stage == _VISITING:
             batch = self.cohort.assigned(batch[:], self.order[self.turn])
