@@ -105,7 +105,7 @@ class PatientTable:
 
     def _part(self, heading: str, request: ColumnRequest) -> tuple[np.ndarray, list[tuple[PatientSheet, Cells]]]:
         """The values under one heading, (patients, values), and the cells that each patient's came from."""
-        holders = {sheet: found for sheet in self.sheets if (found := matching(heading, sheet.table.header))}
+        holders = {sheet: own for sheet in self.sheets if (own := matching(heading, sheet.table.header))}
         if not holders:
             files = " and ".join(dict.fromkeys(str(sheet.table.path) for sheet in self.sheets))
             raise InputError(f"{files} has no column '{heading}'. {suggest(heading, self._headings)}")

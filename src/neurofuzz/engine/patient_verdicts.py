@@ -52,8 +52,8 @@ def decide(
         doubts.append(InconclusiveReason(f"{text} {remedy}", (*compress(limits, is_short.any(0)),)))
     if is_borderline.any():
         text = f"For {is_borderline.any(1).sum():,} of the patients, an input violated in a batch but not alone."
-        doubts.append(InconclusiveReason(text, (*compress(limits, is_borderline.any(0)),)))
-    return table
+        doubts.append(InconclusiveReason(text, (*compress(limits, np.ravel(is_borderline.any(0))),)))
+    return np.asarray(table)
 
 
 def summaries(archive: FindingArchive, verdicts: np.ndarray, bounds: PatientBounds | None) -> dict[str, PatientSummary]:

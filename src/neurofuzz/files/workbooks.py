@@ -72,7 +72,7 @@ def _require_modest(path: Path) -> None:
                 raise InputError(f"{path} unpacks to over {_MOST_UNPACKED_BYTES // MEGABYTE:,} MB. Use a smaller one.")
 
 
-def _filled_rows(cells: list[list[object]]) -> Iterator[tuple[int, list[str]]]:
+def _filled_rows(cells: Sequence[Sequence[object]]) -> Iterator[tuple[int, list[str]]]:
     for number, row in enumerate(cells, 1):
         if any(texts := [_text(cell) for cell in row]):
             yield number, texts
