@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from pydantic import ValidationError
 
+from neurofuzz import files
 from neurofuzz.engine.events import Ended, Event, Listener, ignore
 from neurofuzz.errors import InputError, OptionError, brief
 from neurofuzz.jobs import registry
@@ -48,7 +49,7 @@ class RemedyRun(Run):
         yield Line("Search it further with: ", command("run", self.shown_as / TARGET))
 
     def sections(self) -> list[page.ReportSection]:
-        return [*super().sections(), *sections.of_search(self.evidence.report_data, ["patients", "problems", "scope"])]
+        return [*super().sections(), *sections.of_search(self.evidence.report_data, ["problems", "scope"])]
 
 
 class RemedyJob(Job[Options]):
@@ -79,7 +80,7 @@ class RemedyJob(Job[Options]):
             summary = self.apply(staging)
             summary.job, summary.seconds = self.name, round(time.monotonic() - self.began, 1)
             for name in result_files:
-                RunDirectory(staging.folder).write_summary(summary, name)
+                files.write_text(staging.folder / name, summary.model_dump_json(indent=2) + "\n")
         return summary
 
     def resume(self) -> JobSummary:
@@ -93,5 +94,4 @@ class RemedyJob(Job[Options]):
             if not isinstance(event, Ended):
                 self.listener(event)
 
-        options |= {"anonymise": True} if self.options.anonymise else {}
         return fuzz(target, out=staging.folder / name, report=False, listener=pass_on, **options)

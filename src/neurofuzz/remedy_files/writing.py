@@ -170,8 +170,6 @@ def keys_for(target: Target, out: Path) -> dict[str, Any]:
         given = table.get(key)
         if isinstance(given, str) and (key, given) != ("labels", FROM_FOLDERS) and not given.startswith(HUB_PREFIX):
             table[key] = _seen_from(out, target.folder, given)
-    if "patients" in keys:
-        keys["patients"]["table"] = [_seen_from(out, target.folder, name) for name in keys["patients"]["table"]]
     for section, key in (("signals", "value"), ("limits", "holds")):
         # TOML puts plain values before tables, and the order matters: a signal reads those above it.
         tables = keys.get(section, {})
