@@ -22,7 +22,7 @@ class CompareOptions(ClusterOptions):
     )
     out: Path | None = option(None, "Name it again to carry on.", metavar="DIR", shown_default=DEFAULT_OUT, local=True)
     tests: int | None = common.tests_option("The tests of each run.", shown_default=str(DEFAULT_TESTS))
-    time: Seconds | None = common.time_option("The time of each run. Alone, it lifts the cap on tests.")
+    time: Seconds | None = common.time_option("The time of each run. Without a number of tests, those are not capped.")
     seed: int = option(0, "The first seed.", {"ge": 0})
     seeds: int = option(5, "How many runs of each, with one seed after another.", {"ge": 1, "le": 1000})
     strategy: Words = option([], "Which strategies.", metavar="NAME,NAME", shown_default="all that can run")

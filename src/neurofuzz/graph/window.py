@@ -9,7 +9,7 @@ WINDOW_ATTRIBUTES = ("auto_pad", "ceil_mode", "dilations", "kernel_shape", "pads
 
 
 class Window:
-    """The kernel size, strides, dilations and padding in a node's attributes. `kernel` is that of its weights."""
+    """The sliding window of a convolution or a pool. `kernel`, if given, stands in for `kernel_shape`."""
 
     def __init__(self, given: Mapping[str, Any], kernel: Sequence[int] = ()) -> None:
         self.kernel: Sequence[int] = kernel or given.get("kernel_shape", ())

@@ -23,7 +23,7 @@ class HardenOptions(JobOptions):
     time: Seconds | None = common.time_option("The most time to take, all included.", shown_default="5m")
     data: PathText | None = common.data_option("Ordinary inputs to train on", shown_default="the seeds")
     labels: PathText | None = option(None, "The labels of the data.", kind=Path, metavar="PATH")
-    rounds: int | None = option(None, "The most rounds. Alone, it lifts the time, and is repeatable.", {"ge": 1})
+    rounds: int | None = option(None, "The most rounds. Without a time as well, the result is repeatable.", {"ge": 1})
     drift: float = option(DEFAULT_DRIFT, "How far behaviour on ordinary inputs may move.", {"gt": 0, "lt": 1})
     loss: Any = option(
         None, "Keep loss(outputs, inputs, labels), not the outputs.", kind=Path, metavar="FILE.py:NAME", local=True

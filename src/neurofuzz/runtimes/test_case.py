@@ -43,7 +43,7 @@ class TestCase:
 
     @cached_property
     def shapes(self) -> dict[str, Shape]:
-        """Of every value, by ONNX's own inference. Raises Invalid if the checker refuses the model."""
+        """The shape of every value, by ONNX's own inference. Raises InvalidModel if the checker refuses the model."""
         graph = self._inferred.graph
         given = {name: array.shape for name, array in (self.inputs | self.constants).items()}
         return given | {value.name: shape_of(value.type) for value in (*graph.value_info, *graph.output)}
@@ -60,7 +60,7 @@ class TestCase:
         return tuple(name for node in self.nodes for name in node.outputs)
 
     def with_nodes(self, nodes: Collection[Node], values: Arrays) -> "TestCase":
-        """What the other nodes computed becomes inputs, from `values`. What nothing reads becomes outputs."""
+        """Keep only `nodes`. What they read from removed nodes becomes inputs, and unread results become outputs."""
         read = [name for node in nodes for name in node.inputs if name]
         written = [name for node in nodes for name in node.outputs]
         outer = [name for name in dict.fromkeys(read) if name not in written]

@@ -22,7 +22,7 @@ class Function1D:
     where_slope: Callable[[np.ndarray], Sequence[np.ndarray]]  # every place at which it has this slope
     relative: float = 4e-6
     absolute: float = 0.0
-    least: float = -np.inf  # that the runtime's own kernel returns
+    least: float = -np.inf  # the smallest value that the runtime's kernel can return
     most: float = np.inf
     is_defined: Callable[[np.ndarray, np.ndarray], np.ndarray] = lambda low, high: low <= high
     exponentiates: bool = False  # the kernel overflows wherever the exponential of its operand does
@@ -68,10 +68,10 @@ LOG = Function1D(np.log, lambda slope: [1 / slope], absolute=2e-6, is_defined=_n
 LOG10 = Function1D(np.log10, lambda slope: [1 / (slope * np.log(10))], absolute=2e-6, is_defined=_not_negative)
 SOFTPLUS = Function1D(lambda x: np.logaddexp(0, x), lambda slope: [np.log(slope / (1 - slope))], absolute=2e-6, least=0)
 LITERAL_SOFTPLUS = replace(SOFTPLUS, exponentiates=True)
-# onnxruntime's sigmoid and tanh do pass 1, by half of what is allowed here.
+# onnxruntime's sigmoid and tanh can exceed 1. Twice that overshoot is allowed here.
 SIGMOID = Function1D(_sigmoid, lambda s: _either_sign(2 * np.arccosh(0.5 / np.sqrt(s))), 0, 2e-6, 0, 1 + 2.0**-22)
 TANH = Function1D(np.tanh, lambda s: _either_sign(np.arccosh(1 / np.sqrt(s))), 0, 2e-6, -1 - 2.0**-21, 1 + 2.0**-21)
-# This also covers a fused GELU, which may take a constant that is only near the root of 2 for that root.
+# The tolerance also covers the fusion into GELU, which treats any constant near sqrt(2) as exactly that.
 ERF = Function1D(
     _erf, lambda s: _either_sign(np.sqrt(np.log(2 / np.sqrt(np.pi) / s))), 0, 2e-5, -1 - 2.0**-21, 1 + 2.0**-21
 )
@@ -87,7 +87,7 @@ def onnx_sigmoid(machine: str) -> Function1D:
 
 
 class Smooth(Nonlinear):
-    """Applies a `Function1D` to each element. The function may have a turning point only at zero."""
+    """Bounds a `Function1D` of each element. The function may have a turning point only at zero."""
 
     def __init__(self, operand: BoundNode, shape: Function1D, precision: Precision) -> None:
         super().__init__(operand.size, operand)

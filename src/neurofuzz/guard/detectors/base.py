@@ -9,7 +9,7 @@ from neurofuzz.guard.builder import GuardBuilder
 
 
 class FittedScore(NamedTuple):
-    """A detector's score in the graph, and a description of how it is computed."""
+    """The name of a detector's score in the graph, and a description of how it is computed."""
 
     score: str  # the name of a value of (batch,), never negative, and higher for stranger inputs
     method: str  # in a few words, for the user
@@ -24,4 +24,4 @@ class Detector(ABC):
     def add_score(
         self, graph: GuardBuilder, fit: np.ndarray, tune: np.ndarray, rng: np.random.Generator
     ) -> FittedScore:
-        """Fit on `fit`, set scales on `tune`, and add the score's nodes. The two share no ordinary input."""
+        """Fit on `fit`, set scales on `tune`, and add the score's nodes. The two come from different seeds."""
