@@ -108,6 +108,7 @@ class Limits:
     ) -> None:
         self.stated, self.signals, self.outputs = list(stated), dict(signals), list(outputs)
         self.device = device
+        self.withheld: Collection[str] = ()  # the limits whose values and bounds are not to be shown
         self.on_seeds = dict(on_seeds or {})  # what each seed(...) stands for
         self.seed_tables: dict[str, np.ndarray] = {}  # their values, and the labels, seeds on axis 0
         self.measured = {name: signals[name] for name in measured}
@@ -146,6 +147,13 @@ class Limits:
         lowest = xp.nan_to_num(self._lowest_timing(reading), nan=1.0)
         scores[:, self.physical_site] = xp.where(lowest < 0, (1 - lowest).clip(JUST_OVER), 1 - lowest)
         return self._without_failures(scores, reading)
+
+    def frame_scores(self, reading: Evaluation, limit: Limit, tests: int) -> np.ndarray:
+        """(tests, frames): for a limit over time, the score of each frame's worst site."""
+        assert limit.tree is not None
+        return np.asarray(
+            limit.by_site(np.broadcast_to(_decided(reading, limit.tree), (tests, *limit.tree.shape))).max(2)
+        )
 
     def guides(self, reading: Evaluation, scores: Array) -> Array:
         """`scores`, with a slope given to limits that move in steps."""
