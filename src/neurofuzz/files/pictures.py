@@ -1,10 +1,10 @@
-"""Picture files of any size, depth and colour mode, brought to an input's shape."""
+"""Picture files of any size, depth and colour mode."""
 
+import itertools
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-import cv2
 import numpy as np
 from PIL import ExifTags, Image
 
@@ -14,7 +14,6 @@ from neurofuzz.files import MEGABYTE, require_file, tiff
 SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
 MOST_BYTES = 256 * MEGABYTE
 MOST_PIXELS = 64_000_000
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _PNG_DEPTH_BYTE = 24
 
 
@@ -37,6 +36,10 @@ def read_pages(path: Path) -> Iterator[np.ndarray]:
     # The decoders raise all kinds of error on a damaged file.
     except Exception as error:
         raise InputError(f"{path} can't be read as a picture ({brief(error)}). Replace or remove it.") from error
+
+
+def read_page(path: Path, number: int) -> np.ndarray:
+    return next(itertools.islice(read_pages(path), number, None))
 
 
 def _check_size(pixels: int) -> None:
@@ -83,25 +86,3 @@ def _upright(picture: np.ndarray, orientation: int) -> np.ndarray:
         picture = picture.swapaxes(0, 1)
     down, across = (-1 if orientation in flipped else 1 for flipped in ((3, 4, 7, 8), (2, 3, 6, 7)))
     return np.ascontiguousarray(picture[::down, ::across])
-
-
-def fit_picture(picture: np.ndarray, shape: tuple[int, int, int], bgr: bool) -> np.ndarray:
-    height, width, channels = shape
-    if picture.shape[2] != channels:
-        if picture.shape[2] == 1:
-            picture = np.repeat(picture, channels, 2)
-        elif picture.shape[2] == 3 and channels == 1:
-            picture = (picture @ _LUMA)[..., None]
-        elif picture.shape[2] == 3 and channels == 4:
-            picture = np.dstack([picture, np.ones_like(picture[..., 0])])
-        else:
-            raise InputError(
-                f"a picture with {picture.shape[2]} channels can't fill {channels}. "
-                "Check the layout, or give the seeds as .npy."
-            )
-    if bgr and channels in (3, 4):
-        picture = picture[..., [2, 1, 0, 3][:channels]]
-    shrinking = picture.shape[0] >= height and picture.shape[1] >= width
-    method = cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR
-    planes = [cv2.resize(picture[..., c], (width, height), interpolation=method) for c in range(channels)]
-    return np.dstack(planes).clip(0, 1)

@@ -8,58 +8,87 @@ import re
 import warnings
 import zipfile
 import zlib
+from collections.abc import Sequence
+from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from neurofuzz.errors import InputError, ReadingDoubt, brief, located
 from neurofuzz.files import MEGABYTE, pictures, require_file, user_path
 from neurofuzz.files.in_memory import held_by
+from neurofuzz.files.recordings import arrays, signals, video
 from neurofuzz.files.tables import Table, plain_name, read_table
-from neurofuzz.space import recordings
 from neurofuzz.space.inputs import Input, file_row
+from neurofuzz.space.recordings import suffixes_for
+from neurofuzz.space.scenes import has_room
+from neurofuzz.space.seed_clips import Photograph, read_clips
 
 MOST_BYTES = 1024 * MEGABYTE
 _ARRAYS, _TABLES = (".npy", ".npz"), (".csv", ".tsv")
 _ROUNDING = 1e-6
+_MOST_CLIPS = 256  # of all the recordings together, though each gives two
+# Set while a run is reopened that was made when a recording gave only its first clip.
+first_clips_only = ContextVar("first_clips_only", default=False)
 _NOTES = re.compile(
     r"(readme|licen[cs]e|labels|notes|metadata|thumbs|desktop)\b.*|.*\.(md|toml|py|onnx)", re.IGNORECASE
 )
 _TEXT = (".txt", ".json", ".yaml", ".yml", ".xml", ".pdf", *_TABLES)
 
 
-def read_seeds(pattern: str, folder: Path, into: Input, one_each: bool) -> tuple[np.ndarray, tuple[str, ...], dict]:  # type: ignore[type-arg]
-    return *load_seeds(pattern, folder, into), {}
+class Seeds(NamedTuple):
+    """An input's seeds."""
+
+    rows: np.ndarray  # (seeds, size)
+    names: tuple[str, ...]
+    photographs: dict[int, Photograph]  # see `Input.photographs`
 
 
 def load_seeds(pattern: str, folder: Path, into: Input) -> tuple[np.ndarray, tuple[str, ...]]:
     """Returns the seeds as (seeds, size), and a name for each."""
+    return read_seeds(pattern, folder, into)[:2]
+
+
+def read_seeds(pattern: str, folder: Path, into: Input, one_each: bool = False) -> Seeds:
+    """Read the seeds that a path or pattern names. With `one_each`, a long recording gives only its first clip."""
     if (array := held_by(pattern)) is not None:
-        if (rows := _fit(array, into)) is None:
+        if (fitted := _fit(array, into)) is None:
             raise InputError(f"the array is {array.dtype} {list(array.shape)}. Give numbers, as {['n', *into.shape]}.")
-        names = [f"array #{row}" for row in range(len(rows))]
-        return _inside_range(rows, names, "", into), tuple(names)
+        names = [f"array #{row}" for row in range(len(fitted.rows))]
+        return Seeds(_inside_range(fitted.rows, names, "", into), tuple(names), fitted.photographs)
     name, key = file_and_key(pattern)
     path = user_path(folder, name)
-    blocks, names = [], []
-    for file in _files(path, folder, name, into):
+    files = _files(path, folder, name, into)
+    most_clips = _most_clips(len(files), into, one_each)
+    blocks, names, photographs = [], [], {}
+    for file in files:
         name = file.name if file == path else Path(os.path.relpath(file, path if path.is_dir() else folder)).as_posix()
-        rows, labels = _read(file, key, into)
+        rows, labels, larger = _read(file, key, into, most_clips)
         blocks.append(_inside_range(rows, labels, file, into))
+        photographs |= {len(names) + row: photograph for row, photograph in larger.items()}
         names += [f"{name} {label}".strip() for label in labels]
         _check_total(len(names), into)
-    return np.concatenate(blocks), tuple(names)
+    return Seeds(np.concatenate(blocks), tuple(names), photographs)
+
+
+def _most_clips(files: int, into: Input, one_each: bool) -> int | None:
+    """How many seeds one recording may give. If they are `rows`, they are the whole space, so it gives all."""
+    room = MOST_BYTES // (4 * into.size * files)
+    if one_each or first_clips_only.get() or (room < 2 and not into.only_seeds):
+        return 1
+    return None if into.only_seeds else min(room, max(2, _MOST_CLIPS // files))
 
 
 def file_and_key(reference: str) -> tuple[str, str]:
     """Splits "digits.npz:x" into the file and the name of one array in it."""
-    stem, marker, key = reference.partition(".npz:")
-    return stem + marker.rstrip(":"), key
+    found = re.fullmatch(r"(.*?\.(?:npz|h5|hdf5|mat)):(.*)", reference, re.DOTALL)
+    return (found[1], found[2]) if found else (reference, "")
 
 
-def _files(path: Path, folder: Path, pattern: str, into: Input) -> list[Path]:
-    if path.is_file():
-        return [path]
+def files_under(path: Path, folder: Path, pattern: str) -> list[Path] | None:
+    """List what a folder holds at any depth, or what a pattern matches, leaving out hidden files. None for neither."""
     if path.is_dir():
         # Unlike rglob, this follows links to folders.
         found = [Path(name) for name in glob.glob("**", root_dir=path, recursive=True)]  # noqa: PTH207
@@ -69,16 +98,28 @@ def _files(path: Path, folder: Path, pattern: str, into: Input) -> list[Path]:
         found = [Path(name) for name in glob.glob(pattern, root_dir=folder, recursive=True)]  # noqa: PTH207
         root = folder
     else:
-        raise InputError(f"{path} does not exist. Paths are relative to the target file.")
+        return None
     # Finder and editors leave hidden copies, such as ._digit.png, beside the real files.
     named = Path(pattern).parts
-    shown = [root / f for f in sorted(found) if not any(p[0] == "." and p not in named for p in f.parts)]
+    return [root / f for f in sorted(found) if not any(p[0] == "." and p not in named for p in f.parts)]
+
+
+def is_note(file: Path, tables_are_data: bool = False) -> bool:
+    """Whether a file that lies among data only describes it, as a README does."""
+    return bool(_NOTES.fullmatch(file.name)) or (file.suffix.lower() in _TEXT and not tables_are_data)
+
+
+def _files(path: Path, folder: Path, pattern: str, into: Input) -> list[Path]:
+    if path.is_file():
+        return [path]
+    if (shown := files_under(path, folder, pattern)) is None:
+        raise InputError(f"{path} does not exist. Paths are relative to the target file.")
     photos = [file for file in shown if file.suffix.lower() in _media_suffixes(into)]
-    arrays = [file for file in shown if file.suffix.lower() in _ARRAYS]
+    stacks = [file for file in shown if file.suffix.lower() in _ARRAYS]
     tables = [file for file in shown if file.suffix.lower() in _TABLES]
     # Beside pictures, a table holds their labels or notes.
     files = (
-        [file for file in shown if file.is_file()] if into.encoded else photos + (arrays if photos else arrays + tables)
+        [file for file in shown if file.is_file()] if into.encoded else photos + (stacks if photos else stacks + tables)
     )
     if files:
         _refuse_left_out(sorted({*shown} - {*files}), into)
@@ -93,8 +134,7 @@ def _refuse_left_out(others: list[Path], into: Input) -> None:
     if not into.is_tied_to_seeds:
         return
     for file in others:
-        is_note = _NOTES.fullmatch(file.name) or (file.suffix.lower() in _TEXT and not into.only_seeds)
-        if not is_note and not file.is_dir():
+        if not is_note(file, into.only_seeds) and not file.is_dir():
             raise InputError(
                 f"{file} can't be read together with the files beside it, so it would go untested. "
                 "Convert it to their format, move it away, or name the others with a pattern such as *.npy."
@@ -103,44 +143,44 @@ def _refuse_left_out(others: list[Path], into: Input) -> None:
 
 def _media_suffixes(into: Input) -> tuple[str, ...]:
     if into.is_picture:
-        return pictures.SUFFIXES + (recordings.VIDEO_SUFFIXES if into.frames > 1 else ())
-    return recordings.SOUND_SUFFIXES if into.is_sound else ()
+        return pictures.SUFFIXES + (() if into.frames == 1 and first_clips_only.get() else video.SUFFIXES)
+    return signals.SOUND_SUFFIXES if into.is_sound else ()
 
 
-def _read(file: Path, key: str, into: Input) -> tuple[np.ndarray, list[str]]:
+def _read(file: Path, key: str, into: Input, most_clips: int | None) -> Seeds:
     suffix = file.suffix.lower()
     if into.encoded:
         if file.stat().st_size > into.size:
             raise InputError(f"{file} has {file.stat().st_size:,} bytes. Make the input's shape at least that.")
-        return file_row(file.read_bytes(), into.size)[None], [""]
+        return Seeds(file_row(file.read_bytes(), into.size)[None], ("",), {})
     if suffix in _TABLES:
-        return _table_rows(file, into)
+        rows, labels = _table_rows(file, into)
+        return Seeds(rows, tuple(labels), {})
     if suffix in _ARRAYS:
-        rows = _array_rows(file, key, into)
-        return rows, _numbered(len(rows))
-    if into.is_sound:
-        return recordings.read_sound(file, into), [""]
-    if not into.is_picture:
+        return _array_rows(file, key, into)
+    is_still = into.is_picture and into.frames == 1 and suffix not in (*video.SUFFIXES, *arrays.SUFFIXES)
+    if is_still or (suffix == ".gif" and into.is_picture and into.frames == 1):
+        return _pages(file, into)
+    if not into.layout and suffix not in suffixes_for(into):
         raise InputError(f"{file} is not .npy, .npz or CSV. If it is a picture, give the input a 'layout'.")
-    is_video = into.frames > 1 and suffix in recordings.VIDEO_SUFFIXES
-    pages = recordings.read_video(file, into) if is_video else pictures.read_pages(file)
-    frames = []
-    for page in itertools.islice(pages, into.frames if into.frames > 1 else None):
+    clips = read_clips(file, key, into, most_clips)
+    photographs = {row: each.photograph for row, each in enumerate(clips) if each.photograph}
+    return Seeds(np.stack([each.row for each in clips]), tuple(each.label for each in clips), photographs)
+
+
+def _pages(file: Path, into: Input) -> Seeds:
+    frames, photographs = [], dict[int, Photograph]()
+    for number, page in enumerate(pictures.read_pages(file)):
         with located(file):
-            frames.append(pictures.fit_picture(page, into.frame_shape, into.bgr))
-        _check_total(len(frames) // into.frames, into)
-    if into.frames > 1:
-        return _held(frames, into), [""]
-    return into.from_pictures(np.stack(frames)), _numbered(len(frames))
+            frames.append(into.camera.capture(page, into.frame_shape, into.bgr))
+        if has_room(page.shape, into):
+            photographs[number] = partial(pictures.read_page, file, number)
+        _check_total(len(frames), into)
+    return Seeds(into.from_pictures(np.stack(frames)), _numbered(len(frames)), photographs)
 
 
-def _numbered(count: int) -> list[str]:
-    return [f"#{i}" for i in range(count)] if count > 1 else [""]
-
-
-def _held(frames: list[np.ndarray], into: Input) -> np.ndarray:
-    """One row from these frames. A still picture, or a clip that is too short, repeats its last frame."""
-    return np.asarray(into.from_pictures(np.stack(frames + frames[-1:] * (into.frames - len(frames)))[None]))
+def _numbered(count: int) -> tuple[str, ...]:
+    return tuple(f"#{i}" for i in range(count)) if count > 1 else ("",)
 
 
 def _table_rows(file: Path, into: Input) -> tuple[np.ndarray, list[str]]:
@@ -178,15 +218,15 @@ def _check_column_order(table: Table, columns: list[int], name: str) -> None:
         warnings.warn(ReadingDoubt(doubt), stacklevel=1)
 
 
-def _array_rows(file: Path, key: str, into: Input) -> np.ndarray:
-    arrays = read_arrays(file)
-    wanted = key or (into.name if into.name in arrays else "")
-    fitting = {name: _fit(a, into) for name, a in arrays.items() if name == (wanted or name)}
+def _array_rows(file: Path, key: str, into: Input) -> Seeds:
+    stored = read_arrays(file)
+    wanted = key or (into.name if into.name in stored else "")
+    fitting = {name: _fit(a, into) for name, a in stored.items() if name == (wanted or name)}
     usable = [rows for rows in fitting.values() if rows is not None]
     if len(usable) == 1:
         return usable[0]
-    held = ", ".join(f"{name} {list(array.shape)} {array.dtype}".strip() for name, array in arrays.items())
-    remedy = f'Name one, as in "{file.name}:{next(iter(arrays))}".' if len(arrays) > 1 else "Reshape it."
+    held = ", ".join(f"{name} {list(array.shape)} {array.dtype}".strip() for name, array in stored.items())
+    remedy = f'Name one, as in "{file.name}:{next(iter(stored))}".' if len(stored) > 1 else "Reshape it."
     raise InputError(f"{file} holds {held or 'nothing'}; wanted is one array of {['n', *into.shape]}. {remedy}")
 
 
@@ -204,8 +244,8 @@ def read_arrays(file: Path) -> dict[str, np.ndarray]:
         raise InputError(f"{file} can't be read ({brief(error)}). Save plain numbers with NumPy.") from error
 
 
-def _fit(array: np.ndarray, into: Input) -> np.ndarray | None:
-    """The array as rows, or None if it is something else."""
+def _fit(array: np.ndarray, into: Input) -> Seeds | None:
+    """The array as seeds, or None if it is something else."""
     if array.dtype.kind not in "fiub" or not array.size:
         return None
     lengths, wanted = ([n for n in shape if n != 1] for shape in (array.shape, into.shape))
@@ -214,7 +254,8 @@ def _fit(array: np.ndarray, into: Input) -> np.ndarray | None:
     if any(found in (wanted, [into.size]) for found in (lengths, lengths[1:])):
         _check_total(array.size // into.size, into)
         rows = array.reshape(-1, into.size)
-        return into.from_unit(rows.astype(np.float32) / full_scale) if full_scale else np.array(rows)
+        rows = into.from_unit(rows.astype(np.float32) / full_scale) if full_scale else np.array(rows)
+        return Seeds(rows, _numbered(len(rows)), {})
     if not into.is_picture or (stack := _as_picture_stack(array)) is None:
         return None
     _check_total(len(stack), into)
@@ -224,8 +265,16 @@ def _fit(array: np.ndarray, into: Input) -> np.ndarray | None:
             f"the seeds run from {stack.min():g} to {stack.max():g}, outside the range of '{into.name}'. "
             "Scale them, or correct the range."
         )
-    unit = ((picture.astype(np.float32) - np.float32(low)) / np.float32(span) for picture in stack)
-    return np.concatenate([_held([pictures.fit_picture(p, into.frame_shape, False)], into) for p in unit])
+    photographs = {row: partial(_as_photograph, each, low, span, into.bgr) for row, each in enumerate(stack)}
+    frames = (into.camera.capture(_as_photograph(each, low, span, False), into.frame_shape) for each in stack)
+    # For video, each picture is held still.
+    rows = np.concatenate([into.from_pictures(np.stack([frame] * into.frames)[None]) for frame in frames])
+    return Seeds(rows, _numbered(len(rows)), dict(photographs) if has_room(stack.shape[1:], into) else {})
+
+
+def _as_photograph(picture: np.ndarray, low: float, span: float, is_bgr: bool) -> np.ndarray:
+    unit = (picture.astype(np.float32) - np.float32(low)) / np.float32(span)
+    return np.asarray(unit[..., ::-1] if is_bgr else unit)
 
 
 def _as_picture_stack(array: np.ndarray) -> np.ndarray | None:
@@ -243,7 +292,7 @@ def _check_total(count: int, into: Input) -> None:
         raise InputError(f"the seeds are over the limit of {MOST_BYTES // MEGABYTE} MB. Use {most:,} or fewer.")
 
 
-def _inside_range(rows: np.ndarray, labels: list[str], file: Path | str, into: Input) -> np.ndarray:
+def _inside_range(rows: np.ndarray, labels: Sequence[str], file: Path | str, into: Input) -> np.ndarray:
     slack = _ROUNDING * np.maximum(abs(into.low), abs(into.high))
     outside = ~((rows >= into.low - slack) & (rows <= into.high + slack))
     if outside.any():

@@ -10,9 +10,9 @@ from neurofuzz.errors import OptionError, for_option
 from neurofuzz.files.in_memory import path_or_array
 from neurofuzz.space.batch import Batch, Origin
 from neurofuzz.space.inputs import Input
-from neurofuzz.space.labels import load_labels
+from neurofuzz.space.labels import FROM_FOLDERS, load_labels
 from neurofuzz.space.mutators import generators, natural
-from neurofuzz.space.seeds import load_seeds
+from neurofuzz.space.seeds import read_seeds
 from neurofuzz.space.space import Space
 
 _EACH_TRANSFORMATION, _GAIN, _JITTER = 0.4, 0.3, 0.2
@@ -32,11 +32,12 @@ def with_data(space: Space, data: Any, labels: Any = None, classes: tuple[str, .
     main = main_input(space)
     if main.only_seeds:
         raise OptionError("data", f"'{main.name}' takes only the rows of its table. Leave this option out.")
+    one_each = labels is not None and path_or_array(labels) != FROM_FOLDERS
     with for_option("data"):
-        rows, names = load_seeds(path_or_array(data), Path.cwd(), main)
+        rows, names, photographs = read_seeds(path_or_array(data), Path.cwd(), main, one_each)
     with for_option("labels"):
         given = None if labels is None else load_labels(path_or_array(labels), classes, names, Path.cwd())
-    main = replace(main, seeds=rows, seed_names=names, labels=given)
+    main = replace(main, seeds=rows, seed_names=names, labels=given, photographs=photographs)
     return Space([main if name == main.name else each for name, each in space.inputs.items()])
 
 

@@ -1,0 +1,37 @@
+"""Readers of long recordings. Each reads a stretch at a time, and says when a file can't be read to its end."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from neurofuzz.errors import InputError
+
+
+class DamagedRecording(InputError):
+    """A file, or a part of it, can't be read. The message continues a sentence that begins with the file's name."""
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    """An array in a file. `read(axis, start, stop)` returns that stretch of one axis, and all of the others."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    read: Callable[[int, int, int], np.ndarray]
+    rate: float | None = None  # samples or frames a second, if the file says
+    damage: str = ""  # why this is less than the whole recording
+    note: str = ""  # on how it was read
+
+
+def stretch_of(array: np.ndarray, axis: int, start: int, stop: int) -> np.ndarray:
+    """Index one axis of anything that slices as an array does."""
+    return np.array(array[(slice(None),) * axis + (slice(start, stop),)])
+
+
+def clock(seconds: float) -> str:
+    """Show a time as 9:58.333 or 1:02:03.000."""
+    minutes, milliseconds = divmod(round(seconds * 1000), 60_000)
+    whole = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else str(minutes)
+    return f"{whole}:{milliseconds / 1000:06.3f}"
