@@ -147,13 +147,16 @@ def test_video_is_read_at_the_inputs_rate_and_a_still_is_held(tmp_path):
         writer.write(np.full((16, 16, 3), level, np.uint8))
     writer.release()
     GREY.save(tmp_path / "still.png")
-    clip, still = load(tmp_path, ".", {"shape": [1, 4, 8, 8], "layout": "CTHW", "range": [0, 255], "rate": "10 Hz"})
+    clip, last, still = load(tmp_path, ".", {"shape": [1, 4, 8, 8], "layout": "CTHW", "range": [0, 255], "rate": "10 Hz"})
     np.testing.assert_allclose(clip[0].mean((1, 2)), [0, 50, 100, 150], atol=3)
+    np.testing.assert_allclose(last[0].mean((1, 2)), [50, 100, 150, 200], atol=3)
     assert (still[0] == still[0, :1]).all()
 
 
 def test_sound_keeps_its_pitch_at_another_rate(tmp_path):
     tone = 0.5 * np.sin(2 * np.pi * 440 * np.arange(44100) / 44100)
     soundfile.write(tmp_path / "tone.wav", np.stack([tone, tone], 1), 44100)
-    (sound,) = load(tmp_path, ".", {"shape": [1600], "layout": "T", "range": [-1, 1], "rate": "16 kHz"})
+    sounds = load(tmp_path, ".", {"shape": [1600], "layout": "T", "range": [-1, 1], "rate": "16 kHz"})
+    assert len(sounds) == 10
+    sound = sounds[-1]
     np.testing.assert_allclose(sound, 0.5 * np.sin(2 * np.pi * 440 * np.arange(1600) / 16000), atol=0.01)

@@ -110,11 +110,6 @@ class ScanSearch(Search):
 
     @property
     def is_spent(self) -> bool:
-        frames, seconds = self.settings.tests or np.inf, self.settings.seconds or np.inf
-        return self._is_at_end or self.log.frames >= frames or self.seconds >= seconds
-
-    @property
-    def _is_at_end(self) -> bool:
         return bool(self.position[0] == len(self.playlist.sources))
 
     def advance(self) -> Tested:
@@ -172,20 +167,24 @@ class ScanSearch(Search):
             for _ in range(self.position[1]):
                 if (done := self._playback.take()) and self._continuous:
                     self._outputs_of(done, self._batch_of([done]).x)
-        allowed = self.settings.tests and -(
-            (self.log.frames - self.settings.tests) * self.timing.step // self.timing.hop
-        )
-        parts, count = list[Part](), 0
-        while count < min(most, allowed or most) and not (
-            parts and parts[-1].position[0] == len(self.playlist.sources)
-        ):
-            part = self._playback.take()
-            if part.clips and allowed and count + len(part.clips.starts) > allowed:
-                kept = (each[: allowed - count] for each in part.clips[:3])
-                part = replace(part, clips=type(part.clips)(*kept, part.clips.end))  # type: ignore[call-arg]
+        parts, count, end = list[Part](), 0, (len(self.playlist.sources), 0)
+        while count < most and not (parts and parts[-1].position == end):
+            part, allowed = self._playback.take(), self._clips_allowed() - count
+            if part.clips and len(part.clips.starts) > allowed:
+                parts += [replace(part, clips=part.clips.first(int(allowed)))] * (allowed > 0)
+                doubt = f"The budget ended in {part.name}, so the rest was not scanned. Give it more."
+                return [*parts, Part(part.name, doubt=doubt, position=end)]
             parts.append(part)
             count += len(part.clips.starts) if part.clips else 0
         return parts
+
+    def _clips_allowed(self) -> float:
+        """How many more clips the budget has room for."""
+        timing, frames = self.timing, self.settings.tests
+        if self.seconds >= (self.settings.seconds or np.inf):
+            return 0
+        in_all = max(0, frames - timing.frames) * timing.step // timing.hop + 1 if frames else np.inf
+        return in_all - self.stats.tests // len(self._others)
 
     def _rows_of(self, parts: list[Part]) -> list[slice]:
         ends = np.cumsum([len(part.clips.starts) * len(self._others) if part.clips else 0 for part in parts]).tolist()
@@ -242,8 +241,6 @@ class ScanSearch(Search):
         if left_out:
             more = f" and {len(left_out) - 3:,} more" * (len(left_out) > 3)
             texts.append(f"{', '.join(left_out[:3])}{more} can't fill '{self.into.name}'. Convert, or move away.")
-        if not self._is_at_end:
-            texts.append(f"The budget ended after {self.log.frames:,} frames, before the recordings did. Give it more.")
         if self._is_in_chunks and self.timing.reach:
             texts.append(f"A limit's windows were checked only within each clip. {state.REMEDY}")
         if not self.log.frames:
@@ -261,7 +258,7 @@ class ScanSearch(Search):
         if self._continuous:
             yield "The model's state was carried through each recording, from a fresh one at its start."
         if len(self._others) > 1:
-            yield f"Each frame was run with all {len(self._others):,} rows of the other inputs, and counts by the worst."
+            yield f"Each frame was run with all {len(self._others):,} rows of the other inputs. The worst counts."
         if series := [source.name for source in self.playlist.sources if len(source.paths) > 1]:
             yield f"Numbered pictures were taken for the frames of one recording: {', '.join(series[:3])}."
 

@@ -1,6 +1,6 @@
 """What a scan adds to summary.json."""
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from neurofuzz.store.summary import Range, Summary
 
@@ -38,9 +38,9 @@ class ScanSummary(Summary):
 
     recorded_seconds: float = 0.0  # of the recordings that have times
     recording_count: int = 0
-    recordings: list[RecordingSummary] = []  # the first few hundred
+    recordings: list[RecordingSummary] = Field(default_factory=list)  # the first few hundred
     burst_count: int = 0
-    bursts: list[Burst] = []  # the worst few hundred, in order. bursts.csv has them all
+    bursts: list[Burst] = Field(default_factory=list)  # the worst few hundred, in order. bursts.csv has them all
     bursts_per_hour: Range | None = None
     frames_per_hour: Range | None = None  # that violate
     carries_state: bool = False

@@ -19,6 +19,9 @@ class Clips(NamedTuple):
     seconds: np.ndarray  # (n, frames)
     end: int  # the number of the frame after the last that they hold, leaving out any padding
 
+    def first(self, count: int) -> "Clips":
+        return Clips(self.rows[:count], self.starts[:count], self.seconds[:count], self.end)
+
 
 def clips_of(blocks: Iterable[Frames], into: Input, hop: int, most: int, align: int = 1) -> Iterator[Clips]:
     """Yield a clip every `hop` frames, up to `most` at a time, and then one that reaches the end.
