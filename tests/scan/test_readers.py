@@ -114,7 +114,7 @@ def test_the_named_channels_of_an_edf_file_are_scanned_in_its_units(tmp_path):
     with pytest.raises(nf.InputError, match="channels"):
         scan(target, path)
     run = scan(target, path, channels="C2,C0")
-    assert (run.bursts[0].start, run.burst_count, run.limits["peak"].worst) == (29, 1, pytest.approx(3, 1e-3))
+    assert (run.bursts[0].start, run.burst_count, run.summary.limits["peak"].worst) == (29, 1, pytest.approx(3, 1e-3))
     cut(path)
     assert scan(target, path, channels="C2,C0").exit_code == 3
 
@@ -143,7 +143,7 @@ def test_seeds_and_scans_share_the_camera(tmp_path, keys, ratio):
     wide.save(tmp_path / "a.png")
     target = still_target(seeds=str(tmp_path), **keys)
     assert 2 * target.space.seeds.x.mean() == pytest.approx(ratio, 1e-3)
-    assert scan(target, tmp_path).limits["peak"].worst == pytest.approx(ratio, 1e-3)
+    assert scan(target, tmp_path).summary.limits["peak"].worst == pytest.approx(ratio, 1e-3)
 
 
 def test_as_seeds_a_long_video_gives_frames_from_all_of_it_and_says_so(tmp_path):

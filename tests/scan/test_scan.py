@@ -55,7 +55,7 @@ def test_the_few_violating_frames_at_the_end_of_a_video_are_found_and_replay(tmp
 
 def test_a_recording_that_keeps_the_limits_passes_even_if_it_is_black(tmp_path):
     run = scan(still_target(), saved(tmp_path / "night.npy", frames([0] * 600)), rate=10)
-    assert (run.exit_code, run.limits["peak"].verdict) == (0, "not_found")
+    assert (run.exit_code, run.summary.limits["peak"].verdict) == (0, "not_found")
     assert run.bursts_per_hour.high == pytest.approx(3.689 * 60, rel=1e-3)
 
 
@@ -186,7 +186,7 @@ def test_a_recording_that_changed_is_not_resumed(tmp_path):
 
 def test_memory_does_not_grow_with_the_recording(tmp_path):
     target, peaks = still_target(shape=[32, 32]), []
-    for length in (3000, 3000, 15000):
+    for length in (10, 4000, 12000):
         data = saved(tmp_path / "a.npy", np.full((length, 32, 32), 40, np.uint8))
         tracemalloc.start()
         scan(target, data)

@@ -87,7 +87,7 @@ def test_state_builds_up_through_a_recording_and_is_cleared_between_two(tmp_path
     run = scan(target, data, tmp_path / "run")
     np.testing.assert_allclose(column(run, "peak"), np.tile(expected_levels(values), 2), 1e-4)
     assert (run.exit_code, run.burst_count, run.warnings) == (1, 2, [])
-    assert run.limits["peak"].worst == pytest.approx(expected_levels(values).max(), 1e-4)
+    assert run.summary.limits["peak"].worst == pytest.approx(expected_levels(values).max(), 1e-4)
     assert scan(target, saved(tmp_path / "dim.npy", frames(levels(203)))).passed
 
 

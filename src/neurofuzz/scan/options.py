@@ -9,7 +9,10 @@ from neurofuzz.jobs.options import JobOptions, PathText, Seconds, Words, as_list
 
 
 class ScanOptions(JobOptions):
-    """Exits 0 if every frame keeps the limits, 1 on a violation, and 3 if any part could not be scanned."""
+    """The options of `neurofuzz scan`.
+
+    Exits 0 if every frame keeps the limits, 1 on a violation, and 3 if any part could not be scanned.
+    """
 
     folder_suffix = "scan"
 

@@ -27,8 +27,7 @@ _BURSTS_AT_FIRST, _FRAMES_SHOWN, _FILES_SHOWN = 8, 5, 50
 
 
 def overview(summary: ScanSummary, directory: Path) -> Iterator[Block]:
-    if summary.limits:
-        yield any_job.limits_table(summary)
+    yield from (block for block in any_job.of_job(summary, directory) if isinstance(block, Grid))
     worst = sorted(summary.bursts, key=lambda burst: -burst.severity)[:_BURSTS_AT_FIRST]
     if worst:
         yield _bursts_table([burst for burst in summary.bursts if burst in worst])

@@ -1,9 +1,11 @@
 """The run directory of a scan."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
 
 from neurofuzz.errors import InputError
 from neurofuzz.jobs import life
@@ -18,7 +20,8 @@ from neurofuzz.scan import presentation
 from neurofuzz.scan.frame_log import FRAMES
 from neurofuzz.scan.sources import Playlist
 from neurofuzz.scan.summary import ScanSummary
-from neurofuzz.store.baseline import FindingStatus
+from neurofuzz.store.baseline import Baseline, FindingStatus
+from neurofuzz.store.evidence import Finding
 from neurofuzz.target.target import Target
 
 if TYPE_CHECKING:
@@ -54,6 +57,11 @@ class ScanRun(SearchRun):
     def conclude(self, report: bool) -> None:
         """Nothing is minimised unless asked for: a recorded frame is already as ordinary as an input can be."""
         Run.conclude(self, report)
+
+    def as_baseline(self, findings: Sequence[Finding] | None = None) -> Baseline:
+        """Signals that built up over a recording can't be compared with those of a clip by itself."""
+        baseline = super().as_baseline(findings)
+        return replace(baseline, levels=np.zeros(0)) if self.summary.carries_state else baseline
 
     def replay(self, target: Target | Location | None = None, finding: int | None = None) -> Replay:
         """Run the findings again. If state was carried, one that holds by itself is judged in its whole recording."""

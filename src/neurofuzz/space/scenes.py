@@ -13,7 +13,7 @@ from neurofuzz.space.inputs import Input
 
 DIGITS = 3  # to which a view is rounded before it is rendered, so that its text describes it exactly
 _LEAST_ROOM, _MOST_DETAIL = 1.2, 8
-_GAMMA, _GLARE_WIDTH = 2.2, 0.2
+_GAMMA = 2.2
 
 
 class View(NamedTuple):
@@ -24,9 +24,11 @@ class View(NamedTuple):
     near: float = 0.0  # from the widest view that fits, 0, to the narrowest, 1
     tilt: float = 0.0  # degrees
     exposure: float = 0.0  # stops
+    black: float = 0.0  # the level that the camera's contrast takes for black, as a share of white
     glare: float = 0.0  # what a light adds at its centre, as a share of white
     glare_across: float = 0.5  # its place in the frame
     glare_down: float = 0.5
+    glare_width: float = 0.2  # a standard deviation, as a share of the frame
     # For video: how far the head has moved by the last frame, in the units above.
     pan_across: float = 0.0
     pan_down: float = 0.0
@@ -46,8 +48,8 @@ class View(NamedTuple):
 
 
 STILL = View._fields.index("pan_across")  # the number of fields that a still picture has
-LOWEST = View(0, 0, 0, -45, -2, 0, 0, 0, -1, -1, -0.5, -20)
-HIGHEST = View(1, 1, 1, 45, 2, 1, 1, 1, 1, 1, 0.5, 20)
+LOWEST = View(0, 0, 0, -45, -4, 0, 0, 0, 0, 0.02, -1, -1, -0.5, -20)
+HIGHEST = View(1, 1, 1, 45, 4, 0.35, 4, 1, 1, 0.25, 1, 1, 0.5, 20)
 
 
 def has_room(size: Sequence[int], into: Input) -> bool:
@@ -75,9 +77,17 @@ class Scene:
             size = [round(n * self._room / room / 2**level) for n in picture.shape[1::-1]]
             self._levels.append(cv2.resize(picture, size, interpolation=cv2.INTER_AREA))
 
-    @property
-    def nbytes(self) -> int:
-        return sum(level.nbytes for level in self._levels)
+    @classmethod
+    def of_seed(cls, into: Input, seed: int) -> Self:
+        """Read the photograph that a seed was made from. Raises InputError if it was no larger than the input."""
+        if (read := into.photographs.get(seed % max(1, len(into.seed_names)))) is None:
+            raise InputError(f"seed {seed} of '{into.name}' is no larger than the input, so it has no views.")
+        return cls(read(), into)
+
+    @staticmethod
+    def usual_bytes(into: Input) -> int:
+        """The memory that a scene takes, with all its levels, if it is half as wide again as the input."""
+        return 2 * 4 * _MOST_DETAIL**2 * math.prod(into.frame_shape)
 
     def render(self, view: View) -> np.ndarray:
         """Return what the input gets, as (frames, height, width, channels) in [0, 1]."""
@@ -87,11 +97,11 @@ class Scene:
         frames *= np.float32(2 ** (view.exposure / _GAMMA))
         if view.glare:
             down, across = (
-                np.exp(-0.5 * ((np.arange(n, dtype=np.float32) / n - centre) / _GLARE_WIDTH) ** 2)
+                np.exp(-0.5 * ((np.arange(n, dtype=np.float32) / n - centre) / view.glare_width) ** 2)
                 for n, centre in ((height, view.glare_down), (width, view.glare_across))
             )
             frames += (view.glare * down)[:, None, None] * across[:, None]
-        return np.asarray(np.minimum(frames, 1, out=frames))
+        return np.asarray(((frames - np.float32(view.black)) / np.float32(1 - view.black)).clip(0, 1))
 
     def _framed(self, view: View, progress: float) -> np.ndarray:
         (height, width, _), (tall, wide) = self._into.frame_shape, self._levels[0].shape[:2]
@@ -101,7 +111,7 @@ class Scene:
         cos, sin = math.cos(angle), math.sin(angle)
         box_wide, box_tall = width * abs(cos) + height * abs(sin), width * abs(sin) + height * abs(cos)
         widest = min(wide / box_wide, tall / box_tall)
-        scale = widest ** (1 - near) if widest > 1 else widest  # pixels of the first level to one of the frame
+        scale = widest * min(1, 1 / widest) ** near  # pixels of the first level to one of the frame
         x = scale * box_wide / 2 + across * (wide - scale * box_wide)
         y = scale * box_tall / 2 + down * (tall - scale * box_tall)
         level = self._levels[min(max(0, int(math.log2(scale))), len(self._levels) - 1)]
