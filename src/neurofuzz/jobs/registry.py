@@ -25,6 +25,7 @@ JOBS = {
     "run": Registration(
         "neurofuzz.jobs.search", "Search for inputs that break the limits.", "Search", heading="Search"
     ),
+    "scan": Registration("neurofuzz.scan", "Run every frame of your recordings.", "Scan", heading="Search"),
     "prove": Registration("neurofuzz.prove", "Prove or refute each limit over the whole input space.", "Proof"),
     "estimate": Registration("neurofuzz.estimate", "Estimate how likely a violation is.", "Estimate"),
     "limit": Registration("neurofuzz.limiter", "Add a limiter, so that no output can break a limit.", "Limiter"),

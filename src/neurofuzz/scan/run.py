@@ -97,7 +97,7 @@ class ScanRun(SearchRun):
 def _in_context(replayed: Replayed, again: Run | None, problem: str) -> Replayed:
     """A finding remains as long as its recording breaks any limit that it broke."""
     broken = {site.limit for site in replayed.finding.violations}
-    for name, limit in again.summary.limits.items() if again else ():
+    for name, limit in (again.summary.limits if again else {}).items():
         if name in broken and limit.verdict == "violated":
             return Replayed(replayed.finding, limit.worst_site, FindingStatus.REMAINING)
     return Replayed(replayed.finding, None, FindingStatus.IN_DOUBT, problem) if problem else replayed

@@ -104,6 +104,7 @@ def _axes_of(shape: tuple[int, ...], into: Input) -> ArrayAxes | None:
 
 def _picture_axes(shape: tuple[int, ...]) -> ArrayAxes | None:
     """The axes of pictures that have another size than the input. Time is first, or last after the colours."""
+    options: list[tuple[int | None, str, tuple[int, ...]]]
     options = [(0, "HWC", shape[1:]), (0, "CHW", shape[1:]), (3, "HWC", shape[:3])] if len(shape) == 4 else []
     options += [(None, "HWC", shape), (0, "HW", shape[1:])] if len(shape) == 3 else []
     for time, order, lengths in options:

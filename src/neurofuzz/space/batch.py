@@ -74,7 +74,8 @@ class Batch:
 
     @classmethod
     def join(cls, batches: Sequence["Batch"]) -> "Batch":
-        return cls(*(np.concatenate([getattr(b, name) for b in batches]) for name in ("x", "origin", "seed")))
+        x, origin, seed = (np.concatenate([getattr(b, name) for b in batches]) for name in ("x", "origin", "seed"))
+        return cls(x, origin, seed)
 
     def on(self, device: Any) -> "Batch":
         return Batch(placed(self.x, device), self.origin, self.seed, self.source)

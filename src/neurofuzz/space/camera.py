@@ -33,15 +33,15 @@ class Camera:
     def capture(self, picture: np.ndarray, shape: FrameShape, bgr: bool = False) -> np.ndarray:
         """Turn a grey or RGB picture, (height, width, 1 or 3) in [0, 1], into a frame of this shape."""
         picture = self.coloured(picture, shape[2], bgr)
-        rows, columns, height, width = self._placement(*picture.shape[:2], shape)
+        rows, columns, height, width = self._placement(picture.shape[0], picture.shape[1], shape)
         picture = picture[rows, columns]
         method = cv2.INTER_AREA if picture.shape[0] >= height and picture.shape[1] >= width else cv2.INTER_LINEAR
         planes = [cv2.resize(picture[..., c], (width, height), interpolation=method) for c in range(shape[2])]
-        return _between_bars(np.dstack(planes).clip(0, 1)[None], shape)[0]
+        return np.asarray(_between_bars(np.dstack(planes).clip(0, 1)[None], shape)[0])
 
     def capture_video(self, frames: np.ndarray, shape: FrameShape, bgr: bool = False) -> np.ndarray:
         """`capture` for 8-bit BGR frames, (n, height, width, 3). It is far faster, and agrees within 1/255."""
-        rows, columns, height, width = self._placement(*frames.shape[1:3], shape)
+        rows, columns, height, width = self._placement(frames.shape[1], frames.shape[2], shape)
         frames = frames[:, rows, columns]
         count, tall, wide = frames.shape[:3]
         if tall < height or wide < width or shape[2] not in (1, 3):

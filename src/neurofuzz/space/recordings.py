@@ -73,8 +73,8 @@ def recordings_in(files: Sequence[Path], into: Input, hints: ReadingHints) -> It
     elif suffix in signals.SOUND_SUFFIXES:
         require_rate(into)
         with signals.open_sound(path) as sound:
-            blocks = _timed((mixed(each, into) for each in _stretches(sound, 0)), sound.rate)
-            heard = at_rate(Recording("", blocks, sound.rate, sound.shape[0]), into)
+            samples = _timed((mixed(each, into) for each in _stretches(sound, 0)), sound.rate)
+            heard = at_rate(Recording("", samples, sound.rate, sound.shape[0]), into)
             yield replace(heard, blocks=(Frames((each.clip(-1, 1) + 1) / 2, at) for each, at in heard.blocks))
     elif suffix in signals.EDF_SUFFIXES:
         with signals.open_edf(path, hints.channels, into.size // into.frames) as array:

@@ -62,7 +62,7 @@ def read_seeds(pattern: str, folder: Path, into: Input, one_each: bool = False) 
     path = user_path(folder, name)
     files = _files(path, folder, name, into)
     most_clips = _most_clips(len(files), into, one_each)
-    blocks, names, photographs = [], [], {}
+    blocks, names, photographs = [], [], dict[int, Photograph]()
     for file in files:
         name = file.name if file == path else Path(os.path.relpath(file, path if path.is_dir() else folder)).as_posix()
         rows, labels, larger = _read(file, key, into, most_clips)

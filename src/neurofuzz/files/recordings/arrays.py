@@ -104,7 +104,7 @@ def _npy(name: str, file: IO[bytes], size: int, whole: Callable[[], np.ndarray])
 
 
 def _hdf5_file(path: Path, stack: ExitStack, is_matlab: bool = False) -> Iterator[StoredArray]:
-    import h5py
+    import h5py  # type: ignore[import-untyped]
 
     def read(dataset: Any, axis: int, start: int, stop: int) -> np.ndarray:
         if not dataset.shape:
