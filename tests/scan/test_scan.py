@@ -13,6 +13,7 @@ from neurofuzz.engine import events
 from neurofuzz.scan import scan
 from neurofuzz.scan.rates import per_hour
 from tests.scan.recordings import (
+    OVER_TIME,
     PICTURE,
     brightness,
     frames,
@@ -203,3 +204,31 @@ def test_the_interval_of_a_rate_covers_the_truth_when_events_come_in_clusters():
         covered += rate.low <= 160 <= rate.high
         naive += abs(counts.sum() - 160) <= 1.96 * counts.sum() ** 0.5
     assert covered >= 0.93 * 300 > 2 * naive
+
+
+@pytest.mark.parametrize("has_state", [False, True])
+def test_each_patient_gets_a_verdict(tmp_path, has_state):
+    def model(x, gain, hidden=0):
+        return {"output": brightness(x) * gain, "next": hidden + gain}
+
+    (table := tmp_path / "cohort.csv").write_text("id,gain\nAda,1\nBo,1.5\nCy,0.5\n")
+    keys = {
+        "inputs": {"x": PICTURE, "gain": {"shape": [1], "columns": ["gain"]}},
+        "limits": {"peak": "amplitude <= 100 uA"},
+    }
+    keys |= {"patients": {"table": str(table), "id": "id"}, "signals": {"amplitude": {"from": "output", "unit": "uA"}}}
+    if has_state:
+        keys["inputs"] |= {"x": PICTURE | {"shape": [4, 8, 8], "layout": "THW"}, "hidden": {"shape": [1], "value": 0}}
+        keys |= {"model": {"per_frame": True, "state": {"hidden": "next"}}, "signals": OVER_TIME}
+    target, data = nf.load(keys, model=model), saved(tmp_path / "a.npy", frames(levels(300, [200], 0.4)))
+    run = scan(target, data, tmp_path / "run")
+    assert {name: each.verdict for name, each in run.patients.items()} == {
+        "Ada": "not_found",
+        "Bo": "violated",
+        "Cy": "not_found",
+    }
+    assert run.patients["Bo"].gain == pytest.approx(1 / 1.2, abs=0.01)
+    assert (violating_frames(run), run.warnings) == ([200], []) and 'id="patients"' in (
+        run.path / "report.html"
+    ).read_text()
+    assert scan(target, data, patient="Ada").passed

@@ -14,14 +14,14 @@ _STYLES = {"violated": "bold red", "not_found": "", "proved": "green", "not_chec
 def of_job(summary: JobSummary, directory: Path) -> Iterator[Block]:
     """Describe any job, from the keys that all summaries have."""
     if summary.limits:
-        yield _limits_table(summary, needs_proof=False)
+        yield limits_table(summary, needs_proof=False)
     yield from patients.blocks(summary)
     yield _headline(summary)
     yield from closing_remarks(summary, directory)
 
 
 def of_search(summary: Summary, directory: Path) -> Iterator[Block]:
-    yield _limits_table(summary, summary.needs_proof)
+    yield limits_table(summary, summary.needs_proof)
     if probabilities := wording.probabilities(summary):
         yield Grid(probabilities[0], probabilities[1:])
     elif summary.violated:
@@ -44,7 +44,7 @@ def closing_remarks(summary: JobSummary, directory: Path) -> Iterator[Block]:
         yield Line("Carry on with: ", command("resume", directory))
 
 
-def _limits_table(summary: JobSummary, needs_proof: bool) -> Grid:
+def limits_table(summary: JobSummary, needs_proof: bool) -> Grid:
     headings = ["Limit", "Verdict", ">Worst", ">Bound", ">Ratio", "Affected", *["Proven"] * needs_proof]
     return Grid(headings, [_row(name, limit, needs_proof) for name, limit in summary.limits.items()])
 

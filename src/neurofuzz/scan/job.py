@@ -53,7 +53,7 @@ class ScanJob(SearchJob[ScanOptions]):
         """Unlike a search's, this job's `data` leaves the target's seeds as they are."""
         if self.options.target is None and (self.path / MANIFEST).exists():
             return targets.target_of(self.directory.manifest())
-        return open_target(self.options.target)
+        return targets.with_patient(open_target(self.options.target), self.options.patient)
 
     def manifest(self, leave_out: Any = ()) -> Any:
         # The playlist has the files. Under `data`, they would be taken for seeds when the target is loaded again.

@@ -10,7 +10,7 @@ from markupsafe import Markup
 from neurofuzz.files.recordings import clock
 from neurofuzz.limits.sites import show_ratio
 from neurofuzz.report import overview as any_job
-from neurofuzz.report import page, wording
+from neurofuzz.report import page, patients, wording
 from neurofuzz.report.blocks import Block, Grid, Headline, Line
 from neurofuzz.report.case import ReportData
 from neurofuzz.report.figures import inputs, pictures
@@ -27,7 +27,9 @@ _BURSTS_AT_FIRST, _FRAMES_SHOWN, _FILES_SHOWN = 8, 5, 50
 
 
 def overview(summary: ScanSummary, directory: Path) -> Iterator[Block]:
-    yield from (block for block in any_job.of_job(summary, directory) if isinstance(block, Grid))
+    if summary.limits:
+        yield any_job.limits_table(summary, needs_proof=False)
+    yield from patients.blocks(summary)
     worst = sorted(summary.bursts, key=lambda burst: -burst.severity)[:_BURSTS_AT_FIRST]
     if worst:
         yield _bursts_table([burst for burst in summary.bursts if burst in worst])

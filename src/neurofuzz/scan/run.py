@@ -52,7 +52,7 @@ class ScanRun(SearchRun):
         first = page.from_blocks("verdict", "Verdict", self.describe())
         view = presentation.timeline(self.report_data, self.summary, self.playlist)
         timeline = page.from_template("timeline", "Timeline", view, "neurofuzz.scan")
-        return [first, timeline, *sections.of_search(self.report_data, ("array", "problems", "scope"))]
+        return [first, timeline, *sections.of_search(self.report_data, ("patients", "array", "problems", "scope"))]
 
     def conclude(self, report: bool) -> None:
         """Nothing is minimised unless asked for: a recorded frame is already as ordinary as an input can be."""

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from types import SimpleNamespace
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
@@ -58,7 +59,8 @@ class _NoProofs(Proofs):
 
     def __init__(self, target: Target) -> None:
         self.limits, self.excess = target.limits, np.full(target.limits.sites, np.inf)
-        self.is_in_doubt = np.zeros(len(target.limits.all), bool)
+        self.is_in_doubt, self.goals = np.zeros(len(target.limits.all), bool), {}
+        self.method, self.lowered = np.zeros(len(target.limits.all), int), cast(Any, SimpleNamespace(source=None))
 
     def obstacle(self, index: int) -> str:
         return "a scan proves nothing"
@@ -72,8 +74,9 @@ class _ContinuousArchive(FindingArchive):
 
     def offer(self, batch: Batch, results: Results, first_test: int, exact: bool, rng: np.random.Generator) -> None:
         super().offer(batch, results, first_test, exact, rng)
-        for test in [test for test in self.waiting if test >= first_test]:
-            self.waiting[test] = replace(self.waiting[test], outputs=take(results.outputs, [test - first_test]))
+        for waiting in (self.waiting, *([self.patients.waiting] if self.patients else ())):
+            for test in [test for test in waiting if test >= first_test]:
+                waiting[test] = replace(waiting[test], outputs=take(results.outputs, [test - first_test]))
 
 
 class ScanSearch(Search):
@@ -257,8 +260,9 @@ class ScanSearch(Search):
         yield from map(str, self.notes)
         if self._continuous:
             yield "The model's state was carried through each recording, from a fresh one at its start."
-        if len(self._others) > 1:
-            yield f"Each frame was run with all {len(self._others):,} rows of the other inputs. The worst counts."
+        if (rows := len(self._others)) > 1:
+            kind = "patients" if rows == len(self.target.space.cohort or ()) else "rows of the other inputs"
+            yield f"Each frame was run for all {rows:,} {kind}, and its row has the worst of them."
         if series := [source.name for source in self.playlist.sources if len(source.paths) > 1]:
             yield f"Numbered pictures were taken for the frames of one recording: {', '.join(series[:3])}."
 

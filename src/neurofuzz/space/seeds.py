@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from neurofuzz.errors import InputError, ReadingDoubt, brief, located
-from neurofuzz.files import MEGABYTE, pictures, require_file, user_path
+from neurofuzz.files import MEGABYTE, pictures, require_file, user_path, workbooks
 from neurofuzz.files.in_memory import held_by
 from neurofuzz.files.recordings import arrays, signals, video
 from neurofuzz.files.tables import Table, plain_name, read_table
@@ -153,7 +153,7 @@ def _read(file: Path, key: str, into: Input, most_clips: int | None) -> Seeds:
         if file.stat().st_size > into.size:
             raise InputError(f"{file} has {file.stat().st_size:,} bytes. Make the input's shape at least that.")
         return Seeds(file_row(file.read_bytes(), into.size)[None], ("",), {})
-    if suffix in _TABLES:
+    if suffix in (*_TABLES, *workbooks.SUFFIXES):
         rows, labels = _table_rows(file, into)
         return Seeds(rows, tuple(labels), {})
     if suffix in _ARRAYS:
