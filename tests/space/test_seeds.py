@@ -147,7 +147,9 @@ def test_video_is_read_at_the_inputs_rate_and_a_still_is_held(tmp_path):
         writer.write(np.full((16, 16, 3), level, np.uint8))
     writer.release()
     GREY.save(tmp_path / "still.png")
-    clip, last, still = load(tmp_path, ".", {"shape": [1, 4, 8, 8], "layout": "CTHW", "range": [0, 255], "rate": "10 Hz"})
+    clip, last, still = load(
+        tmp_path, ".", {"shape": [1, 4, 8, 8], "layout": "CTHW", "range": [0, 255], "rate": "10 Hz"}
+    )
     np.testing.assert_allclose(clip[0].mean((1, 2)), [0, 50, 100, 150], atol=3)
     np.testing.assert_allclose(last[0].mean((1, 2)), [50, 100, 150, 200], atol=3)
     assert (still[0] == still[0, :1]).all()
