@@ -41,6 +41,7 @@ nav:
       - Describe a model:
           - Models: models.md
           - Devices and time: devices.md
+          - Patients: patients.md
           - Classifiers and VNN-LIB: networks.md
       - Find violations:
           - The default search: search.md
