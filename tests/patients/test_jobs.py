@@ -125,9 +125,10 @@ def test_the_gain_follows_the_limit(black_box, limit, gain):
     assert patient.beyond_gain == ["own"] * (gain is None)
 
 
-def test_a_run_resumes_exactly(searched, tmp_path):
+@pytest.mark.parametrize("tests", [1100, 3500], ids=["in a visit", "while all climb"])
+def test_a_run_resumes_exactly(searched, tmp_path, tests):
     def interrupt(event):
-        if isinstance(event, Tested) and event.tests > 1100:
+        if isinstance(event, Tested) and event.tests > tests:
             os.kill(os.getpid(), signal.SIGINT)
 
     stopped = nf.fuzz(searched.manifest.target_file, tmp_path, tests=5000, listener=interrupt)

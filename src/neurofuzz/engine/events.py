@@ -12,7 +12,7 @@ from neurofuzz.target.results import Results
 
 @dataclass(frozen=True)
 class Started:
-    """A search began or was resumed. A remedy has several."""
+    """A search or a proof began or resumed. One job may send this several times."""
 
     name: str  # of the target
     settings: Settings
@@ -23,7 +23,7 @@ class Started:
 
 @dataclass(frozen=True)
 class Tested:
-    """One batch was screened. `tests` and `seconds` include it; `sites` are those confirmed and saved."""
+    """A batch was tested. `tests`, `seconds` and `sites` are running totals; `sites` counts those that are saved."""
 
     batch: Batch
     results: Results
@@ -44,7 +44,7 @@ class Found:
 
 @dataclass(frozen=True)
 class Progressed:
-    """Work other than a search took a step."""
+    """The share that is done of work that sends no Tested events."""
 
     share: float  # that is done, from 0 to 1
     status: str

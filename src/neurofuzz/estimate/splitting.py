@@ -24,7 +24,8 @@ class LevelSchedule:
     """The levels that a pilot run chose, with each one's conditional probability and step sizes."""
 
     levels: list[float] = field(default_factory=list)  # the last is infinity, if a violation was reached
-    shares: list[float] = field(default_factory=list)  # of the points at the level before that reached each
+    # For each level, the share of the previous level's points that reached it.
+    shares: list[float] = field(default_factory=list)
     step_sizes: list[np.ndarray] = field(default_factory=list)  # on the way to each
 
     @property
@@ -69,7 +70,7 @@ def pilot(kernel: MetropolisKernel, draw: Draw, tests: int) -> Testing[LevelSche
         chains = survivors[kernel.rng.integers(len(survivors), size=count)]
         best, seen, lowest = chains[:0], 0, np.inf
     if hit:
-        # It met a violation but ran out, or lost it again: the levels end there.
+        # The pilot met a violation but did not complete its levels, so end at the last level that met one.
         steps, share, step_sizes = hit
         schedule = LevelSchedule(schedule.levels[:steps], schedule.shares[:steps], schedule.step_sizes[:steps])
         schedule.add(np.inf, share, step_sizes)
@@ -79,7 +80,7 @@ def pilot(kernel: MetropolisKernel, draw: Draw, tests: int) -> Testing[LevelSche
 def climb(
     kernel: MetropolisKernel, draw: Draw, schedule: LevelSchedule, tests: int, others: list[int]
 ) -> Testing[np.ndarray]:
-    """Estimate, (2, REPLICAS), the violation's probability, and that with none of the `others` violated too."""
+    """Return (2, REPLICAS): estimates of P(this limit is violated), and of P(it is and none of `others` is)."""
     shares = np.clip(schedule.shares, 1e-4, 0.9)
     effort = np.sqrt((1 - shares) / shares)
     most = max(1, _MOST_NUMBERS // (REPLICAS * kernel.blocks[-1].stop))

@@ -137,7 +137,9 @@ class JobOptions(BaseModel):
         None, "A new folder for the results.", metavar="DIR", shown_default="in runs/", local=True
     )
     tests: int | None = tests_option("The most tests to spend.", shown_default=str(DEFAULT_TESTS))
-    time: Seconds | None = time_option("The most time to search. Alone, it lifts the cap on tests.")
+    time: Seconds | None = time_option(
+        "The most time to search. If no number of tests is given too, they are not capped."
+    )
     seed: int = option(0, "The same seed gives the same results.", {"ge": 0})
     data: PathText | None = data_option("Ordinary inputs to use as the seeds", shown_default="the target's")
     patient: Annotated[str, BeforeValidator(str)] | None = option(

@@ -57,7 +57,7 @@ class SiteValue:
             frame=frame,
             must_equal=bool(node and node.op == "==" and not node.frame and not unit.text),
         )
-        return whole.withholding() if limit.name in getattr(limits, "withheld", ()) else whole
+        return whole.withholding() if limit.name in limits.withheld else whole
 
     def withholding(self) -> "SiteValue":
         return replace(self, margin=None, value=None, bound=None, withheld=True)

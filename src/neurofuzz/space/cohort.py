@@ -47,11 +47,20 @@ class Cohort:
         x[:, self.columns] = beside(self.table[patients], x)
 
     def nearest(self, patient: int, count: int, rng: np.random.Generator) -> np.ndarray:
-        """The patients whose values are most like this one's, among a sample of bounded size. Inputs weigh alike."""
+        """The patients whose values are most like this one's, among a sample of bounded size."""
         others = rng.choice(len(self), min(len(self), _MOST_COMPARED), replace=False)
         others = others[others != patient]
-        distance = np.zeros(len(others))
-        for each in self.inputs:
-            if each.seeds is not None and not each.patients:
-                distance += ((each.to_unit(each.seeds[others]) - each.to_unit(each.seeds[[patient]])) ** 2).mean(1)
-        return np.asarray(others[np.argsort(distance, kind="stable")[:count]])
+        return np.asarray(others[np.argsort(self.distance(np.array(patient), others), kind="stable")[:count]])
+
+    def distance(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        """How unlike the values of these patients are, pair by pair. Each input has the same weight."""
+        tables = [(each, each.seeds) for each in self.inputs if each.seeds is not None and not each.patients]
+        return np.asarray(sum(((e.to_unit(rows[one]) - e.to_unit(rows[other])) ** 2).mean(-1) for e, rows in tables))
+
+    @staticmethod
+    def raise_to(highest: np.ndarray, patients: np.ndarray, scores: np.ndarray) -> None:
+        """Raise each patient's row of `highest`, in place, to the highest `scores` of their tests."""
+        order = np.argsort(patients, kind="stable")
+        present, starts = np.unique(patients[order], return_index=True)
+        own = scores.max(0) if len(present) == 1 else np.maximum.reduceat(scores[order], starts)
+        highest[present] = np.maximum(highest[present], own)

@@ -51,9 +51,7 @@ class PatientArchive(Stateful):
         order = np.argsort(patients, kind="stable")
         present, starts, counts = np.unique(patients[order], return_index=True, return_counts=True)
         self.tests[present] += counts
-        scores = host(results.score)
-        by_site = scores.max(0)[None] if len(present) == 1 else np.maximum.reduceat(scores[order], starts)
-        self._note_sites(present, by_site)
+        self._note_sites(patients, host(results.score))
         is_beaten = np.maximum.reduceat(merits[order], starts) > self.bar[present]
         for at in np.flatnonzero(is_beaten.any(1)):
             patient, own, beaten = present[at], order[starts[at] : starts[at] + counts[at]], is_beaten[at]
@@ -105,7 +103,7 @@ class PatientArchive(Stateful):
     def _note_sites(self, patients: np.ndarray, scores: np.ndarray) -> None:
         """A score that is NaN or barely over 1 must still be over 1 in float32."""
         least = np.where(scores <= 1, -np.inf, np.nextafter(np.float32(1), np.float32(2)))
-        self.site_highest[patients] = np.fmax(self.site_highest[patients], np.fmax(scores.clip(-1e30, 1e30), least))
+        self.cohort.raise_to(self.site_highest, patients, np.fmax(scores.clip(-1e30, 1e30), least))
 
     def _patient_of(self, entry: Entry) -> int:
         return int(self.cohort.of(entry.x[None])[0])

@@ -44,10 +44,12 @@ class Target:
 
     @property
     def name(self) -> str:
+        """The `name` that the target states, or else its file's."""
         return self.spec.name or (self.path.stem if self.path else "target")
 
     @property
     def is_live(self) -> bool:
+        """Whether the model was given as a Python object, so that a run can't load it again."""
         return self.live is not None
 
     @property
@@ -66,7 +68,13 @@ class Target:
         return replace(self, space=self.space.for_patient(patient))
 
     def evaluate(self, x: Array, forward: Forward | None = None, seed: np.ndarray | None = None) -> Results:
-        """Runs a batch and scores it. Every verdict comes from here. `x` must have been projected into the space."""
+        """Runs a batch and scores it. Every verdict comes from here.
+
+        Args:
+            x: (tests, space.size), already projected into the space.
+            forward: Runs the rows in place of the model's own runtime.
+            seed: (tests,): the seed that each row descends from. By default, the nearest.
+        """
         outputs, extras = forward(x) if forward else self.spread.map(self, _on_own_runtime, x)
         return self.results_of(x, outputs | self._of_seeds(x, seed), extras)
 
@@ -105,6 +113,7 @@ class Target:
         return results, calls
 
     def hashes(self) -> dict[str, dict[str, str]]:
+        """Return the SHA-256 hashes of the model's files, under "model", and of the inputs' seeds, under "seeds"."""
         seeded = [each for each in self.space.searched if each.seeds is not None]
         seeds = {e.name: hashlib.sha256(np.ascontiguousarray(e.seeds).data).hexdigest() for e in seeded}
         if cohort := self.space.cohort:
@@ -114,6 +123,7 @@ class Target:
         return {"model": self.runner.model.hashes(), "seeds": seeds}
 
     def results_of(self, x: Array, outputs: Arrays, extras: Arrays | None = None) -> Results:
+        """Score the `outputs` that the rows `x` gave. Both have the tests on axis 0."""
         # Split afresh: the model may have overwritten the arrays that it was given.
         results = Results(self.limits, self.space.split(x) if self._reads_inputs else {}, outputs, extras or {})
         # Kept beside the outputs, so that a stored run can be read without the functions.

@@ -1,7 +1,8 @@
 """Searches a cohort: one search over all patients, then a visit to each, which starts from what the others found.
 
-A round has three stages. The shared search finds good inputs for every site. The best of those are tried on every
+A round has four stages. The shared search finds good inputs for every site. The best of those are tried on every
 patient, so that those at risk show early. Then each patient gets a search of their own, the unviolated first.
+Last, where the model has gradients, all patients climb together from one another's best inputs.
 """
 
 from collections.abc import Callable
@@ -10,17 +11,19 @@ from typing import Any
 
 import numpy as np
 
-from neurofuzz.arrays import host
 from neurofuzz.space.batch import Batch, Origin
 from neurofuzz.space.mutators.faults import extremes_and_faults
 from neurofuzz.state import State
+from neurofuzz.strategies.auto.sign_pgd import SignPGD
 from neurofuzz.strategies.auto.strategy import AutoSearch
 from neurofuzz.strategies.base import Proposal, Strategy, StrategyContext
+from neurofuzz.strategies.cohort.elites import PatientElites
+from neurofuzz.strategies.cohort.pgd import CohortPGD
 from neurofuzz.target.results import Results
 
-_SHARED, _SCREENING, _VISITING = range(3)
-_SHARED_TESTS_A_SITE, _SHARED_TESTS, _SHARED_SHARE = 20, (300, 10_000), 0.1
-_VISIT_TESTS_A_SITE, _VISIT_TESTS, _LONGEST_VISIT = 4, (300, 2_000), 8
+_SHARED, _SCREENING, _VISITING, _CLIMBING = range(4)
+_SHARED_TESTS_A_SITE, _SHARED_TESTS, _SHARED_SHARE = 20, (300, 10_000), 0.3
+_VISIT_TESTS_A_SITE, _VISIT_TESTS, _MOST_GROWTH, _CLIMBING_FOR_A_VISIT = 2, (300, 1_000), 16, 4
 _SCREENED_INPUTS, _NEIGHBOURS, _SEEDS_A_VISIT, _MOST_BORROWED = 16, 12, 64, 512
 
 
@@ -29,12 +32,11 @@ class CohortSearch(Strategy):
 
     Attributes:
         visits: (patients,): how many searches of their own each has had.
-        score: (patients, limits): the highest smoothed score, of the inputs in `x`.
     """
 
     saved = (
         *("shared", "visitors", "round", "stage", "left", "order", "turn", "visits"),
-        *("score", "x", "origin", "seed", "queue_x", "queue_origin", "queue_seed", "served"),
+        *("elites", "climbers", "queue_x", "queue_origin", "queue_seed", "served"),
     )
 
     def __init__(self, context: StrategyContext, create: Callable[[StrategyContext], Strategy]) -> None:
@@ -50,11 +52,12 @@ class CohortSearch(Strategy):
         has_range = bool(self.space.for_patient(0).span.any())
         self._visit_tests = int(np.clip(_VISIT_TESTS_A_SITE * sites, *_VISIT_TESTS)) * has_range
 
-        shape = len(self.cohort), max(1, len(self.limits.stated))
-        self.score, self.x = np.full(shape, -np.inf), np.zeros((*shape, self.space.size), np.float32)
-        self.origin, self.seed = np.zeros(shape, np.int8), np.zeros(shape, np.int32)
+        methods = self.shared.methods if isinstance(self.shared, AutoSearch) and self.limits.stated else []
+        self._gradient_method = next((each for each in methods if isinstance(each, SignPGD)), None)
+        self.elites = PatientElites(context.target)
+        self.climbers = [CohortPGD(context, each.elites, self.elites) for each in [self._gradient_method] if each]
         self.round, self.stage, self.left = 0, _SHARED, self._shared_tests
-        self.order, self.turn, self.visits = np.arange(shape[0]), 0, np.zeros(shape[0], np.int64)
+        self.order, self.turn, self.visits = np.arange(len(self.cohort)), 0, np.zeros(len(self.cohort), np.int64)
         self._enqueue(self.space.seeds[:0])
 
     @property
@@ -63,7 +66,9 @@ class CohortSearch(Strategy):
 
     def tests_for_a_verdict(self) -> int:
         """Estimate how many more tests it takes until every patient has had a visit."""
-        opening = len(self._faults) + min(len(self.space.starts()), _SEEDS_A_VISIT) + _NEIGHBOURS * self.score.shape[1]
+        opening = (
+            len(self._faults) + min(len(self.space.starts()), _SEEDS_A_VISIT) + _NEIGHBOURS * self.elites.limit_count
+        )
         each = self._visit_tests + opening + min(int(self.limits.movable.sum()), _MOST_BORROWED)
         before = self.left * (self.stage == _SHARED) + _SCREENED_INPUTS * len(self.cohort) * (self.stage != _VISITING)
         return int(before + each * (self.visits == 0).sum())
@@ -81,10 +86,10 @@ class CohortSearch(Strategy):
         return Proposal(batch, proposal.forward, (proposal.memo,))
 
     def tell(self, batch: Batch, results: Results, memo: Any, rng: np.random.Generator) -> None:
-        self._keep_best(batch, results)
+        self.elites.tell(batch, results)
         inner = memo[0] if memo else None
         self._searcher.tell(batch, results, inner, rng)
-        if self.visitors:
+        if self._searcher is not self.shared:
             self.shared.tell(batch, results, None, rng)
         if memo is None:
             return
@@ -105,6 +110,8 @@ class CohortSearch(Strategy):
 
     @property
     def _searcher(self) -> Strategy:
+        if self.stage == _CLIMBING:
+            return self.climbers[0]
         return self.visitors[0] if self.visitors else self.shared
 
     @property
@@ -117,21 +124,28 @@ class CohortSearch(Strategy):
             self.stage, self.left, self.turn = _SCREENING, 0, 0
             self._enqueue(self._most_harmful())
             return
+        growth = min(2**self.round, _MOST_GROWTH)
+        if self.stage == _CLIMBING:
+            self.round, self.stage = self.round + 1, _SHARED
+            self.left = max(self._shared_tests, int(_SHARED_SHARE * growth * self._visit_tests * len(self.cohort)))
+            return
         if self.stage == _SCREENING:
-            worst = self.score.max(1)
+            worst = self.elites.score.max(1)
             self.stage, self.order = _VISITING, np.lexsort((-worst, worst > 1))
         else:
             self.visits[self.order[self.turn]] += 1
             self.turn += 1
-        length = self._visit_tests * min(2**self.round, _LONGEST_VISIT)
         if self.turn < len(self.order):
             patient = int(self.order[self.turn])
-            self.visitors, self.left = self._visitors(patient), length
+            self.visitors, self.left = self._visitors(patient), growth * self._visit_tests
             self._enqueue(self._head_start(patient, rng))
-        else:
-            self.round, self.stage, self.turn, self.visitors = self.round + 1, _SHARED, 0, []
-            self.left = max(self._shared_tests, int(_SHARED_SHARE * length * len(self.cohort)))
-            self._enqueue(self.space.seeds[:0])
+            return
+        usefulness = self._gradient_method.usefulness if self._gradient_method else 0
+        self.stage, self.turn, self.visitors = _CLIMBING, 0, []
+        self.left = int(_CLIMBING_FOR_A_VISIT * usefulness * growth * self._visit_tests * len(self.cohort))
+        self._enqueue(self.space.seeds[:0])
+        if not self.left:
+            self._move_on(rng)
 
     def _visitors(self, patient: int) -> list[Strategy]:
         """A strategy other than the default may be costly to build, so its one instance takes all the turns."""
@@ -144,9 +158,9 @@ class CohortSearch(Strategy):
 
     def _most_harmful(self) -> Batch:
         """For each limit, the best inputs of the patients who are furthest over it."""
-        count = max(1, _SCREENED_INPUTS // self.score.shape[1])
-        patients = np.argsort(-self.score, 0, kind="stable")[:count]
-        return self._distinct(self.space.starts()[:1], self._best(patients, np.arange(self.score.shape[1])))
+        count = max(1, _SCREENED_INPUTS // self.elites.limit_count)
+        patients = np.argsort(-self.elites.score, 0, kind="stable")[:count]
+        return self._distinct(self.space.starts()[:1], self.elites.of(patients, np.arange(self.elites.limit_count)))
 
     def _head_start(self, patient: int, rng: np.random.Generator) -> Batch:
         """What a visit tries first: ordinary inputs, the best of similar patients, and the best for each site."""
@@ -154,7 +168,7 @@ class CohortSearch(Strategy):
         parts = [self._faults[: len(self._faults) * (visits == 0)]]
         parts.append(seeds[self._seed_order[visits * _SEEDS_A_VISIT : (visits + 1) * _SEEDS_A_VISIT]])
         similar = np.append(patient, self.cohort.nearest(patient, _NEIGHBOURS, rng))
-        parts.append(self._best(similar[:, None], np.arange(self.score.shape[1])))
+        parts.append(self.elites.of(similar[:, None], np.arange(self.elites.limit_count)))
         if isinstance(self.shared, AutoSearch):
             sites = rng.permutation(len(self.shared.elites))[:_MOST_BORROWED]
             best = self.shared.elites.of(sites)
@@ -166,12 +180,6 @@ class CohortSearch(Strategy):
         """The seeds in a fixed order that spreads each visit's over all of them."""
         return np.random.default_rng(0).permutation(len(self.space.starts()))
 
-    def _best(self, patients: np.ndarray, limits: np.ndarray) -> Batch:
-        patients, limits = np.broadcast_arrays(patients, limits)
-        has_one = self.score[patients, limits] > -np.inf
-        held = patients[has_one], limits[has_one]
-        return Batch(self.x[held], self.origin[held], self.seed[held])
-
     def _distinct(self, *parts: Batch) -> Batch:
         """Join batches, without the inputs that differ from an earlier one only in their patient."""
         batch = self.cohort.assigned(Batch.join(parts), 0)
@@ -179,19 +187,3 @@ class CohortSearch(Strategy):
         for row, seed in enumerate((batch.seed * self.space.near_seeds).tolist()):
             firsts.setdefault((batch.x[row].tobytes(), seed), row)
         return batch[list(firsts.values())]
-
-    def _keep_best(self, batch: Batch, results: Results) -> None:
-        patients, guide = self.cohort.of(batch.x), host(results.guide)
-        scores = np.fmax(np.fmax.reduceat(guide, self.limits.starts, 1), -np.inf)[:, : self.score.shape[1]]
-        rows, limits = np.nonzero(scores > self.score[patients])
-        # Of the rows that compete for one place, the best is the first in this order.
-        order = np.argsort(-scores[rows, limits], kind="stable")
-        firsts = order[np.unique((patients[rows] * scores.shape[1] + limits)[order], return_index=True)[1]]
-        rows, place = rows[firsts], (patients[rows[firsts]], limits[firsts])
-        self.score[place], self.x[place], self.seed[place] = (
-            scores[rows, place[1]],
-            host(batch.x[rows]),
-            batch.seed[rows],
-        )
-        # A scene is known by its view, which is not kept here.
-        self.origin[place] = batch.origin[rows] if batch.source is None or self.space.natural_only else Origin.FREE
