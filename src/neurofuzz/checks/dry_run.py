@@ -1,5 +1,6 @@
 """Runs the seeds once, so that a wrong unit is seen before a long search."""
 
+import shlex
 from dataclasses import dataclass
 
 import numpy as np
@@ -60,6 +61,11 @@ def dry_run(target: Target) -> DryRun:
     stats = RunStats(target)
     stats.add(results)
     warnings = list(filter(None, (*target.notes, *(doubt.text for doubt in early_doubts(target, stats)))))
+    if len(target.space.seeds) and results.violating.any() and any(each.layout for each in target.space.searched):
+        warnings.append(
+            "Ordinary inputs already break a limit. To see when and how often that happens in whole recordings, run: "
+            + shlex.join(["neurofuzz", "scan", str(target.path or "TARGET"), "RECORDINGS"])
+        )
     return DryRun(description, [_range(results, name) for name in target.limits.signals], limits, warnings)
 
 

@@ -7,6 +7,7 @@ from neurofuzz.errors import InputError, OptionError, for_option, located, sugge
 from neurofuzz.files import user_path
 from neurofuzz.space.labels import FROM_FOLDERS
 from neurofuzz.space.mutators.ordinary import main_input
+from neurofuzz.space.seeds import first_clips_only
 from neurofuzz.store.manifest import Manifest
 from neurofuzz.target import loading
 from neurofuzz.target.target import Target
@@ -16,6 +17,30 @@ def target_of(manifest: Manifest) -> Target:
     """Load a run's target as its file now stands or, if that is gone, as the run recorded it."""
     if manifest.model_is_live:
         raise InputError("this run's model was a Python object. Pass its target again.")
+    try:
+        target = _loaded(manifest)
+    except InputError:
+        if earlier := _with_first_clips(manifest):
+            return earlier
+        raise
+    return target if len(target.space.seeds) == manifest.seeds else _with_first_clips(manifest) or target
+
+
+def _with_first_clips(manifest: Manifest) -> Target | None:
+    """Load the target as a run had it whose recordings each gave one seed, if this is such a run."""
+    if not any(each.layout and (each.seeds or each.rows) for each in manifest.spec.inputs.values()):
+        return None
+    token = first_clips_only.set(True)
+    try:
+        target = _loaded(manifest)
+    except InputError:
+        return None
+    finally:
+        first_clips_only.reset(token)
+    return target if target.hashes()["seeds"] == manifest.hashes["seeds"] else None
+
+
+def _loaded(manifest: Manifest) -> Target:
     if manifest.target_file and Path(manifest.target_file).is_file():
         target = with_patient(loading.load(manifest.target_file), manifest.options.get("patient"))
         return with_seeds(target, manifest.options.get("data"))

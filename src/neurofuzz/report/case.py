@@ -6,8 +6,9 @@ from functools import cached_property
 from neurofuzz.limits.limit import Limit
 from neurofuzz.report import blocks
 from neurofuzz.store.baseline import FindingStatus
-from neurofuzz.store.evidence import Evidence
+from neurofuzz.store.evidence import Evidence, Finding
 from neurofuzz.store.summary import LimitSummary
+from neurofuzz.triage.fragility import Fragility, stored
 from neurofuzz.triage.problems import Problem
 
 # Per section, so that the page's size has a bound. Tables list every limit and problem.
@@ -64,6 +65,15 @@ class ReportData:
     @cached_property
     def new_findings(self) -> set[int]:
         return {int(test) for test in self.evidence.measurements.get("baseline_new", ())}
+
+    @cached_property
+    def fragility(self) -> dict[int, Fragility]:
+        """By finding, for those that were measured."""
+        return stored(self.evidence)
+
+    def survival(self, finding: Finding, limit: str) -> str:
+        """Say under what share of small disturbances a finding still breaks a limit, if that was measured."""
+        return f"{self.fragility[finding.test].share(limit):.0%}" if finding.test in self.fragility else ""
 
     def command(self, name: str, *options: object) -> str:
         return blocks.command(name, self.folder or self.evidence.path, *options)[0]

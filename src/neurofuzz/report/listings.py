@@ -14,9 +14,12 @@ from neurofuzz.regressions.replay import Replay
 from neurofuzz.report.blocks import Block, Caution, Cell, Grid, Line, command
 from neurofuzz.report.case import ReportData
 from neurofuzz.report.wording import counted, origin
+from neurofuzz.space.batch import Origin
+from neurofuzz.space.scenes import View
 from neurofuzz.store.database import RecordKind
 from neurofuzz.store.evidence import Evidence, Finding
 from neurofuzz.store.minimised import Minimised
+from neurofuzz.triage.fragility import Fragility
 from neurofuzz.triage.problems import Problem
 
 _LISTED_VALUES, _LISTED_REPLAYS = 16, 10
@@ -26,10 +29,17 @@ def of_problems(case: ReportData, top: int) -> Iterator[Block]:
     run, problems = case.evidence, case.problems
     if problems:
         rows = [
-            [str(each.lead.test), str(each.worst), origin(each.lead), f"{len(each.findings):,}", f"{len(each.sites):,}"]
+            [
+                str(each.lead.test),
+                str(each.worst),
+                origin(each.lead, is_brief=True),
+                f"{len(each.findings):,}",
+                f"{len(each.sites):,}",
+                *([case.survival(each.lead, each.limit.name)] if case.fragility else []),
+            ]
             for each in problems[:top]
         ]
-        yield Grid([">Finding", "Problem", "Input", ">Findings", ">Sites"], rows)
+        yield Grid([">Finding", "Problem", "Input", ">Findings", ">Sites", *[">Survives"] * bool(case.fragility)], rows)
         stored = f"{counted(len(run.findings), 'stored finding')} in {counted(len(problems), 'problem')}"
         yield Line(f"{stored}. See one with: ", command("show", run.path, "--finding", problems[0].lead.test))
     if borderline := [record for record in run.records if record.kind is RecordKind.BORDERLINE]:
@@ -126,14 +136,17 @@ def minimised_facts(run: Evidence, form: Minimised) -> dict[str, Any]:
 
 
 def finding_facts(finding: Finding) -> dict[str, Any]:
-    facts = {"finding": finding.test, "kind": finding.kind.name.lower(), "origin": finding.origin.key}
+    facts: dict[str, Any] = {"finding": finding.test, "kind": finding.kind.name.lower(), "origin": finding.origin.key}
+    if finding.origin is Origin.SCENE and ", view " in finding.seed_name:
+        facts["view"] = View.parse(finding.seed_name)._asdict()
     violations = [asdict(site) for site in finding.violations]
     return facts | {"seed": finding.seed_name, "violations": violations, "trace": finding.trace}
 
 
-def problem_facts(problems: list[Problem]) -> list[dict[str, Any]]:
+def problem_facts(problems: list[Problem], measured: dict[int, Fragility]) -> list[dict[str, Any]]:
     return [
         {"worst": asdict(each.worst), "sites": each.sites.tolist(), "findings": [one.test for one in each.findings]}
+        | {"survival": measured[each.lead.test].share(each.limit.name) if each.lead.test in measured else None}
         for each in problems
     ]
 

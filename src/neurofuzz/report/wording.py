@@ -181,10 +181,12 @@ def most_plausible(limit: LimitSummary) -> str:
     """The most ordinary kind of input that broke the limit."""
     if not limit.violated_by:
         return ""
-    origin = min(Origin[key.upper()] for key in limit.violated_by)
+    origin = next(each for each in Origin.by_plausibility() if each.key in limit.violated_by)
     worst = from_origin(limit, origin)
     return origin.phrase + ("" if worst == "violated" else f" ({worst})")
 
 
-def origin(record: Record) -> str:
-    return record.origin.phrase + (f" (from {record.seed_name})" if record.seed_name else "")
+def origin(record: Record, is_brief: bool = False) -> str:
+    """Say how an input was made, and from what. `is_brief` leaves out the numbers of a scene's view."""
+    name = record.seed_name.rpartition(", view ")[0] if is_brief and record.origin is Origin.SCENE else record.seed_name
+    return record.origin.phrase + (f" (from {name})" if name else "")

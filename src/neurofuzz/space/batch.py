@@ -47,7 +47,7 @@ class Origin(IntEnum):
 
 
 _WORDS = {
-    Origin.RECORDED: ("a recording", "it was really recorded, and went through the model unchanged"),
+    Origin.RECORDED: ("a recording", "something that was really recorded, just as the model would get it"),
     Origin.SEED: ("a seed as it is", "one of the target's ordinary inputs; any input that is no picture may vary"),
     Origin.SCENE: ("a real scene", "a photograph, as the camera would see it from some place and in some light"),
     Origin.NATURAL: ("a natural transformation", "a seed shifted, turned, scaled, blurred or relit"),

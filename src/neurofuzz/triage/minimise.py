@@ -29,15 +29,20 @@ _SHARE_FOR_SLOPES = 0.8
 # With confirmations and the probes at start-up, a long run's calls beyond its tests stay under 5% of them.
 _SHARE_BEYOND_TESTS, _START_UP_CALLS = 0.049, 50
 # A short run may add the first of these. No run adds more than the second, so that it ends promptly.
-_FREE_CALLS, _MOST_BRIEF_CALLS, _MOST_BRIEF_CALLS_EACH = 48, 360, 120
+_FREE_CALLS, MOST_BRIEF_CALLS, _MOST_BRIEF_CALLS_EACH = 48, 360, 120
 _GRADIENT_CALLS, _FEWEST_GRADIENT_CALLS, _CALLS_AFTER_GRADIENTS = 800, 15, 400
 
 
-def briefly(evidence: Evidence, target: Target, problems: Sequence[Problem]) -> list[Minimised]:
-    """Minimise each problem's worst finding, worst first, within the few model calls that a run may add."""
+def spare_calls(evidence: Evidence) -> int:
+    """Count the model calls that a run may still add after its tests and confirmations."""
     tests = evidence.summary.tests
     spare = int(_SHARE_BEYOND_TESTS * tests) - evidence.summary.confirmations - _START_UP_CALLS
-    left = min(max(spare, min(_FREE_CALLS, tests // 10)), _MOST_BRIEF_CALLS)
+    return max(spare, min(_FREE_CALLS, tests // 10))
+
+
+def briefly(evidence: Evidence, target: Target, problems: Sequence[Problem], spent: int = 0) -> list[Minimised]:
+    """Minimise each problem's worst finding, worst first, within the spare calls that are not yet `spent`."""
+    left = min(spare_calls(evidence) - spent, MOST_BRIEF_CALLS)
     surrogate = allowed_surrogate(evidence, target) if evidence.measurements.get("used_gradients") else None
     forms = []
     for done, problem in enumerate(problems):

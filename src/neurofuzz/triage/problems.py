@@ -15,6 +15,8 @@ HANDFUL = 8
 # Findings share a cause at this overlap of their sites, or this likeness of their inputs.
 _ALIKE = 0.5
 _COMPARED_ELEMENTS = 4096
+# These are kept apart, so that a worse but unlikely input can't hide a likely one.
+_KINDS = ((Origin.FREE, Origin.ROBUST), (Origin.NATURAL, Origin.CAMERA), (Origin.RECORDED, Origin.SEED, Origin.SCENE))
 
 
 @dataclass(frozen=True)
@@ -109,9 +111,14 @@ def group(evidence: Evidence) -> list[Problem]:
     return sorted(problems, key=lambda problem: (not problem.undefined, -problem.severity, -len(problem.sites)))
 
 
+def most_plausible_first(problems: list[Problem]) -> list[Problem]:
+    """Order problems as a report shows them: by the origin of each one's worst finding, and otherwise as given."""
+    return sorted(problems, key=lambda problem: problem.lead.origin.rank)
+
+
 def _families(evidence: Evidence) -> list[_Family]:
     findings, limits, looks = evidence.findings, evidence.limits, _looks(evidence)
-    is_free = np.array([finding.origin is Origin.FREE for finding in findings])
+    kinds = [np.array([[finding.origin in origins] for finding in findings]) for origins in _KINDS]
     violated = np.stack([finding.outline.violated for finding in findings])
     is_nan = np.zeros(violated.shape, bool)
     for row, finding in enumerate(findings):
@@ -124,10 +131,10 @@ def _families(evidence: Evidence) -> list[_Family]:
         # One NaN output breaks every limit that reads it, and is one problem: `finite`'s.
         by_nan = is_nan[:, columns] & (~has_nan_output | (limit.name == FINITE))
         highest = np.where(over.any(1), [finding.outline.limit_scores[index] for finding in findings], 1.0)
-        for undefined, broken in ((True, by_nan), (False, over & is_free[:, None]), (False, over & ~is_free[:, None])):
+        for undefined, broken in ((True, by_nan), *((False, over & is_kind) for is_kind in kinds)):
             rows = np.flatnonzero(broken.any(1))
             # All NaNs are as bad, so the most plausible input leads.
-            rank = np.array([findings[row].origin for row in rows]) if undefined else -highest[rows]
+            rank = np.array([findings[row].origin.rank for row in rows]) if undefined else -highest[rows]
             rows = rows[np.lexsort((-broken[rows].sum(1), rank))]
             if len(rows):
                 members = [findings[row] for row in rows]

@@ -12,19 +12,23 @@ from neurofuzz.errors import InputError, OptionError, located
 from neurofuzz.jobs.job import open_target
 from neurofuzz.jobs.options import Location
 from neurofuzz.jobs.run import Run
+from neurofuzz.models.base import Arrays
 from neurofuzz.regressions.replay import Replay, replay
 from neurofuzz.report import listings, overview, page, patients, sections, writing
 from neurofuzz.report.blocks import Block, Output
 from neurofuzz.report.case import ReportData
 from neurofuzz.report.export import export
+from neurofuzz.space.batch import Batch
+from neurofuzz.space.scenes import Scene, View
 from neurofuzz.store.database import RecordKind
 from neurofuzz.store.evidence import Evidence, Finding, require_writable, write_npz
 from neurofuzz.store.manifest import Manifest
 from neurofuzz.store.minimised import Minimised
 from neurofuzz.store.summary import JobSummary, Summary
 from neurofuzz.target.target import Target
+from neurofuzz.triage import fragility
 from neurofuzz.triage import minimise as minimising
-from neurofuzz.triage.problems import Problem, group
+from neurofuzz.triage.problems import Problem, group, most_plausible_first
 
 
 class SearchRun(Evidence, Run):
@@ -59,12 +63,36 @@ class SearchRun(Evidence, Run):
     @property
     def report_data(self) -> ReportData:
         """What the sections of a report are made from."""
-        return ReportData(self, self.problems, str(self.shown_as))
+        return ReportData(self, most_plausible_first(self.problems), str(self.shown_as))
 
     def replay(self, target: Target | Location | None = None, finding: int | None = None) -> Replay:
         """Run the findings again, or the one with this number, on this run's target or on another."""
         findings = self.findings if finding is None else [self.record(finding)]
         return replay(self, self.target if target is None else open_target(target), findings)
+
+    def survival(self, finding: Finding, limit: str | None = None) -> float | None:
+        """Return the share of small disturbances under which a finding still breaks a limit, by default its worst.
+
+        It is None unless it was measured, which is done for each problem's worst finding and for robust ones.
+        """
+        measured = fragility.stored(self).get(finding.test)
+        return measured.share(limit or finding.worst.limit) if measured else None
+
+    def remake(self, finding: Finding, view: View | None = None) -> Arrays:
+        """Render a `scene` finding's pictures again from its photograph, with its own view or with another.
+
+        Raises:
+            InputError: The finding has another origin, or the seeds have changed.
+        """
+        view = view or View.parse(finding.seed_name)
+        if self.target.hashes()["seeds"] != self.manifest.hashes["seeds"]:
+            raise InputError(f"{self.path}: the seeds changed since this run began. Restore them.")
+        space = self.target.space
+        x = space.flatten(self.stacked([finding]))
+        for each in space.pictures:
+            x[:, space.columns[each.name]] = each.from_pictures(Scene.of_seed(each, finding.seed).render(view)[None])
+        inputs = space.split(space.project(Batch.of(x, finding.origin, finding.seed)).x)
+        return {name: array[0] for name, array in inputs.items()}
 
     def export(self, path: Location) -> int:
         """Write the findings, worst first, and return how many. See `neurofuzz export` for the forms."""
@@ -78,6 +106,8 @@ class SearchRun(Evidence, Run):
         self, findings: Iterable[int] | None = None, calls: int = 10_000, out: Location | None = None
     ) -> list[Minimised]:
         """Find the smallest change from an ordinary input that still violates, and store it for the report.
+
+        It also measures how fragile each problem is.
 
         Args:
             findings: The numbers of the findings to minimise. By default, each problem's worst.
@@ -97,6 +127,7 @@ class SearchRun(Evidence, Run):
                 self.manifest.require_unchanged(self.target)
             forms = minimising.thoroughly(self, self.target, wanted, calls)
             self.keep_minimised(forms)
+            fragility.measure(self, self.target, self.problems)
         if out is not None:
             write_npz(Path(out), self.stacked([form.smallest for form in forms]))
         return forms
@@ -120,7 +151,9 @@ class SearchRun(Evidence, Run):
             return Output(listings.of_finding(self, record, top), listings.finding_facts(record))
         if limit is not None:
             return Output(listings.of_sites(self, limit, top), None)
-        facts = self.summary.model_dump(mode="json") | {"problems": listings.problem_facts(self.problems)}
+        facts = self.summary.model_dump(mode="json") | {
+            "problems": listings.problem_facts(self.problems, fragility.stored(self))
+        }
         return Output(chain(self.describe(), listings.of_problems(self.report_data, top)), facts)
 
     def replayed(self, target: Location | None, finding: int | None) -> Output:
@@ -145,7 +178,10 @@ class SearchRun(Evidence, Run):
         # A finished run may be resumed again, and an interrupted one may have been minimised already.
         if awaited and all(form.thorough for form in self.minimised.values()):
             missing = [each for each in self.problems if (each.lead.test, each.limit.name) not in self.minimised]
-            self.keep_minimised(minimising.briefly(self, self.target, missing))
+            spare = minimising.spare_calls(self)
+            calls = max(spare // 2, spare - minimising.MOST_BRIEF_CALLS)
+            spent = fragility.measure(self, self.target, self.problems, calls)
+            self.keep_minimised(minimising.briefly(self, self.target, missing, spent))
 
     def __repr__(self) -> str:
         return f"<Run of {self.summary.target}: {self.summary.tests:,} tests, {self.summary.sites} sites violated>"

@@ -12,6 +12,7 @@ TITLES = {
     "changes": "Before and after",
     "array": "Electrode array",
     "problems": "Problems",
+    "fragility": "How fragile the findings are",
     "progress": "Progress of the search",
     "ordinary": "Ordinary inputs",
     "scope": "What was tested",

@@ -22,6 +22,7 @@ def view(case: ReportData) -> dict[str, Any] | None:
     return {
         "problems": [(problem, _extent(problem)) for problem in case.problems],
         "details": [_details(case, problem, side) for problem in drawn],
+        "case": case,
         "minimise": case.command("minimise"),
     }
 

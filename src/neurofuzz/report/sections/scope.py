@@ -66,7 +66,9 @@ def _untested(case: ReportData) -> list[str]:
     summary = case.evidence.summary
     proved = wording.named(summary, "proved")
     untested = ["Any input that the search did not try. It samples the input space, and does not exhaust it."]
-    if proved:
+    if summary.job == "scan":
+        untested = ["Anything that is not in these recordings. A search looks for other inputs that break a limit."]
+    elif proved:
         untested = [f"{untested[0]} Only the proofs of {', '.join(proved)} cover it all."] * (
             len(proved) < len(case.limits)
         )

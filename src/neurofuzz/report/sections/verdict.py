@@ -9,13 +9,6 @@ from neurofuzz.report.case import ReportData
 from neurofuzz.space.batch import Origin
 from neurofuzz.store.summary import LimitSummary
 
-_MEANINGS = {
-    Origin.SEED: "one of the target's ordinary inputs; any input that is no picture may vary",
-    Origin.CAMERA: "a blank, saturated, striped or partly lost frame",
-    Origin.NATURAL: "a seed shifted, turned, scaled, blurred or relit",
-    Origin.FREE: "any values in the declared ranges, which no real scene need produce",
-}
-
 
 def view(case: ReportData) -> dict[str, Any]:
     summary = case.evidence.summary
@@ -29,7 +22,9 @@ def view(case: ReportData) -> dict[str, Any]:
         "gaps": _gaps(case),
         "probabilities": wording.probabilities(summary),
         "by_origin": tried,
-        "origins": {o: text for o, text in _MEANINGS.items() if any(o.key in r.worst_by_origin for _, r in tried)},
+        "origins": {
+            o: o.meaning for o in Origin.by_plausibility() if any(o.key in r.worst_by_origin for _, r in tried)
+        },
     }
 
 
