@@ -10,11 +10,13 @@ from scipy.io import savemat
 from scipy.signal import resample_poly
 
 import neurofuzz as nf
+from neurofuzz.checks.dry_run import dry_run
 from neurofuzz.scan import scan
 from neurofuzz.space import recordings
 from neurofuzz.space.camera import Camera
+from neurofuzz.space.seeds import first_clips_only
 from tests.scan.recordings import frames, levels, rows_of, saved, still_target, violating_frames, write_video
-from tests.support import target_for
+from tests.support import target_for, write_target
 
 SOUND = {"shape": [400], "layout": "T", "range": [-1, 1], "rate": "8 kHz"}
 NEURAL = {"shape": [2, 50], "layout": "CT", "range": [-500, 500], "rate": "250 Hz"}
@@ -151,3 +153,20 @@ def test_as_seeds_a_long_video_gives_frames_from_all_of_it_and_says_so(tmp_path)
     seen = target.space.seeds.x.mean(1)
     assert len(seen) <= 256 and seen[0] < 0.01 and seen[-1] > 0.99 and np.diff(seen).max() < 0.02
     assert target.space.seed_names[-1] == "a.avi at 0:33.300" and "neurofuzz scan" in target.notes[0]
+
+
+def test_a_run_from_when_a_recording_gave_one_seed_still_has_that_seed(tmp_path):
+    write_video(tmp_path / "walk.avi", levels(40))
+    inputs = 'shape = [4, 8, 8]\nlayout = "THW"\nrange = [0, 1]\nseeds = "walk.avi"'
+    target = write_target(tmp_path, "def model(x):\n    return 200 * x.mean((1, 2, 3))[:, None]", inputs)
+    token = first_clips_only.set(True)
+    nf.fuzz(target, tmp_path / "run", tests=100, report=False)
+    first_clips_only.reset(token)
+    assert len(nf.load(target).space.seeds) == 10
+    run = nf.Run(tmp_path / "run")
+    assert run.manifest.change_in(run.target) is None and "only the beginning" in run.target.notes[0]
+
+
+def test_check_points_to_scan_only_when_seeds_violate():
+    assert "neurofuzz scan" in dry_run(still_target(seeds=frames([0.3, 0.8]))).warnings[-1]
+    assert not dry_run(still_target(seeds=frames([0.3, 0.4]))).warnings

@@ -1,7 +1,7 @@
 """A scan as a search whose tests are the recordings' frames, so that its violations are confirmed and kept."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -24,7 +24,7 @@ from neurofuzz.scan import state
 from neurofuzz.scan.digest import Digest
 from neurofuzz.scan.frame_log import FrameLog
 from neurofuzz.scan.other_inputs import other_rows
-from neurofuzz.scan.playback import Part, Playback
+from neurofuzz.scan.playback import Part, play
 from neurofuzz.scan.sources import Playlist, scanned_input
 from neurofuzz.scan.summary import ScanSummary
 from neurofuzz.scan.timing import ClipTiming
@@ -102,7 +102,7 @@ class ScanSearch(Search):
         self.position = np.zeros(2, np.int64)  # see `Part.position`
         self.doubts = self.notes = np.zeros(0, str)
         self._expected = max(1, sum(source.frames for source in self.playlist.sources) // self.timing.step)
-        self._playback: Playback | None = None
+        self._playback: Generator[Part, None, None] | None = None
         self._digest: Digest | None = None
         self.workspace.resources.callback(self._release)
 
@@ -165,14 +165,15 @@ class ScanSearch(Search):
         """Take about a batch of clips."""
         most = max(1, self.batch // len(self._others))
         if self._playback is None:
-            self._playback = Playback(self.playlist, self.into, self.timing, most, int(self.position[0]))
+            self._playback = play(self.playlist, self.into, self.timing, most, int(self.position[0]))
             # After a resume, pass over what was done. A recurrent model runs it again, to regain its state.
             for _ in range(self.position[1]):
-                if (done := self._playback.take()) and self._continuous:
+                done = next(self._playback)
+                if self._continuous:
                     self._outputs_of(done, self._batch_of([done]).x)
         parts, count, end = list[Part](), 0, (len(self.playlist.sources), 0)
         while count < most and not (parts and parts[-1].position == end):
-            part, allowed = self._playback.take(), self._clips_allowed() - count
+            part, allowed = next(self._playback), self._clips_allowed() - count
             if part.clips and len(part.clips.starts) > allowed:
                 parts += [replace(part, clips=part.clips.first(int(allowed)))] * (allowed > 0)
                 doubt = f"The budget ended in {part.name}, so the rest was not scanned. Give it more."

@@ -1,6 +1,7 @@
 """How a picture of any size and colour becomes one frame of an input. Seeds, scenes and scans all go through it."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 import cv2
@@ -19,8 +20,7 @@ _RGB_WEIGHTS = {
     "green": (0, 1, 0),
     "blue": (0, 0, 1),
 }
-# An integral image of 8-bit values fits 32 bits up to this many pixels.
-_MOST_INTEGRAL_PIXELS = 2**23
+_CACHED_BYTES = 2**19
 
 
 @dataclass(frozen=True)
@@ -35,25 +35,28 @@ class Camera:
         picture = self.coloured(picture, shape[2], bgr)
         rows, columns, height, width = self._placement(picture.shape[0], picture.shape[1], shape)
         picture = picture[rows, columns]
-        method = cv2.INTER_AREA if picture.shape[0] >= height and picture.shape[1] >= width else cv2.INTER_LINEAR
+        method = _method(picture.shape[0], picture.shape[1], height, width)
         planes = [cv2.resize(picture[..., c], (width, height), interpolation=method) for c in range(shape[2])]
         return np.asarray(_between_bars(np.dstack(planes).clip(0, 1)[None], shape)[0])
 
     def capture_video(self, frames: np.ndarray, shape: FrameShape, bgr: bool = False) -> np.ndarray:
         """`capture` for 8-bit BGR frames, (n, height, width, 3). It is far faster, and agrees within 1/255."""
+        if shape[2] not in (1, 3):
+            return np.stack([self.capture(each[..., ::-1] / np.float32(255), shape, bgr) for each in frames])
+        if len(frames) > (step := max(1, _CACHED_BYTES // frames[0].nbytes)):
+            parts = (frames[start : start + step] for start in range(0, len(frames), step))
+            return np.concatenate([self.capture_video(part, shape, bgr) for part in parts])
         rows, columns, height, width = self._placement(frames.shape[1], frames.shape[2], shape)
         frames = frames[:, rows, columns]
         count, tall, wide = frames.shape[:3]
-        if tall < height or wide < width or shape[2] not in (1, 3):
-            whole = Camera("fit" if self.resize == "fit" else "stretch", self.grey)
-            return np.stack([whole.capture(each[..., ::-1] / np.float32(255), shape, bgr) for each in frames])
         # One below the other, the frames take one call of OpenCV between them.
         strip = frames.reshape(count * tall, wide, 3)
         if shape[2] == 1 and self.grey == "luma":
             strip = cv2.cvtColor(strip, cv2.COLOR_BGR2GRAY)
         elif shape[2] == 1:
             strip = cv2.transform(strip, np.array([_RGB_WEIGHTS[self.grey][::-1]], np.float32))
-        small = _area_means(strip, count * height, width).reshape(count, height, width, shape[2]) / np.float32(255)
+        small = _resized(strip.reshape(count, tall, wide, -1), height, width)
+        small /= np.float32(255)
         return _between_bars(small if bgr else small[..., ::-1], shape)
 
     def coloured(self, picture: np.ndarray, channels: int, bgr: bool = False) -> np.ndarray:
@@ -90,24 +93,31 @@ def _between_bars(frames: np.ndarray, shape: FrameShape) -> np.ndarray:
     return np.pad(frames, [(0, 0), *((n // 2, n - n // 2) for n in spare), (0, 0)]) if any(spare) else frames
 
 
-def _area_means(picture: np.ndarray, height: int, width: int) -> np.ndarray:
-    """Shrink an 8-bit picture as INTER_AREA does, to float32. An integral image does that several times as fast."""
-    tall, wide = picture.shape[:2]
-    if tall * wide < 16 * height * width or tall * wide > _MOST_INTEGRAL_PIXELS:
-        values = picture.astype(np.float32)
-        is_same = (tall, wide) == (height, width)
-        return values if is_same else cv2.resize(values, (width, height), interpolation=cv2.INTER_AREA)
-    sums = np.atleast_3d(cv2.integral(picture))
-    (top, down), (left, across) = _edges(tall, height), _edges(wide, width)
-    corners = sums[np.concatenate([top, top + 1])][:, np.concatenate([left, left + 1])]
-    rows = corners[: height + 1] + down[:, None, None] * (corners[height + 1 :] - corners[: height + 1])
-    exact = rows[:, : width + 1] + across[:, None] * (rows[:, width + 1 :] - rows[:, : width + 1])
-    means = np.diff(np.diff(exact, axis=0), axis=1) * (height * width / (tall * wide))
-    return np.asarray(means.clip(0, 255), np.float32)
+def _method(tall: int, wide: int, height: int, width: int) -> int:
+    return cv2.INTER_AREA if tall >= height and wide >= width else cv2.INTER_LINEAR
 
 
-def _edges(length: int, parts: int) -> tuple[np.ndarray, np.ndarray]:
-    """Where equal parts begin and end: the pixel that each edge lies in, and how far into it."""
-    edges = np.arange(parts + 1) * length / parts
-    pixels = np.minimum(edges.astype(int), length - 1)
-    return pixels, edges - pixels
+def _resized(frames: np.ndarray, height: int, width: int) -> np.ndarray:
+    """Resize (n, rows, columns, channels) to float32, as OpenCV would but faster, by two matrix products."""
+    count, tall, wide, channels = frames.shape
+    if (tall, wide) == (height, width):
+        return frames.astype(np.float32)
+    method = _method(tall, wide, height, width)
+    sources, weights = _bands(tall, height, method)
+    rows = weights @ frames.reshape(count, tall, -1)[:, sources].astype(np.float32)
+    planes = rows.reshape(-1, wide, channels).transpose(0, 2, 1).reshape(-1, wide) @ _weights(wide, width, method).T
+    return np.asarray(planes.reshape(count, height, channels, width).transpose(0, 1, 3, 2))
+
+
+@lru_cache(8)
+def _weights(length: int, parts: int, method: int) -> np.ndarray:
+    """(parts, length): what each pixel along one axis gives to each of the result's."""
+    return np.asarray(cv2.resize(np.eye(length, dtype=np.float32), (length, parts), interpolation=method))
+
+
+@lru_cache(8)
+def _bands(length: int, parts: int, method: int) -> tuple[np.ndarray, np.ndarray]:
+    """`_weights` without most of its zeros: the pixels that each of the result's draws on, and their weights."""
+    weights = _weights(length, parts, method)
+    sources = np.sort(np.argsort(weights == 0, kind="stable")[:, : np.count_nonzero(weights, 1).max()])
+    return sources, np.take_along_axis(weights, sources, 1)[:, None]

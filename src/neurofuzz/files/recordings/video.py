@@ -1,7 +1,8 @@
 """Video files, decoded in order by OpenCV."""
 
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -9,10 +10,10 @@ import cv2
 import numpy as np
 
 from neurofuzz.files import MEGABYTE
-from neurofuzz.files.recordings import DamagedRecording, clock
+from neurofuzz.files.recordings import DamagedRecording, clock, read_ahead
 
 SUFFIXES = (".mp4", ".m4v", ".avi", ".mov", ".mkv", ".webm", ".gif")
-_BLOCK_BYTES, _MOST_IN_BLOCK = 4 * MEGABYTE, 256
+_BLOCK_BYTES, _MOST_IN_BLOCK, _BLOCKS_AHEAD = 4 * MEGABYTE, 256, 2
 # A decoder recovers at the next key frame, so reading goes on past this many failures in a row.
 _MOST_FAILURES = 600
 _MATROSKA, _SEGMENT = b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67"
@@ -40,8 +41,13 @@ class Video:
         Raises:
             DamagedRecording: After the last frame that can be read, if any could not.
         """
+        return read_ahead(self._decoded(), _BLOCKS_AHEAD)
+
+    def _decoded(self) -> Generator[tuple[np.ndarray, np.ndarray], None, None]:
         room = int(np.clip(_BLOCK_BYTES // (3 * max(1, math.prod(self.size))), 1, _MOST_IN_BLOCK))
-        block, times = np.empty((room, *self.size, 3), np.uint8), np.empty(room)
+        # Besides those that wait, one is being read and one filled. Fresh memory would cost as much as decoding.
+        buffers = itertools.cycle(list(np.empty((_BLOCKS_AHEAD + 2, room, *self.size, 3), np.uint8)))
+        block, times = next(buffers), np.empty(room)
         count = filled = failures = 0
         last = longest_gap = 0.0
         lost_at = None
@@ -62,7 +68,7 @@ class Video:
                 count, filled, failures = count + 1, filled + 1, 0
                 if filled == room:
                     yield block, self._on_the_beat(times)
-                    filled = 0
+                    block, filled = next(buffers), 0
         if filled:
             yield block[:filled], self._on_the_beat(times[:filled])
         if not count:

@@ -102,7 +102,10 @@ def _stages(evidence: Evidence, problem: Problem, form: Minimised | None) -> lis
             return [found]
         # The name is that of the row which the finding took from a table, so the values must be too.
         seed = seed | {name: lead.inputs[name] for name, each in evidence.inputs.items() if each.only_seeds}
-        return [InputVersion("Its seed", lead.seed_name, Sample(seed, {}), False, expected), found]
+        return [
+            InputVersion("Its seed", lead.seed_name.partition(", view ")[0], Sample(seed, {}), False, expected),
+            found,
+        ]
     title = "Its seed" if lead.seed != NO_SEED else "Nearest seed" if form.ordinary_name else "Middle of the space"
     passing = [stage("Nearest that holds", form.passing)] if form.passing else []
     ordinary = stage(title, form.ordinary, form.ordinary_name)
