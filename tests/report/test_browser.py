@@ -38,7 +38,13 @@ def test_the_first_screen_answers_the_question(opened, run_of):
     box = page.locator("#limits").bounding_box()
     assert box["y"] + box["height"] < 720
     charge, row = run.summary.limits["charge"], page.locator("#limits tr", has_text="amplitude * phase").inner_text()
-    for fact in ("violated", charge.worst_site.amount, "250 nC", f"{charge.sites} of 100 electrodes", "a natural transformation"):
+    for fact in (
+        "violated",
+        charge.worst_site.amount,
+        "250 nC",
+        f"{charge.sites} of 100 electrodes",
+        "a natural transformation",
+    ):
         assert fact in row
 
 
