@@ -22,7 +22,7 @@ from neurofuzz.harden import cost, harden, retention, rounds, splitting
 from neurofuzz.harden.options import DEFAULT_DRIFT
 from neurofuzz.harden.student import Student
 from neurofuzz.harden.trainer import Trainer
-from neurofuzz.limiter import attaching
+from neurofuzz.limiter import standalone
 from neurofuzz.remedy_files import writing
 from neurofuzz.space.batch import Batch
 from neurofuzz.space.mutators import ordinary
@@ -69,7 +69,7 @@ class Study:
         """On fixed findings, each kind equally often, beside the data as it is. All else is as in `harden`."""
         target, rng = self.target(self.original, "train"), np.random.default_rng(0)
         student = Student(target, target, self.folder)
-        hold = retention.choose(student.teacher, None, attaching.alone_or_nothing(student.teacher), rng)
+        hold = retention.choose(student.teacher, None, standalone.function_or_nothing(student.teacher), rng)
         hold.draw = lambda count, rng: ordinary.draw(target.space, count, rng, varied=0)  # type: ignore[method-assign]
         trainer, steps = Trainer(student, hold, DEFAULT_DRIFT, rng), self.given.rounds * rounds.STEPS
         kinds = [each for each in findings if len(each)]

@@ -6,8 +6,10 @@ import onnxruntime
 from onnx import helper
 
 import neurofuzz as nf
-from neurofuzz.limiter.attaching import attach, circuit_of
-from neurofuzz.remedy_files.writing import onnx_of
+from neurofuzz.limiter.attaching import attach, with_limiter_inputs
+from neurofuzz.limiter.circuit import LimiterGraph
+from neurofuzz.remedy_files.writing import onnx_of, write_remedy
+from neurofuzz.target.loading import read_spec
 
 
 def echo(shapes, dtype=np.float32, batch="batch", opset=17):
@@ -34,10 +36,10 @@ def echo_target(folder, shapes, signals, limits, dtype=np.float32, inputs=None, 
 
 
 class Rig:
-    def __init__(self, *arguments, **options):
-        self.target = echo_target(*arguments, **options)
-        self.circuit = circuit_of(self.target)
-        self.model = attach(self.circuit, self.target, onnx_of(self.target))
+    def __init__(self, folder, *arguments, **options):
+        self.folder, self.target = folder, echo_target(folder, *arguments, **options)
+        self.circuit = LimiterGraph(self.target)
+        self.model = attach(self.circuit, self.target, onnx_of(self.target)).model
         onnx.checker.check_model(self.model, full_check=True)
         self._session = onnxruntime.InferenceSession(self.model.SerializeToString())
 
@@ -45,6 +47,18 @@ class Rig:
         ports = self.target.space.inputs
         feeds = {f"{name}_in": np.asarray(array, ports[f"{name}_in"].dtype) for name, array in raw.items()}
         return dict(zip(raw, self._session.run(list(raw), feeds), strict=True))
+
+    def limited(self, model=None):
+        """The target of the limited model, or of another in its place, for raw outputs that may be any floats."""
+        target = with_limiter_inputs(self.circuit, self.target)
+        keys = read_spec(write_remedy(target, model or self.model, self.folder / "limited", "limited")).as_written()
+        keys["model"]["path"] = str(self.folder / "limited" / "model.onnx")
+        for name in self.circuit.stimulus.shapes:
+            if (dtype := self.target.space.inputs[f"{name}_in"].dtype).kind == "f":
+                keys["inputs"][f"{name}_in"]["non_finite"] = True
+            else:
+                keys["inputs"][f"{name}_in"]["range"] = [np.iinfo(dtype).min, np.iinfo(dtype).max]
+        return nf.load(keys)
 
     def judge(self, outputs):
         arrays = {f"{name}_in": array for name, array in outputs.items()}

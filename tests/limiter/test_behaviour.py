@@ -7,7 +7,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 from neurofuzz.errors import InputError
-from neurofuzz.limiter.attaching import circuit_of
+from neurofuzz.limiter.circuit import LimiterGraph
 from tests.limiter.rig import Rig, echo, echo_target
 from tests.limiter.test_promises import CURRENT, DEVICE, OVER_TIME, PAPER, PULSES
 
@@ -126,13 +126,11 @@ def test_a_model_that_is_run_frame_by_frame_is_limited_in_each_frame(tmp_path):
     assert Rig(*arguments, **keys, per_frame=True)(s=[[60, 30, 30]])["s"][0] == pytest.approx([30, 15, 15], rel=1e-6)
 
 
-@pytest.mark.parametrize(
-    "text", ["change(amplitude) <= 5 uA", "sum(amplitude, axis=0) <= 5 uA", "amplitude[1:, :] <= 5 uA"]
-)
-def test_and_limits_across_its_frames_are_refused(tmp_path, text):
+@pytest.mark.parametrize("text", ["sum(amplitude, axis=0) <= 5 uA", "amplitude[1:, :] <= 5 uA", "amplitude[0] <= 5 uA"])
+def test_limits_that_differ_from_frame_to_frame_are_refused(tmp_path, text):
     *arguments, keys = frame_by_frame(tmp_path, {"across": text})
     with pytest.raises(InputError, match=r"limits\.across: the model is run frame by frame"):
-        circuit_of(echo_target(*arguments, **keys, per_frame=True))
+        LimiterGraph(echo_target(*arguments, **keys, per_frame=True))
 
 
 def test_every_limit_that_cannot_be_enforced_is_named_with_its_reason(tmp_path):
@@ -146,13 +144,12 @@ def test_every_limit_that_cannot_be_enforced_is_named_with_its_reason(tmp_path):
     }
     inputs = {"drift": {"shape": [2], "range": [-1, 2], "to_model": False}}
     with pytest.raises(InputError) as refusal:
-        circuit_of(echo_target(tmp_path, {"s": (4,)}, signals, limits, inputs=inputs))
+        LimiterGraph(echo_target(tmp_path, {"s": (4,)}, signals, limits, inputs=inputs))
     for words in (
         "floor: no stimulation",
         "leader: it is about",
-        "drifting: it reads the input 'drift'",
         "constant: no",
         "physical:",
     ):
         assert words in str(refusal.value)
-    assert "fine" not in str(refusal.value)
+    assert "fine" not in str(refusal.value) and "drifting" not in str(refusal.value)

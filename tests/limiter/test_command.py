@@ -1,4 +1,5 @@
 import json
+import runpy
 import shutil
 from dataclasses import replace
 
@@ -10,6 +11,8 @@ from torch import nn
 
 import neurofuzz as nf
 from neurofuzz.limiter import limit, stages
+from neurofuzz.limiter.circuit import LimiterGraph
+from neurofuzz.prove import prove
 from tests.support import DEMO, cli, target_for, write_target
 
 
@@ -71,11 +74,12 @@ def torch_target(folder, **keys):
 def test_a_faulty_limiter_never_exits_0(tmp_path, monkeypatch, capsys):
     honest = stages.Cap.apply
     monkeypatch.setattr(stages.Cap, "apply", lambda cap, *rest: honest(replace(cap, safe=cap.safe * 1.01), *rest))
+    monkeypatch.setattr(LimiterGraph, "_silent_unless_safe", lambda self, read, row: row)
     assert cli("limit", torch_target(tmp_path), "--out", tmp_path / "out", "--tests", 200) == 3
     printed = capsys.readouterr().out
     assert "A fresh search still violates peak" in printed
     assert "Given arbitrary outputs, the limiter let through a violation of peak" in printed
-    assert "No violation found" not in printed
+    assert "No violation found" not in printed and "Proved" not in printed
 
 
 def test_a_wrong_unit_is_no_pass(tmp_path, capsys):
@@ -91,9 +95,19 @@ def test_a_refusal_names_the_limit_and_writes_nothing(tmp_path, capsys):
     assert not (tmp_path / "out").exists()
 
 
-def test_a_function_is_refused(tmp_path, capsys):
-    assert cli("limit", write_target(tmp_path, "def model(x): return 200 * x"), "--out", tmp_path / "out") == 2
-    assert "Convert it to ONNX" in capsys.readouterr().err
+def test_a_function_gets_the_limiter_alone_with_a_wrapper_that_needs_no_neurofuzz(tmp_path, capsys):
+    out = tmp_path / "out"
+    assert cli("limit", write_target(tmp_path, "def model(x): return 200 * x"), "--out", out, "--tests", 300) == 0
+    assert "model.onnx is the limiter alone" in capsys.readouterr().out
+    assert (out / "model.onnx").read_bytes() == (out / "limiter.onnx").read_bytes()
+    assert prove(out / "target.toml", report=False).passed
+
+    assert "import neurofuzz" not in (code := (out / "limiter.py").read_text()) and "from neurofuzz" not in code
+    limiter = runpy.run_path(str(out / "limiter.py"))["Limiter"]()
+    limited = limiter.wrap(lambda x: 200 * x)(x=np.array([[0.25, 0.75, np.nan, -3]]))
+    assert limited == pytest.approx(np.array([[50, 100, 0, -100]]))
+    with pytest.raises(ValueError, match="needs 'output', with the shape"):
+        limiter(output=np.ones(4))
 
 
 @pytest.mark.parametrize("command", ["limit", "harden"])

@@ -35,15 +35,26 @@ def require_rows_as_alone(target: Target, graph: model.ModelLowering, alone: Map
     if reason := next((each for each in wanted if isinstance(each, Unbounded)), None):
         raise reason
     varying = [each.flat for each in wanted if isinstance(each, Tensor)]
-    reads: dict[BoundNode, np.ndarray] = {source: _of_own_row(source, rows)}
-    for node in ancestry(*varying):
-        if node is not source:
-            reads[node] = _rows_read(node, [reads[operand] for operand in node.operands])
+    reads = _rows_read_by(source, varying, rows)
     if any((reads[node] > _of_own_row(node, rows)).any() for node in varying):
         raise Unbounded(model.BATCH_DEPENDENT)
     found = hashes([lifted(each, JUDGE).flat for each in wanted if not isinstance(each, Unbounded)], space.size)
     if any((each.reshape(rows, -1) != one).any() for each, one in zip(found, alone.values(), strict=True)):
         raise Unbounded(f"{model.BATCH_DEPENDENT}: on its size, or on the input's place in it")
+
+
+def mixes_rows(source: InputNode, nodes: list[BoundNode], rows: int) -> bool:
+    """Whether any element of these nodes depends on more than one row of a batch."""
+    reads = _rows_read_by(source, nodes, rows)
+    return any((reads[node].sum(0) > 0).any() for node in nodes)
+
+
+def _rows_read_by(source: InputNode, nodes: list[BoundNode], rows: int) -> dict[BoundNode, np.ndarray]:
+    reads: dict[BoundNode, np.ndarray] = {source: _of_own_row(source, rows)}
+    for node in ancestry(*nodes):
+        if node is not source:
+            reads[node] = _rows_read(node, [reads[operand] for operand in node.operands])
+    return reads
 
 
 def _of_own_row(node: BoundNode, rows: int) -> np.ndarray:

@@ -12,8 +12,8 @@ from neurofuzz.space.batch import NO_SEED
 from neurofuzz.state import Stateful
 from neurofuzz.target.target import Target
 
-METHODS = ("intervals", "linear bounds", "branch and bound")
-INTERVALS, LINEAR, BRANCHING = range(3)
+METHODS = ("intervals", "linear bounds", "branch and bound", "relational reasoning")
+INTERVALS, LINEAR, BRANCHING, RELATIONAL = range(4)
 # In the units of `Node.cost`: a tenth of a second or so.
 _QUICK_INTERVALS, _QUICK_LINES, _MOST_QUICK_BOXES = 1e8, 1e8, 256
 

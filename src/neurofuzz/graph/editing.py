@@ -84,6 +84,40 @@ def replace_outputs(model: ir.Model, sources: Mapping[str, str], old_prefix: str
             ir.convenience.rename_values([old, new], [old_prefix + name, name])
 
 
+def redirect_readers(model: ir.Model, stand_ins: Mapping[str, str], sparing: Collection[str]) -> None:
+    """Make nodes read each value's stand-in, except the nodes that the values in `sparing` are computed by."""
+    values = values_of(model)
+    needed = {values[name] for name in sparing}
+    spared = set()
+    for node in reversed(model.graph):
+        if needed.intersection(node.outputs):
+            spared.update(inner := _with_subgraphs(node))
+            needed.update(value for each in inner for value in each.inputs if value)
+    for name, stand_in in stand_ins.items():
+        for reader, position in values[name].uses():
+            if reader not in spared:
+                reader.replace_input_with(position, values[stand_in])
+    model.graph.sort()
+
+
+def computed_from(model: ir.Model, names: Collection[str]) -> set[str]:
+    """These values, and all of the main graph that depend on them."""
+    found = set(names)
+    for node in model.graph:
+        if any(value and value.name in found for each in _with_subgraphs(node) for value in each.inputs):
+            found.update(str(value.name) for value in node.outputs)
+    return found
+
+
+def remove_unused(model: ir.Model) -> None:
+    RemoveUnusedNodesPass()(model)
+
+
+def _with_subgraphs(node: ir.Node) -> list[ir.Node]:
+    bodies = (each.as_graph() for each in node.attributes.values() if each.type == ir.AttributeType.GRAPH)
+    return [node, *(inner for body in bodies for inner in ir.traversal.RecursiveGraphIterator(body))]
+
+
 def fix_input_shapes(model: ir.Model, shapes: Mapping[str, Sequence[int | None]]) -> None:
     """Make the model refuse inputs of other shapes. None leaves an axis as it is."""
     for value in model.graph.inputs:

@@ -7,8 +7,8 @@ from pydantic import BaseModel
 
 from neurofuzz.checks.output_collapse import count_silent
 from neurofuzz.harden.classes import class_scores, classes, labels_of
-from neurofuzz.harden.retention import Loss, loss_of
 from neurofuzz.limiter.change import SignalChange, changes, fields, outputs_of
+from neurofuzz.limiter.loss import Loss, loss_of
 from neurofuzz.limits.evaluation import Evaluation
 from neurofuzz.models.base import Arrays
 from neurofuzz.space.batch import Batch

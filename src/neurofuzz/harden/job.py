@@ -1,6 +1,5 @@
 """The `harden` job: searches, retrains in rounds, and searches again."""
 
-import os
 import threading
 import time
 from functools import partial
@@ -21,7 +20,8 @@ from neurofuzz.harden.trainer import Trainer
 from neurofuzz.jobs import life
 from neurofuzz.jobs.options import Location
 from neurofuzz.jobs.remedy import RemedyJob
-from neurofuzz.limiter import attaching
+from neurofuzz.limiter import standalone
+from neurofuzz.limiter.loss import load_function
 from neurofuzz.processes.interrupts import polite_interrupts
 from neurofuzz.remedy_files import writing
 from neurofuzz.remedy_files.staging import Staging
@@ -59,13 +59,13 @@ class HardenJob(RemedyJob[HardenOptions]):
         options, rng = self.options, np.random.default_rng(self.options.seed)
         deadline = self.began + (options.time or (np.inf if options.rounds else DEFAULT_SECONDS)) - _CLOSING_SECONDS
         target, loss = writing.with_stated_batch_axes(self.target), options.loss
-        loss = retention.load_loss(os.fspath(loss)) if isinstance(loss, str | os.PathLike) else loss
+        loss = None if loss is None else load_function(loss, "loss")
         parts = splitting.split(target, options.data, options.labels, rng)
         with located(target.path or "the target"):
             student = Student(target, parts.training, staging.folder, options.freeze)
         # Anything that would stop the result from being written shows now, and not after the training.
         staging.write(target, student.proto(), "hardened")
-        inside = attaching.alone_or_nothing(student.teacher)
+        inside = standalone.function_or_nothing(student.teacher)
         trainer = Trainer(student, retention.choose(student.teacher, loss, inside, rng), options.drift, rng)
         unseen = cost.unseen_inputs(parts.unseen, parts.is_held_out, "data" if options.data else "seeds", rng)
 

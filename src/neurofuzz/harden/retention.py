@@ -1,26 +1,23 @@
 """The losses that hold a model's behaviour on ordinary inputs while it is repaired."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from pathlib import Path
+from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from neurofuzz.errors import InputError, OptionError, brief, for_option, suggest
+from neurofuzz.errors import OptionError
 from neurofuzz.harden.classes import as_logits, class_scores, labels_of
 from neurofuzz.limiter.change import SignalChange, fields
+from neurofuzz.limiter.loss import Loss, Tensors, call_loss, loss_of
 from neurofuzz.limits.evaluation import Evaluation
 from neurofuzz.limits.tree import Expression
 from neurofuzz.models.base import Arrays
-from neurofuzz.models.python.user_code import import_file
 from neurofuzz.space.batch import Batch, Origin
 from neurofuzz.space.mutators import ordinary
 from neurofuzz.target.target import Target
 
-Tensors = Mapping[str, Tensor]
-Loss = Callable[[Tensors, Tensors, Tensor | None], Tensor]  # of the outputs, the inputs and the labels
 _SURVEYED, _OVERLAID, _MOST_EXCUSED = 256, 0.25, 0.2
 
 
@@ -144,40 +141,3 @@ def choose(
         return CustomRetention(teacher, loss, rng)
     scores = class_scores(teacher)
     return ClassRetention(teacher, scores) if scores else SignalRetention(teacher, inside, rng)
-
-
-def load_loss(reference: str) -> Loss:
-    file, _, name = reference.rpartition(":")
-    with for_option("loss"):
-        if not file.endswith(".py") or not name:
-            raise InputError(f"'{reference}' must name a Python file and a function in it: losses.py:percept_loss")
-        functions: dict[str, Loss] = {
-            key: value for key, value in vars(import_file(Path(file))).items() if callable(value)
-        }
-        if name not in functions:
-            raise InputError(f"{file} defines no function '{name}'. {suggest(name, functions)}")
-    return functions[name]
-
-
-def loss_of(loss: Loss, target: Target, batch: Batch) -> float:
-    inputs = target.space.split(batch.x)
-    arrays = inputs | target.runner(inputs)
-    with torch.no_grad():
-        return float(call_loss(loss, target, batch, {name: torch.tensor(array) for name, array in arrays.items()}))
-
-
-def call_loss(loss: Loss, target: Target, batch: Batch, values: Tensors) -> Tensor:
-    given = ordinary.main_input(target.space).labels
-    labels = None if given is None else given[batch.seed % len(given)]
-    if labels is not None and given is not None and (given % 1 == 0).all():
-        labels = labels.astype(np.int64)
-    outputs, inputs = ({name: values[name] for name in names} for names in (target.limits.outputs, target.space.inputs))
-    try:
-        result = loss(outputs, inputs, None if labels is None else torch.from_numpy(labels))
-    except Exception as error:
-        raise OptionError(
-            "loss", f"it raised {brief(error)}. It is called as loss(outputs, inputs, labels)."
-        ) from error
-    if not isinstance(result, Tensor):
-        raise OptionError("loss", f"it returned a {type(result).__name__}. Return a tensor.")
-    return result.mean()

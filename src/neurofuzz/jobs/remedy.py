@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 
 from pydantic import ValidationError
 
-from neurofuzz import files
 from neurofuzz.engine.events import Ended, Event, Listener, ignore
 from neurofuzz.errors import InputError, OptionError, brief
 from neurofuzz.jobs import registry
@@ -17,7 +16,7 @@ from neurofuzz.jobs.run import Run, stored_manifest
 from neurofuzz.jobs.search.job import fuzz
 from neurofuzz.jobs.search.run import SearchRun
 from neurofuzz.remedy_files.staging import Staging, is_unfinished, staged
-from neurofuzz.remedy_files.writing import MODEL, TARGET, require_writable_limits
+from neurofuzz.remedy_files.writing import CONVERTED, MODEL, TARGET, conversion_note, require_writable_limits
 from neurofuzz.report import page, sections
 from neurofuzz.report.blocks import Block, Line, command
 from neurofuzz.store.directory import MANIFEST, REPORT, SUMMARY, RunDirectory
@@ -45,11 +44,12 @@ class RemedyRun(Run):
         return search
 
     def describe_files(self) -> Iterator[Block]:
+        yield from (Line(note) for note in self.summary.notes if note.endswith(CONVERTED))
         yield Line(f"Model: {self.shown_as / MODEL}")
         yield Line("Search it further with: ", command("run", self.shown_as / TARGET))
 
     def sections(self) -> list[page.ReportSection]:
-        return [*super().sections(), *sections.of_search(self.evidence.report_data, ["problems", "scope"])]
+        return [*super().sections(), *sections.of_search(self.evidence.report_data, ["patients", "problems", "scope"])]
 
 
 class RemedyJob(Job[Options]):
@@ -66,6 +66,10 @@ class RemedyJob(Job[Options]):
         """The files that make up the new model. They get their names last, in this order."""
         return TARGET, MODEL
 
+    @property
+    def conversion_note(self) -> str:
+        return conversion_note(self.target)
+
     @abstractmethod
     def apply(self, staging: Staging) -> JobSummary:
         """Write the new model with `staging.write`, check it with `search`, and return the summary."""
@@ -78,9 +82,10 @@ class RemedyJob(Job[Options]):
             require_writable_limits(self.target)
             RunDirectory(staging.folder).write_manifest(self.manifest())
             summary = self.apply(staging)
+            summary.notes += filter(None, [self.conversion_note])
             summary.job, summary.seconds = self.name, round(time.monotonic() - self.began, 1)
             for name in result_files:
-                files.write_text(staging.folder / name, summary.model_dump_json(indent=2) + "\n")
+                RunDirectory(staging.folder).write_summary(summary, name)
         return summary
 
     def resume(self) -> JobSummary:
@@ -94,4 +99,5 @@ class RemedyJob(Job[Options]):
             if not isinstance(event, Ended):
                 self.listener(event)
 
+        options |= {"anonymise": True} if self.options.anonymise else {}
         return fuzz(target, out=staging.folder / name, report=False, listener=pass_on, **options)

@@ -6,8 +6,9 @@ from functools import cache
 
 import numpy as np
 
-from neurofuzz.limiter.clauses import Clause
-from neurofuzz.limiter.stimulus import VIEWS, Stimulus
+from neurofuzz.limiter.stimulus import Stimulus
+from neurofuzz.limits.clauses import Clause
+from neurofuzz.limits.elements import VIEWS, is_view
 from neurofuzz.limits.evaluation import Evaluation
 from neurofuzz.limits.tree import COMPARISONS, Expression
 
@@ -174,11 +175,6 @@ class _Degrees:
         if node.op in COMPARISONS:
             return 0.0
         return common.pop() if node.op in (*_KEEP_A_COMMON_DEGREE, *VIEWS, "where") else None
-
-
-def is_view(node: Expression) -> bool:
-    """Whether it only picks and arranges the elements of one output or input."""
-    return node.op == "source" or (node.op in VIEWS and is_view(node.args[0]))
 
 
 def _only_shrinks(node: Expression) -> bool:

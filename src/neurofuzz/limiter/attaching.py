@@ -1,6 +1,6 @@
-"""A target's limiter: behind its model in one ONNX graph, or by itself for arrays."""
+"""Puts a limiter behind a model, in one ONNX graph."""
 
-from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx
@@ -8,90 +8,97 @@ import onnx_ir as ir
 
 from neurofuzz.errors import InputError
 from neurofuzz.graph import editing
-from neurofuzz.graph.builder import serialise, type_of
+from neurofuzz.graph.builder import declare, type_of
 from neurofuzz.graph.reader import opset_of
-from neurofuzz.graph.session import open_session
-from neurofuzz.limiter.builder import OPSET, RowBuilder
+from neurofuzz.limiter.builder import OPSET, RowBuilder, Wire
 from neurofuzz.limiter.circuit import LimiterGraph, Tap
-from neurofuzz.limiter.frames import single_frame
-from neurofuzz.limiter.stimulus import Stimulus
-from neurofuzz.models.base import Arrays
+from neurofuzz.limiter.wrapper import NEXT_STATE, STATE
+from neurofuzz.target.schema import InputSpec
 from neurofuzz.target.target import Target
 
-_SAMPLES = 32
+_RESHAPES = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
 
 
-def circuit_of(target: Target) -> LimiterGraph:
-    """Raises InputError, naming every limit that can't be enforced."""
-    space, spec = target.space, target.spec
-    if not any(node.sources.intersection(target.limits.outputs) for node in target.limits.measured.values()):
-        raise InputError("signals: none reads an output, so there is no stimulus to limit. Add one that has 'from'.")
-    rows = [space.low[None], space.high[None], space.uniform(_SAMPLES - 2, np.random.default_rng(0)).x]
-    inputs = space.split(np.concatenate(rows))
-    for each in space.searched:
-        if each.non_finite:
-            inputs[each.name][-1] = np.nan
-    limits, examples = target.limits, {name: target.runner.fingerprint[name][:1] for name in target.limits.outputs}
-    if spec.model.per_frame:
-        limits, examples = single_frame(target, examples)
-    withheld = {name: space.inputs[name].value for name, each in spec.inputs.items() if not each.to_model}
-    constants = {name: inputs[name][0] for name, value in withheld.items() if value is not None}
-    return LimiterGraph(Stimulus(limits, examples, inputs), constants, withheld.keys() - constants.keys())
+@dataclass(frozen=True)
+class Attached:
+    model: onnx.ModelProto
+    downstream: list[str]  # the other outputs that are computed from the limited stimulus
 
 
-def attach(circuit: LimiterGraph, target: Target, proto: onnx.ModelProto) -> onnx.ModelProto:
+def with_limiter_inputs(circuit: LimiterGraph, target: Target) -> Target:
+    """The target, with the keys that the limited model needs: it is given what the limits read, and its state."""
+    spec, axis = target.spec, {"batch_axis": False} if _is_unbatched(target) else {}
+    inputs = spec.inputs | {x: spec.inputs[x].model_copy(update={"to_model": True} | axis) for x in circuit.new_inputs}
+    model = spec.model
+    if circuit.memory:
+        if STATE in inputs:
+            raise InputError(f"inputs.{STATE}: the model has a limiter with a memory already. Limit the original.")
+        inputs[STATE] = InputSpec.model_validate({"shape": [circuit.memory.size], "value": 0} | axis)
+        model = model.model_copy(update={"state": model.state | {STATE: NEXT_STATE}})
+    return replace(target, spec=spec.model_copy(update={"inputs": inputs, "model": model}))
+
+
+def attach(circuit: LimiterGraph, target: Target, proto: onnx.ModelProto) -> Attached:
     """A copy of the model with the limiter behind it, under the same names."""
-    model, layouts = editing.upgraded(proto, OPSET), target.runner.layouts or {}
+    model, layouts, stimulus = editing.upgraded(proto, OPSET), target.runner.layouts or {}, circuit.stimulus
     graph, values = RowBuilder(editing.unused_prefix(model, "limiter"), opset_of(model)), editing.values_of(model)
-    taps = {name: Tap(name, tuple(each.shape), each.batch_axis) for name, each in target.spec.inputs.items()}
-    for name, example in circuit.stimulus.examples.items():
-        is_flat = len(values[name].shape or ()) == example.ndim == 2 and layouts[name].axis == 0
-        taps[name] = Tap(name, example.shape[1:], layouts[name].axis or 0, is_flat)
+    spec = with_limiter_inputs(circuit, target).spec
+    shapes = {name: _per_call(each, spec.model.per_frame) for name, each in spec.inputs.items() if each.to_model}
+    for name in [*circuit.new_inputs, *[STATE] * bool(circuit.memory)]:
+        if name in values:
+            raise InputError(f"inputs.{name}: the model has a value of this name. Give the input another.")
+        dtype = stimulus.dtype if name == STATE else target.space.inputs[name].dtype
+        model.graph.inputs.append(declare(ir.Value(name=name), type_of(dtype, [x or "batch" for x in shapes[name]])))
+    taps = {name: Tap(name, tuple(each.shape), each.batch_axis) for name, each in spec.inputs.items()}
+    for name in stimulus.shapes:
+        shape, axis = circuit.shape_of(name), layouts[name].axis
+        taps[name] = Tap(name, shape, axis or 0, axis == 0 and len(values[name].shape or ()) == len(shape) + 1)
     limited = {name: wire.name for name, wire in circuit.write(graph, taps).items()}
-    if passed_through := [name for name in limited if values[name].producer() is None]:
+    next_state = limited.pop(NEXT_STATE, None)
+    others = [
+        name for name in target.limits.outputs if name not in limited and stimulus.examples[name].dtype.kind == "f"
+    ]
+    if passed_through := [name for name in (*limited, *others) if values[name].producer() is None]:
         raise InputError(f"model: its output '{passed_through[0]}' is an input or a constant. Export it without.")
+    stand_ins = {old: new for name in limited for old, new in _stand_ins(graph, values[name], limited[name]).items()}
+    finite = {name: _finite(graph, name, stimulus.examples[name].dtype) for name in others}
     graph.append_to(model)
-    editing.replace_outputs(model, limited, f"{graph.prefix}raw/")
+    editing.redirect_readers(model, stand_ins, sparing=list(stand_ins.values()))
+    downstream = editing.computed_from(model, list(limited.values()))
+    editing.replace_outputs(model, limited | finite, f"{graph.prefix}raw/")
+    if next_state:
+        state_type = type_of(stimulus.dtype, [each or "batch" for each in shapes[STATE]])
+        editing.add_outputs(model, {NEXT_STATE: next_state}, {NEXT_STATE: state_type})
     # The limiter is made for the target's shapes, so the file must refuse others.
-    editing.fix_input_shapes(model, _input_shapes(target))
-    return ir.serde.serialize_model(model)
+    editing.fix_input_shapes(model, shapes)
+    editing.remove_unused(model)
+    return Attached(ir.serde.serialize_model(model), [name for name in others if finite[name] in downstream])
 
 
-def alone(circuit: LimiterGraph) -> Callable[[Arrays], Arrays]:
-    """A function from a batch's inputs and outputs, by name, to the same with the outputs limited."""
-    arrays = circuit.stimulus.inputs | circuit.stimulus.examples
-    taps = {name: Tap(f"raw/{name}", array.shape[1:], is_flat=array.ndim == 2) for name, array in arrays.items()}
-    graph = RowBuilder("limiter/", OPSET)
-    limited = circuit.write(graph, taps)
-    read = {name for node in graph.nodes for name in node.inputs}
-    given = [name for name, tap in taps.items() if tap.name in read]
-    inputs = {taps[name].name: type_of(arrays[name].dtype) for name in given}
-    session = open_session(serialise(graph.model(inputs, [wire.name for wire in limited.values()])))
-
-    def run(batch: Arrays) -> Arrays:
-        # A limiter of single frames takes a sequence as so many more tests.
-        feeds = {taps[name].name: batch[name].reshape(-1, *taps[name].shape) for name in given}
-        results = zip(limited, session.run(None, feeds), strict=True)
-        return batch | {name: result.reshape(batch[name].shape) for name, result in results}
-
-    return run
+def _stand_ins(graph: RowBuilder, output: ir.Value, limited: str) -> dict[str, str]:
+    """The limited form of an output, and of each value that it is only a reshaping of."""
+    found, value = {str(output.name): limited}, output
+    while (node := value.producer()) and node.op_type in _RESHAPES and not node.domain and node.inputs[0]:
+        value = node.inputs[0]
+        found[str(value.name)] = graph.op("Reshape", limited, graph.op("Shape", value.name))
+    return found
 
 
-def alone_or_nothing(target: Target) -> Callable[[Arrays], Arrays]:
-    """`alone` or, if the limits can't be enforced, a function that changes nothing."""
-    try:
-        return alone(circuit_of(target))
-    except InputError:
-        return lambda arrays: arrays
+def _finite(graph: RowBuilder, name: str, dtype: np.dtype) -> str:
+    """An output that no signal reads, with zero for NaN and infinity."""
+    raw = Wire(name, 1)
+    is_finite = graph.node("Less", graph.node("Abs", raw), np.array(np.inf, dtype))
+    return graph.node("Where", graph.negated(is_finite), np.zeros((), dtype), raw).name
 
 
-def _input_shapes(target: Target) -> dict[str, list[int | None]]:
-    """The shape of each input in one call of the model, with None for the batch."""
-    shapes = {}
-    for name, spec in target.spec.inputs.items():
-        time = (spec.layout or "").find("T") if target.spec.model.per_frame else -1
-        shape: list[int | None] = [length for axis, length in enumerate(spec.shape) if axis != time]
-        if spec.batch_axis is not False:
-            shape.insert(spec.batch_axis, None)
-        shapes[name] = shape
-    return shapes
+def _is_unbatched(target: Target) -> bool:
+    return all(each.batch_axis is False for each in target.spec.inputs.values() if each.to_model)
+
+
+def _per_call(spec: InputSpec, is_per_frame: bool) -> list[int | None]:
+    """The shape of an input in one call of the model, with None for the batch."""
+    time = (spec.layout or "").find("T") if is_per_frame else -1
+    shape: list[int | None] = [length for axis, length in enumerate(spec.shape) if axis != time]
+    if spec.batch_axis is not False:
+        shape.insert(spec.batch_axis, None)
+    return shape

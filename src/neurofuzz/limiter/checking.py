@@ -1,12 +1,14 @@
 """What a limiter does to ordinary inputs, and whether it keeps its promises on any outputs."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
 from pydantic import BaseModel
 
+from neurofuzz.limiter import standalone
 from neurofuzz.limiter.change import SignalChange, changes, outputs_of
+from neurofuzz.limiter.circuit import LimiterGraph
 from neurofuzz.models.base import Arrays
 from neurofuzz.models.runner import BatchingMode, agree
 from neurofuzz.space.batch import Batch
@@ -26,6 +28,19 @@ class Effect(BaseModel):
     silenced: int  # those that had a stimulus, and are left with none
     because: dict[str, int]  # by the limit that the model broke
     signals: dict[str, SignalChange]
+    loss_before: float | None = None
+    loss_after: float | None = None
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A batch's outputs without the limiter and with it, and how far each test's stimulus moved."""
+
+    effect: Effect
+    before: Arrays
+    after: Arrays
+    change: np.ndarray
+    problems: list[str]
 
 
 def ordinary_inputs(space: Space, is_data: bool, rng: np.random.Generator) -> dict[str, Batch]:
@@ -39,12 +54,10 @@ def ordinary_inputs(space: Space, is_data: bool, rng: np.random.Generator) -> di
     }
 
 
-def effect(
-    raw: Target, limited: Target, limiter: Callable[[Arrays], Arrays], x: np.ndarray
-) -> tuple[Effect, list[str]]:
-    """Measure the limiter alone on `x`. Also returns a sentence if the written file does something else."""
+def effect(raw: Target, limited: Target | None, circuit: LimiterGraph, x: np.ndarray) -> Measured:
+    """`limited` is the written file, if it holds the model. It must agree with the limiter alone."""
     before = outputs_of(raw, x)
-    after = limiter(raw.space.split(x) | before)
+    after = standalone.as_function(circuit)(raw.space.split(x) | before)
     after = {name: after[name] for name in before}
     results = raw.results_of(x, before)
     counts = results.violated_limits.sum(0).tolist()
@@ -55,14 +68,25 @@ def effect(
         because={limit.name: count for limit, count in zip(raw.limits.all, counts, strict=True) if count},
         signals=changes(raw, before, after),
     )
-    if raw.runner.batching is BatchingMode.UNREPEATABLE or raw.spec.model.state:
-        return measured, []
-    is_same = agree(after, outputs_of(limited, x), except_share=0.02)
-    return measured, [] if is_same else ["The written file gives other outputs than the model and its limiter do."]
+    stimulus = {name: after[name] for name in circuit.stimulus.shapes}
+    gaps = (
+        np.nan_to_num(abs(before[name] - each.astype(float))).reshape(len(x), -1) for name, each in stimulus.items()
+    )
+    change, problems = sum(gap.sum(1) / (gap.max() or 1) for gap in gaps), []
+    # The model's own state, or its randomness, makes another course of a second run.
+    if limited and raw.runner.batching is not BatchingMode.UNREPEATABLE:
+        written = outputs_of(limited, x)
+        if not raw.spec.model.state and not agree(
+            stimulus, {name: written[name] for name in stimulus}, except_share=0.02
+        ):
+            problems.append("The written file gives other outputs than the model and its limiter do.")
+        after = written | stimulus
+    return Measured(measured, before, after, np.asarray(change), problems)
 
 
-def stress(raw: Target, limiter: Callable[[Arrays], Arrays], rng: np.random.Generator) -> tuple[int, list[str]]:
+def stress(raw: Target, circuit: LimiterGraph, rng: np.random.Generator) -> tuple[int, list[str]]:
     """Feeds the limiter outputs that the model may never give. Returns how many, and the promises broken."""
+    limiter, memory = standalone.as_function(circuit), circuit.memory
     examples = {name: raw.runner.fingerprint[name] for name in raw.limits.outputs}
     values = max(raw.space.size, raw.limits.sites, sum(each[0].size for each in examples.values()))
     count = int(np.clip(_MOST_VALUES // 8 // values, 16, _STRESSES))
@@ -74,9 +98,12 @@ def stress(raw: Target, limiter: Callable[[Arrays], Arrays], rng: np.random.Gene
         limit.name for limit, is_broken in zip(raw.limits.all, new.violated_limits.sum(0), strict=True) if is_broken
     ]
     problems = [f"Given arbitrary outputs, the limiter let through a violation of {', '.join(broken)}."] * bool(broken)
-    if _differs(before, after)[~old.violating].any():
+    # To be able to stop in time, it may hold back a frame that the end of the sequence would have excused.
+    looks_ahead = memory and memory.may_raise and memory.comes_to_rest
+    if _differs(before, after)[~old.violating].any() and not looks_ahead:
         problems.append("The limiter changed a stimulus that was inside the limits.")
-    if any((abs(after[name].astype(float)) > abs(each.astype(float))).any() for name, each in before.items()):
+    is_raised = any((abs(after[name].astype(float)) > abs(each.astype(float))).any() for name, each in before.items())
+    if is_raised and not (memory and memory.may_raise):
         problems.append("The limiter raised an output.")
     return count, problems
 

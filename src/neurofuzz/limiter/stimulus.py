@@ -5,16 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from neurofuzz.errors import InputError
-from neurofuzz.limiter.builder import NOTHING
 from neurofuzz.limits import units
+from neurofuzz.limits.elements import NOTHING, is_view, members, require_room, viewed
 from neurofuzz.limits.evaluation import Evaluation
 from neurofuzz.limits.limit import Limits
-from neurofuzz.limits.tree import REDUCTIONS, Expression, terms_of
+from neurofuzz.limits.tree import Expression
 from neurofuzz.models.base import Arrays
-
-MOST_LINKS = 20_000_000
-VIEWS = ("index", "reshape", "transpose")
 
 
 class Stimulus:
@@ -26,9 +22,18 @@ class Stimulus:
         self.shapes = {name: examples[name].shape[1:] for node in self.signals for name in node.sources}
         sizes = [math.prod(shape) for shape in self.shapes.values()]
         ends = np.cumsum(sizes).tolist()
-        self.columns = {name: np.arange(end - n, end) for name, n, end in zip(self.shapes, sizes, ends, strict=True)}
         self.size: int = ends[-1]
+        starts = {name: end - size for name, size, end in zip(self.shapes, sizes, ends, strict=True)}
+        # Each signal's elements are put side by side, as one block. `order` holds where each came from.
+        self.order, self.blocks = np.zeros(0, np.int64), list[slice]()
+        views = [next(each for each in node.walk() if is_view(each)) for node in self.signals]
+        for places in [*(starts[min(view.sources)] + viewed(view) for view in views), np.arange(self.size)]:
+            if len(fresh := places[~np.isin(places, self.order)]):
+                self.blocks.append(slice(len(self.order), len(self.order) + len(fresh)))
+                self.order = np.append(self.order, fresh)
+        self.columns = dict(zip(self.shapes, np.split(np.argsort(self.order), ends[:-1]), strict=True))
         self.dtypes = {name: examples[name].dtype for name in self.shapes}
+        self.dtype = np.dtype(np.float32 if all(x == np.float32 for x in self.dtypes.values()) else np.float64)
         self._reads: dict[Expression, np.ndarray] = {}
 
     def varies(self, node: Expression) -> bool:
@@ -94,29 +99,8 @@ class Stimulus:
         return result
 
 
-def members(node: Expression, arg: Expression) -> np.ndarray:
-    """(node.size, k): the flat places in `arg` that make up each element of `node`."""
-    places = np.arange(arg.size).reshape(arg.shape)
-    if node.op in REDUCTIONS:
-        places = places if node.detail is None else np.moveaxis(places, node.detail, -1)
-    elif node.op == "index":
-        places = np.asarray(places[node.detail])
-    elif node.op == "transpose":
-        places = places.transpose(node.detail)
-    elif node.op == "window":
-        _require_room(node.size * node.detail)
-        places = np.lib.stride_tricks.sliding_window_view(places, node.detail, 0)
-    elif node.op == "mix":
-        taken = terms_of(node)
-        _require_room(node.size * taken.shape[1])
-        places = np.where(taken == NOTHING, NOTHING, places[..., taken])
-    elif node.op != "reshape":
-        places = np.broadcast_to(places, node.shape)
-    return places.reshape(node.size, -1)
-
-
 def picked(rows: np.ndarray, places: np.ndarray) -> np.ndarray:
-    _require_room(places.size * rows.shape[1])
+    require_room(places.size * rows.shape[1])
     return np.where(places[..., None] == NOTHING, NOTHING, rows[places]).reshape(len(places), -1)
 
 
@@ -135,12 +119,7 @@ def inverted(rows: np.ndarray, size: int) -> np.ndarray:
     order = np.argsort(rows[row, column], kind="stable")
     row, number = row[order], rows[row, column][order]
     counts = np.bincount(number, minlength=size)
-    _require_room(size * int(counts.max()))
+    require_room(size * int(counts.max()))
     result = np.full((size, max(1, counts.max())), NOTHING)
     result[number, np.arange(len(number)) - (counts.cumsum() - counts)[number]] = row
     return result
-
-
-def _require_room(links: int) -> None:
-    if links > MOST_LINKS:
-        raise InputError(f"it links sites and outputs in over {MOST_LINKS:,} ways, which is too many for a limiter.")

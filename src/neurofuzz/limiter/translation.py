@@ -1,14 +1,16 @@
 """The exact reading of a limit tree, as ONNX nodes in double precision."""
 
 from collections.abc import Callable
-from functools import cache, reduce
+from functools import cache
 
 import numpy as np
 
-from neurofuzz.limiter.analysis import Analysis, is_view
+from neurofuzz.limiter.analysis import Analysis
 from neurofuzz.limiter.builder import RowBuilder, Value, Wire, compact
-from neurofuzz.limiter.clauses import Clause
-from neurofuzz.limiter.stimulus import VIEWS, members
+from neurofuzz.limiter.stimulus import Stimulus
+from neurofuzz.limits import tree
+from neurofuzz.limits.clauses import Clause
+from neurofuzz.limits.elements import VIEWS, is_view, members
 from neurofuzz.limits.evaluation import Evaluation, tolerance
 from neurofuzz.limits.tree import COMPARISONS, Expression
 from neurofuzz.models.base import Arrays
@@ -17,19 +19,26 @@ _OPERATORS = {"+": "Add", "-": "Sub", "/": "Div", "^": "Pow", "maximum": "Max", 
 _OPERATORS |= {name: name.title() for name in ("abs", "sqrt", "log", "exp", "floor", "ceil", "and", "or", "not")}
 _COMPARE = {"<=": "LessOrEqual", "<": "Less", ">=": "GreaterOrEqual", ">": "Greater"}
 _REDUCE = {"sum": "sum", "mean": "sum", "mix": "sum", "window": "sum", "max": "max", "min": "min"}
-UNTRANSLATED = ("argmax", "argmin")
 # Runtimes add in different orders, and differ in a logarithm's last bit. So much doubt goes against a value.
-_LAST_BITS = 1e-13
-_ROUNDED_FREELY = ("sum", "mean", "mix", "window", "log", "log10", "exp", "^")
+LAST_BITS, _FOR_EACH_TERM, _IF_SIGNED = 2.0**-41, 2.0**-50, 64
+_SUMS = ("sum", "mean", "mix", "window")
+_ROUNDED_FREELY = (*_SUMS, "log", "log10", "exp", "^", "sqrt")
+# Further out than these, two libraries might not agree on whether a result is finite.
+_HUGE, _TINY = 1e200, 1e-150
 
 
 class Translation:
-    """Of the limits on `row`, the whole stimulus. `inputs` gives an input by name, flat, unless it is `fixed`."""
+    """`elements` gives some of the stimulus's elements. `inputs` gives an input by name, flat, unless it is `fixed`."""
 
     def __init__(
-        self, graph: RowBuilder, analysis: Analysis, row: Wire, inputs: Callable[[str], Wire], fixed: Arrays
+        self,
+        graph: RowBuilder,
+        analysis: Analysis,
+        elements: Callable[[np.ndarray], Wire],
+        inputs: Callable[[str], Wire],
+        fixed: Arrays,
     ) -> None:
-        self._graph, self._analysis, self.row, self._inputs = graph, analysis, row, inputs
+        self._graph, self._analysis, self._elements, self._inputs = graph, analysis, elements, inputs
         self._fixed = Evaluation({name: array[None] for name, array in fixed.items()})
         self.value, self._undefined = cache(self._value), cache(self._where_undefined)
 
@@ -53,7 +62,7 @@ class Translation:
         if self._is_fixed(node):
             return compact(self._fixed.value(node).astype(bool if node.is_truth else np.float64))
         if is_view(node) and stimulus.varies(node):
-            return graph.take(self.row, stimulus.reads(node)[:, 0])
+            return self._elements(stimulus.reads(node)[:, 0])
         if op == "source":
             return self._inputs(node.detail)
         if op in (*VIEWS, *_REDUCE, "count", "any", "all"):
@@ -64,8 +73,10 @@ class Translation:
             result: Value = self._compared(node, operands[0], operands[1], wanted)
         elif op == "*":
             result = graph.times(*operands)
-        elif op == "log10":
-            result = graph.node("Div", graph.node("Log", *operands), np.log(10))
+        elif op in ("log", "log10"):
+            is_size = self._analysis.never_negative(node.args[0])
+            result = graph.node("Log", graph.node("Max", operands[0], _TINY) if is_size else operands[0])
+            result = graph.node("Div", result, np.log(10)) if op == "log10" else result
         elif op == "indicator":
             result = graph.cast(operands[0], np.float64)
         else:
@@ -91,9 +102,7 @@ class Translation:
 
     def _compared(self, node: Expression, value: Value, bound: Value, wanted: int) -> Wire:
         op = node.op
-        slack = tolerance(node)
-        if any(_rounds_freely(inner) for arg in node.args for inner in arg.walk(through_truths=False)):
-            slack += _LAST_BITS * wanted * (1 if op in ("<", ">", "!=") else -1)
+        slack = tolerance(node) + doubt(node, self._analysis) * wanted * (1 if op in ("<", ">", "!=") else -1)
         if op in _COMPARE:
             return self._graph.node(_COMPARE[op], value, self._moved(bound, slack * (1 if op in ("<=", ">") else -1)))
         under = self._graph.node("LessOrEqual", value, self._moved(bound, slack))
@@ -108,23 +117,31 @@ class Translation:
         return graph.node("Add", bound, graph.node("Mul", size, float(share)))
 
     def _where_undefined(self, node: Expression) -> Wire | None:
-        """Where the judge would meet a NaN at or under this node. None if it never can."""
+        """Where the judge would meet a NaN, or might overflow, at or under this node. None if it never can."""
         graph, found = self._graph, []
         if self._is_fixed(node):
             return None
         for arg in node.args:
             if undefined := self._undefined(arg):
-                # The judge's running sums spread a NaN further than their members.
-                spreads = node.op == "window"
-                whole = np.arange(arg.size)[None]
-                mask = graph.any(undefined, whole if spreads else members(node, arg))
-                found.append(graph.take(mask, np.zeros(node.size, int)) if spreads else mask)
-        if not node.is_truth and self._analysis.can_give_nan(node):
+                found.append(graph.any(undefined, members(node, arg)))
+        if node.op in ("^", "exp") or (node.op in _SUMS and self._analysis.may_overflow):
+            found.append(graph.negated(graph.node("Less", graph.node("Abs", self.value(node)), _HUGE)))
+        elif not node.is_truth and self._analysis.can_give_nan(node):
             found.append(graph.node("IsNaN", self.value(node)))
-        either = reduce(lambda a, b: graph.node("Or", a, b), found) if found else None
-        assert not isinstance(either, np.ndarray)
-        return either
+        return graph.either(found) if found else None
 
 
-def _rounds_freely(node: Expression) -> bool:
-    return node.op in _ROUNDED_FREELY and bool(node.sources) and node.args[0].op != "indicator"
+def doubt(comparison: Expression, analysis: Analysis) -> float:
+    """The share of its bound by which the judge's reading of a comparison's value may differ from a runtime's."""
+    steps = [x for arg in comparison.args for x in arg.walk(through_truths=False) if x.sources]
+    free = [x for x in steps if x.op in _ROUNDED_FREELY and x.args[0].op != "indicator"]
+    lengths = {x: members(x, x.args[0]).shape[1] for x in free if x.op in _SUMS}
+    # Terms of both signs may cancel, and leave an error that is large beside their sum.
+    terms = sum(n if analysis.never_negative(x.args[0]) else _IF_SIGNED * n * n for x, n in lengths.items())
+    return LAST_BITS + terms * _FOR_EACH_TERM if free else 0.0
+
+
+def extra_timings(stimulus: Stimulus) -> list[Clause]:
+    """That each frequency or duration which is computed from the stimulus is not negative."""
+    computed = [x for x in stimulus.limits.timings if stimulus.varies(x) and x not in stimulus.signals]
+    return [Clause(tree.binary(">=", each, tree.constant(0), exact=True)) for each in computed]

@@ -6,16 +6,18 @@ from typing import Any, cast
 
 import numpy as np
 
-from neurofuzz.bounds import Proofs
 from neurofuzz.checks import inconclusive
-from neurofuzz.engine.events import Tested
+from neurofuzz.engine.events import Message, Tested
 from neurofuzz.engine.search import Search
+from neurofuzz.errors import InputError, ReadingNote
 from neurofuzz.jobs import life
 from neurofuzz.jobs.options import Location
 from neurofuzz.jobs.search.base import SearchJob
 from neurofuzz.jobs.search.run import SearchRun
 from neurofuzz.prove.options import ProveOptions
 from neurofuzz.prove.prover import CohortProver, Prover
+from neurofuzz.relational import CombinedProofs
+from neurofuzz.remedy_files import writing
 from neurofuzz.space.batch import Batch
 from neurofuzz.state import State
 from neurofuzz.store.archive import NOBODY, FindingArchive
@@ -24,8 +26,10 @@ from neurofuzz.store.manifest import Settings
 from neurofuzz.store.summary import Status, Summary
 from neurofuzz.strategies.auto.strategy import METHODS
 from neurofuzz.strategies.base import Proposal
+from neurofuzz.target.loading import load
 from neurofuzz.target.target import Target
 
+CONVERTED = "converted"
 # Up to here, halving boxes pays, and the search does as well without gradients.
 FEW_INPUTS = 32
 _HEAD_START, _TESTS_TO_DISPEL_DOUBT = 1_000, 20_000
@@ -119,8 +123,8 @@ class ProofSearch(Search):
         """The bounds' work for each unit of the search's. With many inputs, halving boxes seldom pays."""
         return 6.0 if has_few_inputs(self.target) else 0.5 if self._prover.is_branching else 2.0
 
-    def _first_proofs(self) -> Proofs:
-        return Proofs(self.target, is_quick=False)
+    def _first_proofs(self) -> CombinedProofs:
+        return CombinedProofs(self.target, is_quick=False)
 
     def _propose(self, done: int, most: int, rng: np.random.Generator) -> Proposal:
         suspects, self._suspects = self._suspects, None
@@ -133,6 +137,22 @@ class ProveJob(SearchJob[ProveOptions]):
     """The `prove` job: runs a ProofSearch."""
 
     search_type = ProofSearch
+
+    def start(self) -> Summary:
+        """A Keras, TensorFlow or TFLite model is converted first, and the run is of the converted file."""
+        self.directory.require_free()
+        if note := writing.conversion_note(self.target):
+            try:
+                self.target = self._converted(note)
+            except InputError as refusal:
+                self.listener(Message(f"It is searched, but can't be proved: {refusal}", is_warning=True))
+        return super().start()
+
+    def _converted(self, note: str) -> Target:
+        original = writing.with_stated_batch_axes(self.target)
+        converted = load(writing.write_remedy(original, writing.onnx_of(original), self.path / CONVERTED, "converted"))
+        converted.reading_notes.append(ReadingNote(f"{note} It is {CONVERTED}/{writing.MODEL} in the run's directory."))
+        return converted
 
     def settings(self) -> dict[str, Any]:
         search = self.target.spec.search

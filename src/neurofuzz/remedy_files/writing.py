@@ -16,9 +16,9 @@ import tomli_w
 from neurofuzz import files
 from neurofuzz.errors import InputError, NeurofuzzError, brief, located
 from neurofuzz.files.in_memory import InMemory
+from neurofuzz.models import onnx_export
 from neurofuzz.models.base import Arrays, Model
 from neurofuzz.models.onnx.model import OnnxModel
-from neurofuzz.models.onnx_export import to_onnx
 from neurofuzz.models.runner import BatchingMode, agree, take
 from neurofuzz.space.batch import Batch
 from neurofuzz.space.labels import FROM_FOLDERS
@@ -31,6 +31,7 @@ from neurofuzz.target.wrappers.opening import open_here
 from neurofuzz.target.wrappers.wiring import WiredModel
 
 MODEL, TARGET = "model.onnx", "target.toml"
+CONVERTED = "The verdict is about the converted file, so deploy that file."
 _BY_HAND = "Export it yourself, and name that file under [model]."
 _LISTED_NUMBERS = re.compile(r"\[\n((?: +[-+.\de]+,\n)+) *\]")
 _ARRAY_KEYS = ("seeds", "rows", "labels")
@@ -50,6 +51,25 @@ def require_writable_limits(target: Target) -> None:
         raise InputError(
             f"limits.{functions[0]}: a Python function can't be written to a target file. Write this limit as a text."
         )
+
+
+def has_graph(target: Target) -> bool:
+    """Whether its kind of model can be written as ONNX."""
+    return onnx_export.has_graph(_adapter(target))
+
+
+def conversion_note(target: Target) -> str:
+    """What the user must know if the model is of a kind that has to be converted, and else nothing."""
+    adapter = _adapter(target)
+    return onnx_export.is_converted(adapter) * (
+        f"The {adapter.kind} was converted to ONNX, and checked against the original on a few dozen inputs. "
+        + CONVERTED
+    )
+
+
+def _adapter(target: Target) -> Model:
+    model = target.runner.model
+    return model.inner if isinstance(model, WiredModel) else model
 
 
 def _model_here(target: Target) -> Model:
@@ -79,7 +99,7 @@ def onnx_of(target: Target, scratch: Path | None = None) -> onnx.ModelProto:
         )
         stated = {name: spec.inputs[name].batch_axis for name in example}
         axes = {} if is_single else {name: axis for name, axis in stated.items() if axis is not False}
-        proto = to_onnx(inner, example, axes)
+        proto = onnx_export.to_onnx(inner, example, axes)
         if not isinstance(inner, OnnxModel):
             _require_faithful(target, proto, scratch)
     return proto
@@ -170,6 +190,8 @@ def keys_for(target: Target, out: Path) -> dict[str, Any]:
         given = table.get(key)
         if isinstance(given, str) and (key, given) != ("labels", FROM_FOLDERS) and not given.startswith(HUB_PREFIX):
             table[key] = _seen_from(out, target.folder, given)
+    if "patients" in keys:
+        keys["patients"]["table"] = [_seen_from(out, target.folder, name) for name in keys["patients"]["table"]]
     for section, key in (("signals", "value"), ("limits", "holds")):
         # TOML puts plain values before tables, and the order matters: a signal reads those above it.
         tables = keys.get(section, {})

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -16,8 +16,11 @@ from neurofuzz.space.space import Space
 from neurofuzz.target.target import Target
 from neurofuzz.target.wrappers.wiring import WiredModel
 
+if TYPE_CHECKING:
+    import onnx
+
 _QUICK_BYTES, _QUICK_ELEMENTS = 24 * MEGABYTE, 1_500_000
-_PYTORCH = ("PyTorch module", "PyTorch program")
+PYTORCH = ("PyTorch module", "PyTorch program")
 TOO_LARGE = "the model is too large for the quick bounds of a search; neurofuzz prove takes it"
 BATCH_DEPENDENT = "the model's output depends on the rest of its batch"
 
@@ -43,21 +46,31 @@ def graphs(target: Target, is_quick: bool) -> Iterator[ModelLowering]:
     if runner.batching is BatchingMode.BATCH_DEPENDENT:
         raise Unbounded(BATCH_DEPENDENT)
     model = runner.model.inner if isinstance(runner.model, WiredModel) else runner.model
-    if model.kind in _PYTORCH:
+    if model.kind in PYTORCH:
         if is_quick:
             raise Unbounded("a search doesn't wait for a PyTorch model's graph; neurofuzz prove captures it")
         from neurofuzz.bounds.lowering.torch_graph import TorchLowering
 
         yield TorchLowering(model)
-    elif model.kind == "ONNX model":
-        yield from _onnx_graphs(model, target.spec.model.outputs or [], is_quick)
     else:
-        raise Unbounded(f"this {model.kind} has no graph that can be bounded; ONNX and PyTorch models do")
+        yield from _onnx_graphs(model, target.spec.model.outputs or [], is_quick)
 
 
 def _onnx_graphs(model: Model, exposed: Sequence[str], is_quick: bool) -> Iterator[ModelLowering]:
-    """The graph as it is written, and as onnxruntime's optimiser rewrites it."""
+    written = next(versions := onnx_versions(model, exposed, is_quick))
     from neurofuzz.bounds.lowering.onnx_graph import OnnxLowering
+
+    yield OnnxLowering(written, _QUICK_ELEMENTS if is_quick else np.inf, TOO_LARGE)
+    # The optimiser pads channels to whole blocks, so the size of its graph says little.
+    yield OnnxLowering(next(versions))
+    for without_exposed in versions:
+        yield _MergedLowering(OnnxLowering(without_exposed), OnnxLowering(written))
+
+
+def onnx_versions(model: Model, exposed: Sequence[str], is_quick: bool = False) -> Iterator["onnx.ModelProto"]:
+    """The graph as it is written, and as onnxruntime's optimiser rewrites it, with the exposed values and without."""
+    if model.kind != "ONNX model":
+        raise Unbounded(f"this {model.kind} has no graph that can be bounded; ONNX and PyTorch models do")
     from neurofuzz.graph.reader import read_model
     from neurofuzz.graph.session import optimised
     from neurofuzz.models.onnx.model import OnnxModel
@@ -66,10 +79,8 @@ def _onnx_graphs(model: Model, exposed: Sequence[str], is_quick: bool) -> Iterat
         raise Unbounded("a model in a worker process has no graph here to bound")
     if is_quick and model.files.size > _QUICK_BYTES:
         raise Unbounded(TOO_LARGE)
-    proto = model.proto()
-    yield OnnxLowering(proto, _QUICK_ELEMENTS if is_quick else np.inf, TOO_LARGE)
-    # The optimiser pads channels to whole blocks, so the size of its graph says little.
-    yield OnnxLowering(optimised(proto))
+    yield (proto := model.proto())
+    yield optimised(proto)
     # An inner value that the target reads may prevent a rewrite that the user's own session makes.
     if exposed:
         import onnx_ir as ir
@@ -78,7 +89,7 @@ def _onnx_graphs(model: Model, exposed: Sequence[str], is_quick: bool) -> Iterat
 
         editing.remove_outputs(own := read_model(proto, inline=False), exposed)
         if own.graph.outputs:
-            yield _MergedLowering(OnnxLowering(optimised(ir.serde.serialize_model(own))), OnnxLowering(proto))
+            yield optimised(ir.serde.serialize_model(own))
 
 
 class _MergedLowering:

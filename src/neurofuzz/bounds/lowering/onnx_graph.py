@@ -57,7 +57,7 @@ class OnnxLowering:
         for node in self._graph.nodes:
             try:
                 results = self._lower(node, [values[name] if name else None for name in node.inputs])
-                self._batch_size.follow(node, results, _copied(node))
+                self._batch_size.follow(node, results, copied_inputs(node))
             except (Unbounded, UnsupportedGraph) as reason:
                 values |= dict.fromkeys(node.outputs, Unbounded(str(reason)))
                 continue
@@ -154,7 +154,7 @@ def _run(node: Node, inputs: Sequence[Value | None]) -> list[np.ndarray]:
     return results
 
 
-def _copied(node: Node) -> Sequence[int] | None:
+def copied_inputs(node: Node) -> Sequence[int] | None:
     """The positions of the inputs that it copies elements from, if that is all that it does."""
     copied = slice(1) if node.op == "Identity" else node.operator.copied_inputs
     return None if copied is None else range(len(node.inputs))[copied]

@@ -4,7 +4,6 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from neurofuzz.bounds.lowering.tensor import Tensor, Value
 from neurofuzz.bounds.precision import READS_BATCH_SIZE, Unbounded
 from neurofuzz.graph.node import Node
 
@@ -23,7 +22,7 @@ class BatchSizeTracker:
     def decides(self, name: str) -> bool:
         return name in self._changed or name in self._computed
 
-    def follow(self, node: Node, results: Sequence[Value], copied: Collection[int] | None) -> None:
+    def follow(self, node: Node, results: Sequence[object], copied: Collection[int] | None) -> None:
         """`copied` holds the operands that the node copies elements from, if that is all that it does."""
         read = {
             place: name
@@ -31,7 +30,7 @@ class BatchSizeTracker:
             if self.decides(name) and (node.op, place) not in _SHAPE_OPERANDS
         }
         for name, result in zip(node.outputs, results, strict=False):
-            if isinstance(result, Tensor):
+            if not isinstance(result, np.ndarray):
                 # Indices that grow with the batch, as in `y[:, 0] = x`, are checked by comparing the rows.
                 growing = self._changed | self._grown
                 if any(copied is None or at in copied or each not in growing for at, each in read.items()):

@@ -35,22 +35,25 @@ class TorchLowering:
         self._constants: set[int] = set()  # those that are computed for a single test
 
     def __call__(self, inputs: Mapping[str, Value]) -> dict[str, Value | Unbounded]:
-        program = self._program(inputs)
-        stored, fed = {**program.state_dict, **program.constants}, iter(inputs.values())
-        specs = program.graph_signature.input_specs
-        arguments = [next(fed) if spec.target is None else stored[spec.target] for spec in specs]
+        *_, flat = self.values(inputs).values()
+        outputs: dict[str, Any] = _pytree.tree_unflatten(list(flat), self.program(inputs).call_spec.out_spec)
+        return outputs
+
+    def values(self, inputs: Mapping[str, Value]) -> dict[fx.Node, Any]:
+        """The value of every node of the export, in order. The last is the list of its outputs."""
+        program = self.program(inputs)
         lowering = _FxLowering(program.graph_module)
         with torch.no_grad():
-            flat = lowering.run(*map(_as_torch, arguments), enable_io_processing=False)
+            flat = lowering.run(*map(_as_torch, program_arguments(program, inputs)), enable_io_processing=False)
         if len(self._programs) == 1:
             self._constants |= lowering.constants
         elif lowering.constants - self._constants:
             # Such as `torch.ones_like(x).sum(0)`.
             raise Unbounded(READS_BATCH_SIZE)
-        outputs: dict[str, Any] = _pytree.tree_unflatten(list(map(_as_numpy, flat)), program.call_spec.out_spec)
-        return outputs
+        return lowering.env | {list(lowering.env)[-1]: list(map(_as_numpy, flat))}
 
-    def _program(self, inputs: Mapping[str, Value]) -> ExportedProgram:
+    def program(self, inputs: Mapping[str, Value]) -> ExportedProgram:
+        """The export for inputs of these shapes."""
         shapes = tuple(each.shape for each in inputs.values())
         if shapes not in self._programs:
             grown = zip(inputs, next(iter(self._programs), shapes), shapes, strict=True)
@@ -64,11 +67,17 @@ class TorchLowering:
         return self._programs[shapes]
 
 
+def program_arguments(program: ExportedProgram, inputs: Mapping[str, Any]) -> list[Any]:
+    """The export's weights and these inputs, in the order that its graph takes them."""
+    stored, fed = {**program.state_dict, **program.constants}, iter(inputs.values())
+    return [next(fed) if spec.target is None else stored[spec.target] for spec in program.graph_signature.input_specs]
+
+
 class _FxLowering(fx.Interpreter):
     """Walks an exported FX graph with symbolic tensors."""
 
     def __init__(self, module: fx.GraphModule) -> None:
-        super().__init__(module)
+        super().__init__(module, garbage_collect_values=False)
         self.constants: set[int] = set()  # for each constant that it computes, a hash of its distinct values
 
     def run_node(self, n: fx.Node) -> Any:

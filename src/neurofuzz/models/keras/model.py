@@ -47,7 +47,7 @@ class KerasModel(Model):
     def __init__(self, model: Any, files: LoadedFiles | None = None, exposed: Sequence[str] = ()) -> None:
         self.model, self.files = model, files or LoadedFiles()
         self._keras = sys.modules[keras_of(type(model)) or "keras"]
-        self._backend = self._keras.backend.backend()
+        self.backend = self._keras.backend.backend()
         self._layers = named_layers(model)
         require_known(exposed, self._layers, "layer")
         self._takes_dict = False
@@ -61,6 +61,15 @@ class KerasModel(Model):
         if self._is_compiled:
             return self._compiled.forward(inputs)[0]
         return self._arrays(self._compute(self._tensors(inputs), ())[0])
+
+    def compute(self, inputs: Values) -> Values:
+        """The outputs, as tensors of the back end."""
+        return self._compute(inputs, ())[0]
+
+    @property
+    def module(self) -> Any:
+        """On PyTorch, a Keras model is a module."""
+        return self.model
 
     @contextmanager
     def fresh_state(self) -> Iterator[None]:
@@ -92,16 +101,16 @@ class KerasModel(Model):
 
     @property
     def _is_compiled(self) -> bool:
-        return self._backend == "tensorflow" and not getattr(self.model, "run_eagerly", False)
+        return self.backend == "tensorflow" and not getattr(self.model, "run_eagerly", False)
 
     def input_names(self) -> list[str]:
         return list(self.inputs) or required_arguments(self.model.call)
 
     def network(self, device: str) -> Network:
-        if self._backend == "torch":
+        if self.backend == "torch":
             return self
-        if self._backend != "tensorflow":
-            raise NoNetwork(f"Keras runs on {self._backend} here, not on TensorFlow or PyTorch")
+        if self.backend != "tensorflow":
+            raise NoNetwork(f"Keras runs on {self.backend} here, not on TensorFlow or PyTorch")
         from neurofuzz.models.tensorflow.network import TensorFlowNetwork
 
         return TensorFlowNetwork(self._compiled, self.layers)
@@ -215,11 +224,11 @@ class KerasModel(Model):
         return trail.origin(note(outputs, list(map(id, faulty))))
 
     def _tensors(self, values: Values) -> Values:
-        convert = tensorflow().convert_to_tensor if self._backend == "tensorflow" else self._keras.ops.convert_to_tensor
+        convert = tensorflow().convert_to_tensor if self.backend == "tensorflow" else self._keras.ops.convert_to_tensor
         return {name: convert(value) for name, value in values.items()}
 
     def _arrays(self, values: Values) -> Arrays:
-        if self._backend != "tensorflow":
+        if self.backend != "tensorflow":
             values = {name: self._keras.ops.convert_to_numpy(value) for name, value in values.items()}
         return arrays_of(values)
 

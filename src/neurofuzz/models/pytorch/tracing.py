@@ -9,8 +9,6 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from neurofuzz.models.base import Arrays
-from neurofuzz.models.pytorch.module import ModuleModel
-from neurofuzz.models.pytorch.program import ProgramModel
 
 _OPSET = 17
 _TAKE_A_SHAPE = {
@@ -22,7 +20,8 @@ _TAKE_A_SHAPE = {
 }
 
 
-def trace(model: ModuleModel | ProgramModel, example: Arrays, batch_axes: dict[str, int]) -> onnx.ModelProto:
+def trace(model: Any, example: Arrays, batch_axes: dict[str, int]) -> onnx.ModelProto:
+    """`model` is an adapter that has a `module`, and is called with tensors."""
     outputs = list(model.run({name: array.copy() for name, array in example.items()}))
     tensors = tuple(torch.tensor(array) for array in example.values())
     module: nn.Module = _Positional(model, list(example), outputs)
@@ -50,7 +49,7 @@ def trace(model: ModuleModel | ProgramModel, example: Arrays, batch_axes: dict[s
 class _Positional(nn.Module):
     """A module that takes the model's inputs and returns its outputs by position, as the exporter needs."""
 
-    def __init__(self, adapter: ModuleModel | ProgramModel, inputs: list[str], outputs: list[str]) -> None:
+    def __init__(self, adapter: Any, inputs: list[str], outputs: list[str]) -> None:
         super().__init__()
         self.model, self._adapter, self._inputs, self._outputs = adapter.module, adapter, inputs, outputs
 

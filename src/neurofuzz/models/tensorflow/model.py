@@ -48,6 +48,10 @@ class _GraphModel(Model):
     def run(self, inputs: Arrays) -> Arrays:
         return self._compiled.forward(inputs)[0]
 
+    def compute(self, inputs: Values) -> Values:
+        """The outputs, as tensors."""
+        return self._compute(inputs, ())[0]
+
     def fresh_state(self) -> AbstractContextManager[object]:
         return self._compiled.fresh_state()
 

@@ -52,6 +52,10 @@ class TfliteModel(Model):
     def run(self, inputs: Arrays) -> Arrays:
         return self._look(inputs, ())[0]
 
+    def file_and_tensors(self) -> tuple[bytes, dict[str, Details], dict[str, Details]]:
+        """What a converter needs: the file's content, and the tensors behind the inputs and the outputs."""
+        return self._content, self._inputs, self._outputs | self._exposed
+
     @contextmanager
     def fresh_state(self) -> Iterator[None]:
         try:

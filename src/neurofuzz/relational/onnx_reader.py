@@ -1,0 +1,167 @@
+"""Traces the end of an ONNX graph: back from its outputs, as far as the rules go."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache, cached_property
+
+import numpy as np
+import onnx
+from onnxruntime import InferenceSession
+
+from neurofuzz.bounds.lowering.onnx_graph import OnnxLowering, copied_inputs
+from neurofuzz.bounds.lowering.onnx_sizes import BatchSizeTracker
+from neurofuzz.bounds.lowering.tensor import Value
+from neurofuzz.bounds.precision import READS_BATCH_SIZE, Unbounded
+from neurofuzz.errors import brief
+from neurofuzz.graph.node import Node, ancestors, type_of
+from neurofuzz.graph.operator_table import Trait
+from neurofuzz.graph.reader import inlined, opset_of, read_graph
+from neurofuzz.graph.session import open_session
+from neurofuzz.models.base import Arrays
+from neurofuzz.relational.onnx_rules import rule_for
+from neurofuzz.relational.tape import NoRule, Operand, Tape, Traced
+
+_OLDEST_OPSET = 7
+_KNOWN_DOMAINS = ("", "com.microsoft", "com.microsoft.nchwc")
+_RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
+_NEVER_NEGATIVE_ZERO = ("Sigmoid", "Softplus", "Exp", "Softmax")
+# The shape of a result may follow from the values of these operators' inputs, from this one on.
+_SHAPED_BY = dict.fromkeys(("NonZero", "Unique", "NonMaxSuppression", "Range", "ConstantOfShape"), 0)
+_SHAPED_BY |= dict.fromkeys(("Reshape", "Slice", "Expand", "Tile", "Pad", "TopK", "Split", "Squeeze", "Unsqueeze"), 1)
+_SHAPED_BY |= dict.fromkeys(("Compress", "Resize", "Upsample", "OneHot", "CenterCropPad", "Col2Im", "AffineGrid"), 1)
+_SHAPED_BY |= {"DFT": 1, "STFT": 1, "MaxUnpool": 2}
+
+
+class OnnxReader:
+    """A `GraphReader` for one version of an ONNX model."""
+
+    doubt = ""
+
+    def __init__(self, proto: onnx.ModelProto) -> None:
+        if opset_of(proto) < _OLDEST_OPSET:
+            raise Unbounded(f"the model has an opset before {_OLDEST_OPSET}")
+        self._proto = inlined(proto)
+        self._graph, self._batch_size = read_graph(self._proto), BatchSizeTracker()
+        self._fixed, self._reshaped = _fixed_and_reshaped(self._graph.nodes, dict(self._graph.constants))
+        tail = ancestors(self._graph.nodes, self._graph.output_names, stop=self._is_cut)
+        self._writer = {name: node for node in tail for name in node.outputs}
+        self._nodes = self._in_order_of_use()
+        self._first: Arrays = {}
+        self._tail = cache(self._session_from)
+
+    def trace(self, tape: Tape, feed: Arrays, inputs: Mapping[str, Traced]) -> tuple[dict[str, Traced], Arrays]:
+        real = {**self._graph.constants, **feed, **self._run(feed)}
+        self._first = self._first or real
+        values: dict[str, Operand] = {**self._graph.constants, **inputs}
+        for node in self._nodes:
+            tape.label = f"{node.op} '{node.name or node.outputs[0]}'"
+            if node.outputs[0] in self._fixed:
+                results: list[Operand] = [real[name] for name in node.outputs if name in real]
+            else:
+                results = self._traced(tape, node, values, real)
+            self._batch_size.follow(node, results, copied_inputs(node))
+            values.update(zip(node.outputs, results, strict=False))
+            tape.named |= {name: x for name in node.outputs if isinstance(x := values.get(name), Traced)}
+        if any(map(self._batch_size.decides, self._graph.output_names)):
+            raise Unbounded(READS_BATCH_SIZE)
+        return {name: tape.traced(values[name]) for name in self._graph.output_names}, real
+
+    def bounded(self, inputs: Mapping[str, Value]) -> Mapping[str, Value | Unbounded]:
+        return self._lowering.values(inputs)
+
+    def rerun(self, leaves: Arrays) -> Arrays:
+        session = self._tail(tuple(leaves))
+        names = [each.name for each in session.get_outputs()]
+        return self._first | leaves | dict(zip(names, session.run(None, leaves), strict=True))
+
+    def has_no_negative_zero(self, leaf: str) -> bool:
+        return leaf in self._writer and self._writer[leaf].qualified_op in _NEVER_NEGATIVE_ZERO
+
+    def _in_order_of_use(self) -> list[Node]:
+        """The order follows from the graph's structure alone, so that an optimised copy gives the same tape."""
+        order: dict[str, Node] = {}
+        waiting = [(name, False) for name in reversed(self._graph.output_names)]
+        while waiting:
+            name, is_ready = waiting.pop()
+            if name and (node := self._writer.get(name)) and node.outputs[0] not in order:
+                if is_ready or self._is_cut(node):
+                    order[node.outputs[0]] = node
+                else:
+                    waiting += [(name, True), *((each, False) for each in reversed(node.inputs))]
+        return list(order.values())
+
+    def _is_cut(self, node: Node) -> bool:
+        if node.outputs[0] in self._fixed:
+            return node.is_a(Trait.SHAPE_ONLY)
+        return not rule_for(node) or not self._reshaped.isdisjoint((*node.inputs, *node.outputs))
+
+    def _traced(self, tape: Tape, node: Node, values: dict[str, Operand], real: Arrays) -> list[Operand]:
+        if not self._reshaped.isdisjoint(node.outputs):
+            raise Unbounded(f"the shape of '{node.outputs[0]}' may depend on the input's values")
+        try:
+            if self._is_cut(node) or not (rule := rule_for(node)):
+                raise NoRule
+            found = rule(tape, node, *(values[name] if name else None for name in node.inputs))
+            results = [found] if isinstance(found, Traced) else list(found)
+        except NoRule:
+            return [tape.leaf(name, real[name].shape, real[name].dtype) for name in node.outputs if name in real]
+        for name, result in zip(node.outputs, results, strict=True):
+            if (result.shape, result.dtype) != (real[name].shape, real[name].dtype):
+                raise Unbounded(f"onnxruntime's {node.op} does not compute what the graph says")
+        return list(results)
+
+    def _run(self, feed: Arrays) -> Arrays:
+        names = [each.name for each in self._session.get_outputs()]
+        try:
+            results = self._session.run(None, feed)
+        except Exception as error:
+            raise Unbounded(f"onnxruntime can't show the graph's inner values ({brief(error)[:160]})") from error
+        return {name: each for name, each in zip(names, results, strict=True) if isinstance(each, np.ndarray)}
+
+    @cached_property
+    def _session(self) -> InferenceSession:
+        """Of the whole graph, unoptimised, with every traced value as an output."""
+        outputs, own = self._proto.graph.output, len(self._proto.graph.output)
+        outputs.extend(onnx.ValueInfoProto(name=x) for x in self._writer if x and x not in self._graph.output_names)
+        try:
+            return open_session(self._proto.SerializeToString(), optimises=False)
+        except Exception as error:
+            raise Unbounded(f"onnxruntime can't show the graph's inner values ({brief(error)[:160]})") from error
+        finally:
+            del outputs[own:]
+
+    @cached_property
+    def _lowering(self) -> OnnxLowering:
+        return OnnxLowering(self._proto)
+
+    def _session_from(self, leaves: tuple[str, ...]) -> InferenceSession:
+        """Of the nodes after the cut, with every value as an output."""
+        from neurofuzz.graph.builder import build_model, serialise
+
+        nodes = [x for x in self._nodes if x.outputs[0] not in self._fixed and not self._is_cut(x)]
+        nodes = [x for x in nodes if set(leaves).isdisjoint(x.outputs)]
+        written = [name for node in nodes for name in node.outputs]
+        read = {name for node in nodes for name in node.inputs} - {"", *written, *leaves}
+        inputs = {name: type_of(self._first[name].dtype, None) for name in leaves}
+        model = build_model(nodes, inputs, written, {name: self._first[name] for name in read}, opset_of(self._proto))
+        return open_session(serialise(model), optimises=False)
+
+
+def _fixed_and_reshaped(nodes: Sequence[Node], constants: Arrays) -> tuple[set[str], set[str]]:
+    """The values that follow from weights and shapes alone; and those whose shape may follow from an input's values."""
+    fixed, reshaped = {"", *constants}, set[str]()
+    stored = {node.outputs[0]: node.attributes.get("value") for node in nodes if node.op == "Constant"} | constants
+    for node in nodes:
+        first = _SHAPED_BY.get(node.op, 1 if node.op.startswith("Reduce") else len(node.inputs))
+        is_foreign = bool(node.subgraphs) or "Sequence" in node.op or node.domain not in _KNOWN_DOMAINS
+        if node.op == "Reshape" and not node.domain and np.all(stored.get(node.inputs[-1], 0)):
+            # Whatever it is given, it makes rows of one shape. A 0 would copy a length.
+            is_reshaped = False
+        else:
+            is_reshaped = (
+                is_foreign or not fixed.issuperset(node.inputs[first:]) or not reshaped.isdisjoint(node.inputs)
+            )
+        if is_reshaped:
+            reshaped.update(filter(None, node.outputs))
+        elif node.is_a(Trait.SHAPE_ONLY) or (fixed.issuperset(node.inputs) and not any(x in node.op for x in _RANDOM)):
+            fixed.update(node.outputs)
+    return fixed, reshaped
