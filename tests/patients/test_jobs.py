@@ -208,6 +208,7 @@ def test_anonymised_files_hold_no_id_and_no_value(searched, tmp_path, capsys, af
     assert cli("report", out) == cli("show", out) == cli("show", out, "--json") == 0
     assert not secrets.findall(shared_text(out) + capsys.readouterr().out)
     assert not re.search("P02|P07|P10", (out / "manifest.json").read_text())
+    assert searched.manifest.hashes["seeds"]["[patients]"] not in shared_text(out)
     assert cli("export", out, tmp_path / "key.csv") == 0
     alias = {row["patient"]: row["alias"] for row in csv.DictReader((tmp_path / "key.csv").open())}["P07"]
     assert json.loads((out / "summary.json").read_text())["patients"][alias]["verdict"] == "violated"

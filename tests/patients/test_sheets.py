@@ -141,6 +141,24 @@ def test_disabled_electrodes_differ_by_patient_and_add_to_the_devices(model, tmp
     assert again.hashes() == target.hashes()
 
 
+def test_a_sheet_of_patients_is_not_passed_over(model, tmp_path):
+    others = [["Subject", *WIDE[0][1:]], ["P44", *WIDE[1][1:]]]
+    with pytest.raises(nf.InputError, match="'North' has the patients' columns, but none headed 'Patient'"):
+        nf.load(keys_for(model, write_workbook(tmp_path / "c.xlsx", South=WIDE, North=others)))
+    target = nf.load(keys_for(model, write_workbook(tmp_path / "c.xlsx", South=WIDE, North=[WIDE[0], others[1]])))
+    assert target.space.cohort.ids == (*PATIENTS, "P44")
+
+
+def test_what_may_be_misread_is_refused_or_noted(model, tmp_path):
+    rows = [[*row, *more] for row, more in zip(WIDE, [["Active", "Duty (%)"], *[["E1", 0.5]] * 3], strict=True)]
+    path = write_workbook(tmp_path / "c.xlsx", S=changed(rows, 2, 4, 25357))
+    with pytest.raises(nf.InputError, match="'Active' reads as the electrodes that are on"):
+        nf.load(keys_for(model, path, signals={"disabled": {"columns": "Active", "unit": "1"}}))
+    with pytest.raises(nf.InputError, match=r"cell H2.* may be 0\.5% or 50%"):
+        nf.load(keys_for(model, path, signals={"duty": {"columns": "Duty", "unit": "1"}}))
+    assert "cell E3 is over 20 times the median" in nf.load(keys_for(model, path)).notes[0]
+
+
 def test_an_input_keeps_to_its_declared_range(model, tmp_path):
     keys = keys_for(model, write_csv(tmp_path / "c.csv", WIDE))
     keys["inputs"]["fit"]["range"] = [0.53, 1]

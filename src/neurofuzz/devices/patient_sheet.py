@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable
 from functools import cached_property
 
-from neurofuzz.devices.cells import as_name, is_unit, name_and_unit, name_key
+from neurofuzz.devices.cells import as_name, name_and_unit, name_key
 from neurofuzz.errors import InputError
 from neurofuzz.files.tables import Table, plain_name
 from neurofuzz.files.workbooks import cell_name
 
+_NUMERIC = re.compile(r"[-+−]?[.,]?[0-9]")
 _ELECTRODE_HEADING = re.compile(r"(electrode|channel|contact)(_(name|id|no\.?|number|index|#))?")
 
 
@@ -105,10 +106,8 @@ class PatientSheet:
 
     @cached_property
     def _has_row_of_units(self) -> bool:
-        cells = [cell.strip("()[]-") for cell in self.table.rows[0]]
-        return (
-            not cells[self.id_column] and all(is_unit(cell) for cell in cells if cell) and {*cells} - {"", "1"} != set()
-        )
+        cells = self.table.rows[0]
+        return not cells[self.id_column] and not any(_NUMERIC.match(cell) and cell != "1" for cell in cells)
 
     def _electrode_column(self, heading: str | None) -> int | None:
         """Unless it is named, it is taken for one only where ids repeat or are left blank."""

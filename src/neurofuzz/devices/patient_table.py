@@ -2,43 +2,27 @@
 
 import re
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from itertools import compress, islice
 from pathlib import Path
 
 import numpy as np
 
-from neurofuzz.devices.cells import TRUTHS, name_and_unit, name_key, number_and_unit
+from neurofuzz.devices.cells import name_and_unit, name_key
 from neurofuzz.devices.electrode_order import by_number, in_model_order
+from neurofuzz.devices.patient_cells import DISABLED, POSITIVE, CellReader, Cells, ColumnRequest, Labels
 from neurofuzz.devices.patient_sheet import PatientSheet, matching
 from neurofuzz.devices.spec import PatientsSpec
 from neurofuzz.errors import InputError, ReadingNote, located, suggest
 from neurofuzz.files import user_path
 from neurofuzz.files.tables import CellGrid, read_grids
-from neurofuzz.limits import units
+from neurofuzz.files.workbooks import cell_name
 
 MOST_PATIENTS = 100_000
-DISABLED = "disabled"
-POSITIVE = ("threshold", "impedance")
-_WORDS = {word: float(truth) for word, truth in TRUTHS.items() if word in ("yes", "no", "true", "false")}
+_MOST_MARKS, _MOST_TITLE_ROWS, _OUTLYING = 8, 10, 20
+_MEANS_ON = re.compile(r"(?<![a-z])(enabled|active|activated|on)(?![a-z])", re.IGNORECASE)
 _NO_ELECTRODE = ("", "none", "-", "–", "no")
 _TRAILING_NUMBER = re.compile(r"((?<![A-Za-z])[Ee])?[0-9]+$")
-
-
-@dataclass(frozen=True)
-class ColumnRequest:
-    """What an input or a signal wants of the table."""
-
-    headings: Sequence[str]
-    unit: str | None  # that the values are converted to; with none, they are taken as they are written
-    role: str = ""  # a signal's name. Some names, such as "threshold", have rules of their own
-    size: int | None = None  # how many values, where that is stated
-    low: np.ndarray | float = -np.inf
-    high: np.ndarray | float = np.inf
-
-
-Cells = list[tuple[int, int]]  # the row and the column of each value
-Labels = dict[int, str]  # by column: what a heading's * stands for there
 
 
 class PatientTable:
@@ -50,13 +34,9 @@ class PatientTable:
 
     def __init__(self, spec: PatientsSpec, folder: Path, headings: Sequence[str], electrodes: Sequence[str]) -> None:
         self.electrodes = list(electrodes)
-        grids = _grids(spec, folder)
-        headers = [[cell for row in grid.rows_with([spec.id]) for cell in row] for grid in grids]
-        self._headings = [cell for header in headers for cell in header if cell]
-        used = [any(matching(heading, header) for heading in headings) for header in headers]
-        # Where no sheet has a wanted column, the first is read, so that the error can name the column.
-        grids = [grid for grid, is_used in zip(grids, used, strict=True) if is_used] or grids[:1]
+        grids = _grids(spec, folder, headings)
         self.sheets = [PatientSheet(grid.table([spec.id]), spec.id, spec.electrode) for grid in grids]
+        self._headings = [heading for sheet in self.sheets for heading in sheet.table.header if heading]
         if spec.electrode and not any(sheet.is_long for sheet in self.sheets):
             raise InputError(f"there is no column '{spec.electrode}'. {suggest(spec.electrode, self._headings)}")
         names = {key: name for sheet in reversed(self.sheets) for key, name in sheet.ids.items()}
@@ -64,30 +44,41 @@ class PatientTable:
             raise InputError(f"there are {len(names):,} patients. Give from 1 to {MOST_PATIENTS:,}.")
         self._keys = sorted(names, key=lambda key: re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), key))
         self.ids = [names[key] for key in self._keys]
-        if len(self.sheets) > 1:
-            warnings.warn(ReadingNote(f"The patients were read from {len(self.sheets)} sheets."), stacklevel=1)
 
     def values(self, request: ColumnRequest) -> np.ndarray:
         """Return (patients, values). Raises InputError, naming the cell, for one that is blank or unclear."""
+        if request.role == DISABLED and (inverse := next(filter(_MEANS_ON.search, request.headings), None)):
+            raise InputError(f"'{inverse}' reads as the electrodes that are on. Name the signal 'enabled' instead.")
         parts = [self._part(heading, request) for heading in self._in_order(request)]
         values = np.hstack([part for part, _ in parts])
         if request.size not in (None, values.shape[1]):
             raise InputError(f"these give {values.shape[1]:,} values, but the shape has {request.size:,}. Correct one.")
         if len(parts) > 1 and any(part.shape[1] > 1 for part, _ in parts) and request.role:
             raise InputError("one of these has a value for each electrode already. Name it alone.")
+
+        def cell_of(patient: int, element: int) -> tuple[PatientSheet, int, int]:
+            return [(cells[patient][0], *cell) for _, cells in parts for cell in cells[patient][1]][element]
+
         is_wrong = (values < request.low) | (values > request.high)
         if request.role in POSITIVE:
             is_wrong |= values == 0
         if is_wrong.any():
             patient, element = np.argwhere(is_wrong)[0]
-            places = [(cells[patient][0], *cell) for _, cells in parts for cell in cells[patient][1]]
-            sheet, row, column = places[element]
+            sheet, row, column = cell_of(patient, element)
             low, high = (np.broadcast_to(end, values.shape[1])[element] for end in (request.low, request.high))
             wanted = "above zero" if request.role in POSITIVE else f"from {low:g} to {high:g}"
             raise InputError(
                 f"patient '{self.ids[patient]}': {sheet.place(row, column)} holds "
                 f"'{sheet.table.rows[row][column]}'. It must be {wanted}."
             )
+        if (
+            request.role == "threshold"
+            and (outlying := np.argwhere(abs(values) > _OUTLYING * np.median(abs(values)))).size
+        ):
+            sheet, row, column = cell_of(*outlying[0])
+            address = cell_name(sheet.table.lines[row], column)
+            note = f"The threshold in cell {address} is over {_OUTLYING} times the median"
+            warnings.warn(ReadingNote(f"{note}. If that is a slip, it hides violations."), stacklevel=1)
         return values
 
     def _in_order(self, request: ColumnRequest) -> Sequence[str]:
@@ -111,13 +102,11 @@ class PatientTable:
             raise InputError(f"{files} has no column '{heading}'. {suggest(heading, self._headings)}")
         found: dict[str, tuple[PatientSheet, Cells]] = {}
         for sheet, labels in holders.items():
-            with located(sheet.table.name):
-                by_patient = self._cells(sheet, heading, labels, request)
-            for key, cells in by_patient.items():
+            for key, cells in self._cells(sheet, heading, labels, request).items():
                 if (other := found.setdefault(key, (sheet, cells))[0]) is not sheet:
                     remedy = f"Both have '{heading}'. Name the sheet to read as patients.sheet"
                     raise sheet.repeated(sheet.rows[key][0], other, other.rows[key][0], remedy)
-        rows, reader = [], _CellReader(request, holders)
+        rows, reader = [], CellReader(request, holders)
         for key, name in zip(self._keys, self.ids, strict=True):
             with located(f"patient '{name}'"):
                 if key not in found:
@@ -135,25 +124,29 @@ class PatientTable:
         """For each patient of the sheet, the cells that this heading stands for, in the model's order."""
         columns = list(labels)
         if "*" in heading:
-            ordered = self._ordered([*labels.values()], request)
+            ordered = self._ordered(sheet, [*labels.values()], request)
             columns = [*map({label: column for column, label in labels.items()}.__getitem__, ordered)]
         elif len(columns) > 1:
-            raise InputError(f"two columns are named '{heading}'. Remove or rename one.")
+            raise InputError(f"{sheet.table.name} has two columns named '{heading}'. Remove or rename one.")
         if not (sheet.is_long and len(columns) == 1 and _varies_by_electrode(sheet, columns[0], request)):
             return {key: [(_only_row(sheet, key, column), column) for column in columns] for key in sheet.rows}
-        ordered = self._ordered([*dict.fromkeys(name for own in sheet.electrodes.values() for name in own)], request)
+        ordered = self._ordered(
+            sheet, [*dict.fromkeys(name for own in sheet.electrodes.values() for name in own)], request
+        )
         for key, own in sheet.electrodes.items():
             if len(own) < len(ordered):
                 missing = next(name for name in ordered if name not in own)
-                raise InputError(f"patient '{sheet.ids[key]}' has no row for electrode '{missing}'. Add one.")
+                raise InputError(
+                    f"{sheet.table.name}: patient '{sheet.ids[key]}' has no row for electrode '{missing}'. Add one."
+                )
         return {key: [(own[name], columns[0]) for name in ordered] for key, own in sheet.electrodes.items()}
 
-    def _ordered(self, labels: list[str], request: ColumnRequest) -> list[str]:
+    def _ordered(self, sheet: PatientSheet, labels: list[str], request: ColumnRequest) -> list[str]:
         # An input's numbered columns, such as p1 to p8, need not be electrodes.
-        if not request.role and len(labels) != len(self.electrodes):
-            return in_model_order(labels, ())
-        ordered = in_model_order(labels, self.electrodes)
-        self.electrodes = self.electrodes or ordered
+        are_electrodes = bool(request.role) or sheet.is_long or len(labels) == len(self.electrodes)
+        with located(sheet.table.name):
+            ordered = in_model_order(labels, self.electrodes if are_electrodes else ())
+        self.electrodes = self.electrodes or (ordered if request.role else [])
         return ordered
 
     def _listed(self, sheet: PatientSheet, row: int, column: int) -> list[float]:
@@ -171,56 +164,27 @@ class PatientTable:
         return [float(key in listed) for key in keys]
 
 
-class _CellReader:
-    """Reads cells as numbers in the unit that was asked for."""
-
-    def __init__(self, request: ColumnRequest, holders: dict[PatientSheet, Labels]) -> None:
-        self._request, self._factors = request, dict[str, float]()
-        self._units = {sheet: {c: sheet.unit_of(c, star) for c, star in own.items()} for sheet, own in holders.items()}
-
-    def numbers(self, sheet: PatientSheet, cells: Cells) -> list[float]:
-        return [self._number(sheet, row, column) for row, column in cells]
-
-    def _number(self, sheet: PatientSheet, row: int, column: int) -> float:
-        cell = sheet.table.rows[row][column]
-        if self._request.role == DISABLED:
-            if cell.casefold() not in TRUTHS:
-                raise InputError(f"{sheet.place(row, column)} holds '{cell[:40]}'. Write yes or no.")
-            return float(TRUTHS[cell.casefold()])
-        if not cell:
-            raise InputError(f"{sheet.place(row, column)} is empty. Fill it in: no value is guessed for a patient.")
-        if cell.casefold() in _WORDS and self._request.unit in (None, "1"):
-            return _WORDS[cell.casefold()]
-        number, unit = number_and_unit(sheet.table, cell, sheet.table.lines[row], column)
-        if unit and self._request.unit is None and unit != self._units[sheet][column]:
-            raise InputError(
-                f"{sheet.place(row, column)} holds '{cell[:40]}'. Write a plain number, or give the input a 'unit'."
-            )
-        if (unit := unit or self._units[sheet][column]) not in self._factors:
-            with located(sheet.place(row, column).rstrip(",")):
-                self._factors[unit] = self._factor(unit)
-        return number * self._factors[unit]
-
-    def _factor(self, written: str) -> float:
-        if self._request.unit is None:
-            if written and (others := [each for each in self._factors if each]):
-                raise InputError(f"this is in {written}, and another in {others[0]}. Say which 'unit' the input takes.")
-            return 1.0
-        wanted = units.parse_unit(self._request.unit)
-        own = units.parse_unit(written) if written else wanted
-        if own.dimension != wanted.dimension:
-            raise InputError(f"it is {units.describe(own)}, but {units.describe(wanted)} is wanted. Correct the unit.")
-        return own.scale / wanted.scale
-
-
-def _grids(spec: PatientsSpec, folder: Path) -> list[CellGrid]:
-    """The sheets that have the column of ids."""
+def _grids(spec: PatientsSpec, folder: Path, headings: Sequence[str]) -> list[CellGrid]:
+    """The sheets that have the ids and a wanted column or, so that an error can name the column, the first with ids."""
     paths = [user_path(folder, name) for name in spec.table]
     grids = [grid for path in paths for grid in read_grids(path, spec.sheet or ())]
     if not (with_ids := [grid for grid in grids if grid.rows_with([spec.id])]):
         tops = [cell for grid in grids for row in list(grid.rows.values())[:5] for cell in row if cell[:1].isalpha()]
         raise InputError(f"{' and '.join(map(str, paths))} has no column '{spec.id}'. {suggest(spec.id, tops)}")
-    return with_ids
+
+    def count_wanted(rows: Iterable[list[str]]) -> int:
+        cells = [cell for row in rows for cell in row if cell]
+        return sum(bool(matching(heading, cells)) for heading in headings[:_MOST_MARKS])
+
+    for grid in (grid for grid in grids if grid not in with_ids):
+        if count_wanted(islice(grid.rows.values(), _MOST_TITLE_ROWS)) == len(headings[:_MOST_MARKS]) > 1:
+            raise InputError(
+                f"{grid.path}, sheet '{grid.sheet}' has the patients' columns, but none headed '{spec.id}'. "
+                "Head its ids so, or name the sheets to read as patients.sheet."
+            )
+    headers = [[cell for row in grid.rows_with([spec.id]) for cell in row] for grid in with_ids]
+    used = [any(matching(heading, header) for heading in headings) for header in headers]
+    return list(compress(with_ids, used)) or with_ids[:1]
 
 
 def _varies_by_electrode(sheet: PatientSheet, column: int, request: ColumnRequest) -> bool:

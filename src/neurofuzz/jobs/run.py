@@ -121,9 +121,9 @@ class Run:
         require_writable(file, ".html")
         if path is None and self.summary.patients:
             files.write_text(self.path / PATIENTS_TABLE, patients.spreadsheet(self.summary))
-        sections = (
-            sharing.shareable(self.sections()) if self.is_anonymised and self.summary.patients else self.sections()
-        )
+        sections = self.sections()
+        if self.is_anonymised and self.summary.patients:
+            sections = sharing.shareable(sections)
         files.write_text(file, page.render(self.summary, self.manifest, self.describe(), sections))
         return file
 

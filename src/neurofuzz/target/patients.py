@@ -13,7 +13,8 @@ from pathlib import Path
 import numpy as np
 
 from neurofuzz.devices.cells import name_key
-from neurofuzz.devices.patient_table import DISABLED, ColumnRequest, PatientTable
+from neurofuzz.devices.patient_cells import DISABLED, ColumnRequest
+from neurofuzz.devices.patient_table import PatientTable
 from neurofuzz.devices.spec import DeviceSpec
 from neurofuzz.errors import InputError, located, suggest
 from neurofuzz.limits import units
