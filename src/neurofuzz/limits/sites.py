@@ -8,7 +8,7 @@ import numpy as np
 from neurofuzz.limits import units
 from neurofuzz.limits.limit import COMPLETES, FINITE, PHYSICAL, Limit, Limits
 
-FAILURES = ("", "an exception", "a crash", "a hang", "out of memory")
+FAILURES = ("", "an exception", "a crash", "a hang", "out of memory", "an early end")
 
 
 @dataclass(frozen=True)
