@@ -47,5 +47,6 @@ def _explanation(run: "SearchRun") -> str:
     lines = [". ".join(wording.headline(run.summary))]
     lines += [f"  {problem.worst}; {wording.origin(problem.lead)}" for problem in run.problems]
     lines += [f"Against the baseline: {run.summary.baseline}."] if run.summary.baseline else []
+    lines += [run.summary.strength] * run.summary.too_weak
     lines += [*run.summary.doubts, *(run.warnings or [f"Report: {run.path / REPORT}"])]
     return "\n".join(map(printable, lines))

@@ -74,7 +74,8 @@ class RunStats(Stateful):
 
     def mark(self, seconds: float, coverage: float | None) -> None:
         """Adds a point to the curve. Points thin out, so a long run keeps a few hundred."""
-        point = [self.tests, seconds, self.ever_violated[:-2].sum(), np.nan if coverage is None else coverage]
+        sites = self.ever_violated[self.limits.stated_sites].sum()
+        point = [self.tests, seconds, sites, np.nan if coverage is None else coverage]
         keep_last = len(self._curve) < 2 or self._curve[-1, 0] >= _CURVE_GROWTH * self._curve[-2, 0]
         self._curve = np.vstack([self._curve if keep_last else self._curve[:-1], [*point, *self.highest]])
 

@@ -30,6 +30,7 @@ class RunMeasurements(BaseModel):
     input_diversity: float | None
     features: str | None  # the digest of the network behind input_diversity
     doubt: str  # why the run has no verdict, if it has none
+    too_weak: bool = False  # to support a pass, which is a result for a comparison and no fault
     notes: list[str]
     curves: dict[str, list[float | None]] = {}
 
@@ -63,7 +64,8 @@ def measure(
         pattern_diversity=jaccard_diversity(violated),
         input_diversity=cosine_diversity(seen),
         features=features.sha256 if features else None,
-        doubt=" ".join(summary.doubts) if summary.exit_code == NO_VERDICT else "",
+        doubt=" ".join(summary.doubts) if summary.exit_code == NO_VERDICT and not summary.too_weak else "",
+        too_weak=summary.too_weak,
         notes=summary.notes,
         curves={name: [None if np.isnan(y) else y for y in measurements[f"curve_{name}"].tolist()] for name in CURVES},
     )

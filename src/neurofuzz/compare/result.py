@@ -49,12 +49,15 @@ class CompareSummary(JobSummary):
                 strategies[each.target, why][each.strategy] = None
         return [f"No verdict on {target} with {', '.join(names)}: {why}" for (target, why), names in strategies.items()]
 
+    def _clears_every_limit(self) -> bool:
+        return not any(run.too_weak for each in self.results for run in each.outcomes.values())
+
     def _exit_code(self) -> int:
         return NOTHING_FOUND if self.is_complete else NO_VERDICT
 
 
 class CompareRun(Run):
-    """The folder of a comparison. It has passed if every run finished and none found a violation."""
+    """The folder of a comparison. It has passed if every run passed."""
 
     summary_type, columns = CompareSummary, None
     summary: CompareSummary

@@ -14,6 +14,8 @@ from neurofuzz.bounds import Proofs
 from neurofuzz.checks import inconclusive
 from neurofuzz.checks.inconclusive import InconclusiveReason
 from neurofuzz.checks.run_stats import RunStats
+from neurofuzz.checks.strength import StrengthRecord
+from neurofuzz.checks.strength_verdicts import add_strength
 from neurofuzz.engine import patient_verdicts, proof_verdicts, verdicts
 from neurofuzz.engine.events import Found, Tested
 from neurofuzz.engine.patient_bounds import PatientBounds
@@ -50,6 +52,7 @@ class _Screened(NamedTuple):
     memo: Any
     is_exact: bool  # on the model's own runtime
     extra_calls: int  # of the model, beyond the tests
+    is_restart: bool = False
 
 
 class Search(Stateful):
@@ -66,6 +69,7 @@ class Search(Stateful):
         "_regressions",
         "batch",
         "patient_bounds",
+        "strength",
     )
     stored_as: ClassVar[dict[str, str]] = {"stats": "tally", "archive": "ledger"}
 
@@ -77,10 +81,14 @@ class Search(Stateful):
         self.proofs = self._first_proofs()
         self.patient_bounds = [PatientBounds(target, self.proofs)] if target.space.cohort else []
         aim = proof_verdicts.unproved(target, self.proofs)
-        self.strategy = self._strategy(
-            StrategyContext(aim, settings.search, self.batch, settings.black_box, settings.device)
-        )
+        # Of the jobs that are searches, only `run` takes finding nothing for a pass.
+        is_guided = settings.search.strategy == "auto" and not settings.own_strategy
+        self.strength = [StrengthRecord(target, is_guided)] if self.job == "run" else []
         space = target.space
+        restarts = bool(self.strength) and len(space.cohort or ()) < 2
+        self.strategy = self._strategy(
+            StrategyContext(aim, settings.search, self.batch, settings.black_box, settings.device, restarts)
+        )
         with located(f"{option('baseline')} {baseline and baseline.path}"):
             self.regression = Regression(baseline, target) if baseline else None
         self._replays = self.regression.batch if self.regression else space.seeds[:0]
@@ -106,8 +114,24 @@ class Search(Stateful):
         return [self.regression] if self.regression else []
 
     @property
+    def budget(self) -> int | None:
+        """The tests to spend. With `most_tests`, it doubles each time that it ends without a verdict."""
+        tests, most, done = self.settings.tests, self.settings.most_tests, self.stats.tests
+        if not tests or not most or done < tests:
+            return tests
+        if self.archive.violated_sites.any():
+            return done
+        while tests < done:
+            tests *= 2
+        return min(most, 2 * tests if tests == done and self._needs_more_tests() else tests)
+
+    def _needs_more_tests(self) -> bool:
+        is_short = self.archive.patients is not None and not self._checked_patients().all()
+        return is_short or self.summary(self.archive, "finished").too_weak
+
+    @property
     def is_spent(self) -> bool:
-        tests, seconds = self.settings.tests, self.settings.seconds
+        tests, seconds = self.budget, self.settings.seconds
         return (tests is not None and self.stats.tests >= tests) or (seconds is not None and self.seconds >= seconds)
 
     def advance(self) -> Tested:
@@ -117,7 +141,7 @@ class Search(Stateful):
         while True:
             rng = np.random.default_rng([self.settings.seed, self.step])
             try:
-                batch, results, memo, is_exact, extra_calls = self._screened(done, replaying, rng)
+                batch, results, memo, is_exact, extra_calls, is_restart = self._screened(done, replaying, rng)
                 break
             except Exception as error:
                 if self.batch == 1 or not is_out_of_device_memory(error):
@@ -130,6 +154,8 @@ class Search(Stateful):
                 self.archive.confirmations += extra_calls
             self.archive.offer(batch, results, done + 1, is_exact, rng)
             self.stats.add(results)
+            for record in self.strength:
+                record.add(batch, results, is_restart)
             if 0 <= (seed := done - self.opening + len(self._seeds)) < len(self._seeds):
                 self.stats.add_seeds(seed, results)
             self.strategy.tell(batch, results, memo, rng)
@@ -137,7 +163,9 @@ class Search(Stateful):
             self.seconds += time.perf_counter() - began
             if self.stats.tests >= self.stats.next_mark or self.is_spent:
                 self.stats.mark(self.seconds, self.strategy.coverage)
-        return Tested(batch, results, self.stats.tests, self.seconds, self._sites_in(self.archive))
+        is_extended = self.stats.tests > (self.settings.tests or np.inf)
+        remark = f"carrying on to settle the verdict, up to {self.settings.most_tests:,}" if is_extended else ""
+        return Tested(batch, results, self.stats.tests, self.seconds, self._sites_in(self.archive), remark)
 
     def confirm_urgent(self) -> Iterator[Found]:
         """Confirm the candidates that would add a violated site, so that a crash loses little."""
@@ -180,7 +208,7 @@ class Search(Stateful):
             baseline = self.regression.summary(self._fates, archive, self.stats)
             if status == "finished" and self.stats.tests >= self.opening:
                 objections, remarks = self.regression.remarks(self._fates, self.stats)
-        return self.summary_type(
+        summary = self.summary_type(
             job=self.job,
             target=self.target.name,
             strategy=self.settings.strategy_name,
@@ -200,6 +228,9 @@ class Search(Stateful):
             doubts=[*objections, *(doubt.text for doubt in doubts)],
             notes=list(filter(None, (origin_of_nan, *self.target.notes, *self._notes(), *remarks))),
         )
+        for record in self.strength if status == "finished" else ():
+            add_strength(summary, record, self.settings.black_box)
+        return summary
 
     def measurements(self, archive: FindingArchive) -> Arrays:
         """Return the arrays to store beside the latest summary."""
@@ -251,10 +282,13 @@ class Search(Stateful):
                 results = self.target.evaluate(batch.x, forward, batch.seed)
         # Scored here, where running out of memory can still be undone.
         _ = results.limit_scores
-        return _Screened(batch, results, proposal.memo, forward is None, extra_calls)
+        return _Screened(batch, results, proposal.memo, forward is None, extra_calls, proposal.is_restart)
 
     def _notes(self) -> Iterator[str]:
         yield from self.strategy.notes
+        if self.stats.tests > (usual := self.settings.tests or np.inf):
+            most = self.settings.most_tests
+            yield f"{usual:,} tests did not settle the verdict, so the search carried on. It stops by {most:,}."
         if len(paired := self.target.space.paired) > 1:
             yield f"Each seed of {paired[0]} was tried only with its own of {', '.join(paired[1:])}: first with first."
         if self.batch < self._first_batch:
@@ -271,7 +305,7 @@ class Search(Stateful):
 
     def _most_after(self, done: int) -> int:
         """Return the next batch's size. The first are small, so that a slow model keeps to its time."""
-        return min(self.batch, max(_FIRST_BATCH, done // 2), (self.settings.tests or done + self.batch) - done)
+        return min(self.batch, max(_FIRST_BATCH, done // 2), (self.budget or done + self.batch) - done)
 
     def _propose(self, done: int, most: int, rng: np.random.Generator) -> Proposal:
         for part in (self._replays, self._faults, self._seeds):

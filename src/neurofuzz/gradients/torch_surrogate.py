@@ -75,7 +75,8 @@ class TorchSurrogate:
         fall. The extra "hazards" holds those distances, and their gradients are not rescaled.
         """
         blind = {"gradient": (0, x.shape[1]), "hazards": (np.nan, MOST_HAZARDS)}
-        return self._or_own_runtime(lambda: self._in_pieces(TorchSurrogate._climb, x, aim, seed), x, blind)
+        outputs, extras = self._or_own_runtime(lambda: self._in_pieces(TorchSurrogate._climb, x, aim, seed), x, blind)
+        return outputs, extras | {"aim": aim}
 
     def run_piece(self, method: Callable[..., Activations], *columns: Array) -> Activations:
         if self.runner.batching is BatchingMode.STEADY:

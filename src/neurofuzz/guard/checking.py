@@ -51,7 +51,9 @@ def judge(target: Target, guarded: Target, unguarded: Evidence, evading: Evidenc
         return FlagCounts(tests=run.summary.tests, findings=len(run.findings), unflagged=list(passed))
 
     first, second = count(unguarded), count(evading)
-    doubts = list(dict.fromkeys(wording.doubts(unguarded.summary) + wording.doubts(evading.summary)))
+    # Only the second search looks for evasions, so only its strength matters.
+    on_model = [] if unguarded.summary.too_weak else wording.doubts(unguarded.summary)
+    doubts = list(dict.fromkeys(on_model + wording.doubts(evading.summary)))
     return GuardCheck(
         verdict="evaded" if judged else "not_checked" if doubts else "not_found",
         limits=_by_limit(target, judged) if judged else {},

@@ -48,19 +48,19 @@ class HardenSummary(JobSummary):
     def _from_searches(self) -> Self:
         self.take_results_of(after := self.after)
         is_short = after.status != "finished" or bool(wording.named(after, "not_checked"))
-        unsure = after.doubts if is_short or after.exit_code == NO_VERDICT else []
+        unsure = after.doubts if is_short or (after.exit_code == NO_VERDICT and not after.too_weak) else []
         self.doubts = ["Training was interrupted."] * self.interrupted + unsure + self.comparison.doubts
         return self
 
     @computed_field  # type: ignore[prop-decorator]
     @property
-    def outcome(self) -> Literal["none_found", "fewer", "no_better", "silent", "no_verdict"]:
+    def outcome(self) -> Literal["none_found", "unconfirmed", "fewer", "no_better", "silent", "no_verdict"]:
         if any(cost.went_silent for cost in self.costs.values()):
             return "silent"
         if self.doubts:
             return "no_verdict"
         if not self.comparison.sites_after:
-            return "none_found"
+            return "unconfirmed" if self.after.too_weak else "none_found"
         return "fewer" if self.comparison.sites_after < self.comparison.sites_before else "no_better"
 
     def _clears_every_limit(self) -> bool:
@@ -130,6 +130,10 @@ class HardenRun(RemedyRun):
                 yield from map(Caution, summary.doubts)
             case "none_found":
                 yield Headline("No violation found", f"{sites} That is not proof that there is none.", "not_found")
+                yield from map(Line, filter(None, [summary.strength]))
+            case "unconfirmed":
+                yield Headline("No violation found, but not a pass", sites, "not_checked")
+                yield from map(Caution, [summary.strength, *summary.after.doubts])
             case "fewer" | "no_better":
                 yield Headline("Fewer violations" if summary.outcome == "fewer" else "No better", sites, "violated")
                 broken = ", ".join(wording.named(summary, "violated"))

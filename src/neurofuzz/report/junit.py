@@ -32,12 +32,10 @@ def render(case: ReportData) -> str:
         elif summary.needs_proof:
             add(limit.name, "error", "open", [rule, f"Neither proved nor violated: {wording.gap(result)}."])
         else:
-            add(
-                limit.name,
-                "system-out",
-                "",
-                [rule, f"Violation: not found in {summary.tests:,} tests, which is not proof."],
-            )
+            lines = [rule, f"Violation: not found in {summary.tests:,} tests, which is not proof."]
+            lines += [result.strength.sentence] if result.strength else []
+            is_weak = summary.too_weak and result.strength is not None and not result.strength.supports_pass
+            add(limit.name, *(("error", "too weak a search") if is_weak else ("system-out", "")), lines)
     if summary.probability:
         add(
             "(the estimate)",

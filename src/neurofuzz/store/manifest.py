@@ -27,6 +27,7 @@ class Settings(Section):
     """A search's budget, seed and strategy. With the target, they decide every test."""
 
     tests: Annotated[int, Field(gt=0)] | None
+    most_tests: int | None = None  # `tests` doubles, up to this, while the search is too weak to support a pass
     seconds: Annotated[float, Field(gt=0)] | None = None
     seed: Annotated[int, Field(ge=0)] = 0
     black_box: bool = False

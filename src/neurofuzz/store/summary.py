@@ -9,6 +9,8 @@ from neurofuzz.limits.sites import SiteValue
 NOTHING_FOUND, VIOLATION, NO_VERDICT = 0, 1, 3  # exit codes
 Verdict = Literal["violated", "not_found", "proved", "not_checked"]
 PatientChange = Literal["worse", "better", "same", "new", "unknown"]
+Guidance = Literal["gradients", "outputs", "none"]  # what steered a search towards a limit
+Grounds = Literal["exhaustive", "capped", "converged", "margin"]  # on which a search supports a pass
 Status = Literal["running", "interrupted", "failed", "finished"]
 # The first summaries of format 1 left these keys to be inferred.
 _IMPLIED_BY_JOB = {"prove": {"needs_proof": True}, "estimate": {"expects_violations": True}}
@@ -44,6 +46,17 @@ class Probability(Range):
     per_hour: Range | None = None
 
 
+class SearchStrength(BaseModel):
+    """How much it is worth that a search found no violation of a limit."""
+
+    supports_pass: bool
+    sentence: str
+    grounds: Grounds | None = None
+    guidance: Guidance | None = None
+    plausible_worst: float | None = None  # allowing for what the search may have missed; 1 is the limit
+    tests_to_settle: int | None = None  # a budget that would probably support a pass
+
+
 class LimitSummary(BaseModel):
     """One limit's verdict, and the worst that was found for it."""
 
@@ -63,6 +76,7 @@ class LimitSummary(BaseModel):
     first_layer: str | None = None  # for `finite`: where its worst finding first has a NaN or an infinity
     proof: ProvenBound | None = None
     probability: Probability | None = None
+    strength: SearchStrength | None = None  # of a search's "not_found"
     reads_patient: bool = False  # its value or bound comes from a patient's row
 
 
@@ -80,6 +94,7 @@ class PatientSummary(BaseModel):
     electrodes: list[str] = []  # over a limit
     worst_finding: dict[str, int] = {}
     tests: int = 0
+    strength: str = ""  # of their weakest "not_found"
     alias: str = ""  # stands for the id in what is shared
     probability: Probability | None = None  # of any violation
     change: PatientChange | None = None  # since the baseline
@@ -139,6 +154,7 @@ class JobSummary(BaseModel):
     sites: int = 0
     limits: dict[str, LimitSummary] = {}
     patients: dict[str, PatientSummary] | None = None  # by id
+    strength: str = ""  # of the weakest "not_found", in a sentence
     doubts: list[str] = []  # why finding nothing would mean nothing
     notes: list[str] = []
 
@@ -163,7 +179,7 @@ class JobSummary(BaseModel):
 
     def take_results_of(self, search: "Summary") -> None:
         """Copy the verdicts and counts of the search that checked this job's work."""
-        for key in ("target", "status", "tests", "violating", "sites", "limits", "patients"):
+        for key in ("target", "status", "tests", "violating", "sites", "limits", "patients", "strength"):
             setattr(self, key, getattr(search, key))
 
     def _clears_every_limit(self) -> bool:
@@ -179,6 +195,7 @@ class Summary(JobSummary):
     strategy: str = ""
     needs_proof: bool = False  # a limit that is not proved is left open, which is no pass
     expects_violations: bool = False  # they don't change the exit code
+    too_weak: bool = False  # its only doubt is that the search was too weak to support a pass
     borderline: int = 0
     findings: int = 0
     confirmations: int = 0

@@ -34,6 +34,7 @@ class StrategyContext:
     batch: int
     black_box: bool = False
     device: str = HOST
+    restarts: bool = False  # whether to check a search that finds nothing with a second, independent one
 
     @property
     def host_batch(self) -> int:
@@ -54,6 +55,7 @@ class Proposal:
     batch: Batch | LazyBatch
     forward: Forward | None = None
     memo: Any = None  # whatever `tell` needs to know of how the batch was made; None if not by `ask`
+    is_restart: bool = False  # made by a search that knows nothing of the main one's results
 
 
 class Strategy(Stateful, ABC):

@@ -10,7 +10,7 @@ from neurofuzz.execution.gpu import chosen_device
 from neurofuzz.jobs import life
 from neurofuzz.jobs.options import DEFAULT_TESTS, Location
 from neurofuzz.jobs.search.base import SearchJob
-from neurofuzz.jobs.search.options import SearchOptions
+from neurofuzz.jobs.search.options import MOST_TESTS, SearchOptions
 from neurofuzz.jobs.search.run import SearchRun
 from neurofuzz.store.baseline import Baseline
 from neurofuzz.store.evidence import Evidence
@@ -38,7 +38,7 @@ def fuzz(
     Args:
         target: A target from `load`, or the path of a target file.
         out: A new folder for the run. Without one, the run lasts as long as the returned object does.
-        tests: The most tests to spend: 100,000, unless `time` is given.
+        tests: The most tests to spend. Without it or `time`: 100,000, and up to 400,000 to settle a verdict.
         time: The most time to search, in seconds or as text such as "5m".
         seed: The same seed gives the same findings.
         data: Ordinary inputs to use as the main input's seeds, in any form that seeds may have.
@@ -72,6 +72,7 @@ class FuzzJob(SearchJob[SearchOptions]):
         named = {"strategy": options.strategy} if isinstance(options.strategy, str) else {}
         return {
             "tests": options.tests or (None if options.time else DEFAULT_TESTS),
+            "most_tests": None if options.tests or options.time else MOST_TESTS,
             "black_box": options.black_box,
             "device": chosen_device(self.target, options.device, bool(options.workers or options.ray)),
             "search": overridden(self.target.spec.search, options.overrides | named),

@@ -5,11 +5,14 @@ from typing import Any
 
 from neurofuzz.jobs.options import ClusterOptions, Overrides, option, overrides_option, property_option
 
+MOST_TESTS = 400_000  # to which a run with no budget carries on, while it is too weak to support a pass
+
 
 class SearchOptions(ClusterOptions):
     """The options of `neurofuzz run`.
 
-    Exits 0 if none is found, 1 on a violation, and 3 if the search could not have found one.
+    Exits 0 if none is found, 1 on a violation, and 3 if the search was too weak or could not have found one.
+    With no budget given, it spends 100,000 tests, and up to 400,000 to settle a verdict.
     """
 
     property: Path | None = property_option()

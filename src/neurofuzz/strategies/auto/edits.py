@@ -11,7 +11,7 @@ _LATTICE_SHARE = 0.35
 
 def edit(points: np.ndarray, space: Space, least_side: float, rng: np.random.Generator) -> None:
     """One edit to each row: a patch on a picture, or a nudge to the other inputs."""
-    plain = np.flatnonzero(~space.is_pixel)
+    plain = np.flatnonzero(~space.is_pixel & (space.span > 0))
     # By the root of size, so that a few parameters beside a picture still get their turn.
     part = sample(np.sqrt([*(each.size for each in space.pictures), len(plain)]), len(points), rng)
     for index, each in enumerate(space.pictures):

@@ -1,6 +1,7 @@
 """The default strategy, `auto`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,7 +9,9 @@ import numpy as np
 from neurofuzz.errors import InputError, suggest
 from neurofuzz.models.base import NoNetwork
 from neurofuzz.space.batch import Batch
+from neurofuzz.space.disturbances import sensed_inputs
 from neurofuzz.space.mutators import raw_bytes, temporal
+from neurofuzz.state import State
 from neurofuzz.strategies.auto.bandit import BanditArm, MethodBandit
 from neurofuzz.strategies.auto.elites import EliteArchive
 from neurofuzz.strategies.auto.finite_differences import SubspaceGradientSearch
@@ -17,6 +20,9 @@ from neurofuzz.strategies.auto.l2_pgd import L2PGD, two_sided
 from neurofuzz.strategies.auto.mutation import EliteMutation, PaperMutations, ParameterCrossover, RandomGeneration
 from neurofuzz.strategies.auto.natural import NaturalSearch
 from neurofuzz.strategies.auto.patches import PatchSearch
+from neurofuzz.strategies.auto.restart import Restart
+from neurofuzz.strategies.auto.robust import RobustPGD
+from neurofuzz.strategies.auto.scenes import SceneSearch, seeds_with_scenes
 from neurofuzz.strategies.auto.sign_pgd import SignPGD
 from neurofuzz.strategies.base import Proposal, Strategy, StrategyContext
 from neurofuzz.strategies.custom import CheckedMutator
@@ -25,17 +31,31 @@ from neurofuzz.target.results import Results
 
 METHODS = (
     *("gradient", "creep", "patches", "slopes", "walkers", "cross"),
-    *("natural", "paper", "generate", "bytes", "time"),
+    *("natural", "paper", "generate", "bytes", "time", "scenes", "robust"),
 )
+# A checkpoint names the revision of the search that made it, so that a run goes on as it began. Format 1's is 1.
+REVISION = 2
 _USER_SHARE = 0.15  # of the tests, which the user's mutators keep whatever they find
+_OPENING, _RESTART = -1, -2  # in place of the arm that made a batch
 
 
 class AutoSearch(Strategy):
     """Runs every search method that suits the target, with a bandit sharing the tests between them."""
 
-    saved: ClassVar[tuple[str, ...]] = ("elites", "methods", "budget")
+    saved: ClassVar[tuple[str, ...]] = ("elites", "methods", "budget", "restart", "revision")
 
     def __init__(self, context: StrategyContext, mutators: Sequence[CheckedMutator] = ()) -> None:
+        self.context, self._mutators = context, mutators
+        self._build(REVISION)
+
+    def restore(self, state: State) -> None:
+        if "revision" not in state:
+            self._build(1)
+        super().restore({"revision": np.array(1)} | state)
+
+    def _build(self, revision: int) -> None:
+        context, mutators, self.revision = self.context, self._mutators, revision
+        self.restart = Restart(context, lambda own: AutoSearch(own, mutators))
         self.elites, self._host_batch = EliteArchive(context.target, context.device), context.host_batch
         wanted = context.search.methods or METHODS
         if unknown := [name for name in wanted if name not in METHODS]:
@@ -50,22 +70,33 @@ class AutoSearch(Strategy):
         # Only with the user's mutators: the last test of each batch so far, and the arm that made it, or -1.
         self._batches = np.zeros((1, 2), np.int64)
         if mutators:
-            self.saved = (*self.saved, "_batches")  # type: ignore[misc]
+            self.saved = (*AutoSearch.saved, "_batches")  # type: ignore[misc]
         self.methods = [arm.method for arm in arms]
+        self.notes = [*dict.fromkeys([*self.notes, *(note for method in self.methods for note in method.notes)])]
         self.budget = MethodBandit(arms, negligible=2e-4 if "gradient" in offered else 1e-5)
 
     def ask(self, most: int, rng: np.random.Generator) -> Proposal:
+        if self.restart.is_due:
+            proposal = self.restart.ask(most, rng)
+            return replace(proposal, memo=(_RESTART, proposal.memo))
         method = self.methods[self.budget.turn]
         proposal = method.ask(most if method.is_on_device else min(most, self._host_batch), rng)
         return Proposal(proposal.batch, proposal.forward, (self.budget.turn, proposal.memo))
 
     def tell(self, batch: Batch, results: Results, memo: Any, rng: np.random.Generator) -> None:
+        turn, inner = memo or (_OPENING, None)
+        if self.user_code:
+            arm = inner[0] if turn == _RESTART and inner else turn
+            self._batches = np.vstack([self._batches, [self._batches[-1, 0] + len(batch), arm]])
+        if turn == _RESTART:
+            self.restart.tell(batch, results, inner, rng)
+        else:
+            self.restart.observe(batch, results, turn == _OPENING, rng)
+        if turn == _RESTART and not results.violating.any():
+            return
         before = self.elites.worth()
         self.elites.tell(batch, results)
-        if self.user_code:
-            self._batches = np.vstack([self._batches, [self._batches[-1, 0] + len(batch), memo[0] if memo else -1]])
-        if memo is not None:
-            turn, inner = memo
+        if turn >= 0:
             gain = None if self.methods[turn].is_preparing else self.elites.worth() - before
             self.methods[turn].tell(batch, results, inner, rng)
             self.budget.record(turn, len(batch), gain)
@@ -104,11 +135,17 @@ class AutoSearch(Strategy):
             except NoNetwork as reason:
                 self.notes = [f"The search used no gradients, because {reason}."]
         is_per_seed = bool((elites.seed_of_site >= 0).any())
-        walks = is_per_seed or space.size <= FEW_INPUTS
+        walks = is_per_seed or np.count_nonzero(space.span) <= FEW_INPUTS
         arms["walkers"] = BanditArm(
             RestartHillClimbing(elites, context.host_batch), 0.08 if walks else 0.005, 3 if walks else 0.1
         )
         arms["patches"] = BanditArm(PatchSearch(elites), 0.02, 1)
         if "gradient" not in arms and not is_per_seed and elites.is_stated.any():
             arms["slopes"] = BanditArm(SubspaceGradientSearch(elites), 0.02, 1)
+        if self.revision == 1:
+            return arms
+        if seeds_with_scenes(space):
+            arms["scenes"] = BanditArm(SceneSearch(elites), 0.12, 0.1)
+        if "gradient" in arms and sensed_inputs(space):
+            arms["robust"] = BanditArm(RobustPGD(context, elites), 0.03, 0)
         return arms
