@@ -9,6 +9,7 @@ from neurofuzz.bounds.proofs import METHODS, Proofs
 from neurofuzz.checks.inconclusive import InconclusiveReason
 from neurofuzz.limits.evaluation import tolerance
 from neurofuzz.limits.sites import if_finite
+from neurofuzz.relational import CombinedProofs
 from neurofuzz.store.archive import FindingArchive
 from neurofuzz.store.summary import LimitSummary, ProvenBound
 from neurofuzz.target.target import Target
@@ -24,7 +25,9 @@ def unproved(target: Target, proofs: Proofs) -> Target:
     return replace(target, limits=target.limits.leaving_out(proofs.proved))
 
 
-def add_proofs(limits: dict[str, LimitSummary], proofs: Proofs, archive: FindingArchive) -> list[InconclusiveReason]:
+def add_proofs(
+    limits: dict[str, LimitSummary], proofs: CombinedProofs, archive: FindingArchive
+) -> list[InconclusiveReason]:
     """Add the proofs to the limits' summaries, and return a doubt if a confirmed result contradicts one.
 
     A limit that is in doubt stays unchecked: a proof in the wrong unit, or of a dead model, is worth nothing.
@@ -62,11 +65,16 @@ def _is_exceeded(proof: ProvenBound, limit: LimitSummary) -> bool:
     )
 
 
-def _proof(proofs: Proofs, index: int) -> ProvenBound:
+def _proof(proofs: CombinedProofs, index: int) -> ProvenBound:
     limit, excess = proofs.limits.all[index], proofs.of(index)
     proof = ProvenBound(
         sites=int(proofs.proved[proofs.limits.columns[limit.name]].sum()), obstacle=proofs.obstacle(index)
     )
+    if found := proofs.relational.get(limit.name):
+        proof.for_any_encoder, proof.for_any_length = found.is_for_any_encoder, found.is_for_any_length
+        if not proofs.is_proved(index):
+            proof.unsafe_step = found.unsafe_step
+            proof.counterexample = {name: [*map(str, each.ravel())] for name, each in found.counterexample.items()}
     if proof.obstacle:
         return proof
     proof.method, worst, node = METHODS[proofs.method[index]], float(excess.max()), limit.comparison

@@ -10,7 +10,6 @@ import numpy as np
 
 from neurofuzz import strategies
 from neurofuzz.arrays import HOST
-from neurofuzz.bounds import Proofs
 from neurofuzz.checks import inconclusive
 from neurofuzz.checks.inconclusive import InconclusiveReason
 from neurofuzz.checks.run_stats import RunStats
@@ -26,6 +25,7 @@ from neurofuzz.limits.limit import FINITE
 from neurofuzz.models.base import Arrays
 from neurofuzz.regressions.baseline_replay import Regression
 from neurofuzz.regressions.patients import add_changes
+from neurofuzz.relational import CombinedProofs
 from neurofuzz.space.batch import Batch, LazyBatch
 from neurofuzz.space.mutators.faults import extremes_and_faults
 from neurofuzz.state import Stateful
@@ -296,8 +296,8 @@ class Search(Stateful):
         for failure in filter(None, (each.failure for each in self.target.surrogates.values())):
             yield f"Some batches ran without gradients, on the model's own runtime, since PyTorch raised {failure}."
 
-    def _first_proofs(self) -> Proofs:
-        return Proofs(self.target)
+    def _first_proofs(self) -> CombinedProofs:
+        return CombinedProofs(self.target)
 
     def _strategy(self, context: StrategyContext) -> Strategy:
         create = partial(strategies.create, custom=self.settings.own_strategy, mutators=self.settings.own_mutators)

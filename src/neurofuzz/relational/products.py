@@ -19,7 +19,8 @@ from neurofuzz.relational.term import Term
 
 Monomial = dict[Term, int]
 Hints = dict[tuple[int, ...], int]
-_WORK_OF_A_STEP = 12
+# What the members of a total may add to it beside their shares, as a part of its bound.
+_NEGLIGIBLE, _WORK_OF_A_STEP = 1e-8, 12
 _MOST_STEPS, _MOST_SPLITS, _MOST_ORDERS, _MOST_FACTORS = 1500, 3, 12, 16
 
 
@@ -74,7 +75,7 @@ class ProductSearch:
         self, algebra: Algebra, hints: Hints, wanted: float, total: Term | None = None, member: Term | None = None
     ) -> None:
         self._algebra, self._hints, self._wanted, self._total, self._member = algebra, hints, wanted, total, member
-        self._weight, self._steps = len(total.args) if total else 1, 0
+        self._weight, self._steps = len(total.args) / _NEGLIGIBLE if total else 1, 0
 
     def bound(self, monomial: Monomial, facts: Facts) -> Bound:
         """Proofs with fewer case splits are tried first."""
@@ -88,7 +89,7 @@ class ProductSearch:
         return best
 
     def _cost(self, bound: Bound) -> float:
-        return bound.rate + self._weight * bound.rest
+        return max(bound.rate, self._weight * bound.rest)
 
     def _bound(self, goal: _Goal, splits: int, path: tuple[int, ...]) -> Bound:
         if goal.facts.is_impossible:

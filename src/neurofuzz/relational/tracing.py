@@ -146,7 +146,7 @@ class TracedCall:
             places, size = batch.places[name], self.target.space.inputs[name].size
             if output in batch.results and batch.results[output].shape == places.shape:
                 order = np.argsort(places.ravel())
-                own = order[places.ravel()[order] // size == row] if places.size > size else order
+                own = order[places.ravel()[order] // size == row] if places.max() >= size else order
                 fed.append(batch.inputs[name].addresses.ravel()[own])
                 given.append(batch.results[output].addresses.ravel()[own])
         return np.concatenate(fed), np.concatenate(given)
@@ -163,7 +163,7 @@ class TracedCall:
             size, found = self.target.space.inputs[name].size, images[traced.addresses]
             places = own.places[name][found >= 0]
             others = batch.places[name].ravel()[found[found >= 0] - batch.inputs[name].addresses.flat[0]]
-            shift = row * size if batch.places[name].size > size else 0
+            shift = row * size if batch.places[name].max() >= size else 0
             if np.where(places < size, others != places + shift, others % size != places % size).any():
                 raise Unbounded(BATCH_DEPENDENT)
         return images

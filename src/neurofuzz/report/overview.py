@@ -28,8 +28,12 @@ def of_search(summary: Summary, directory: Path) -> Iterator[Block]:
         yield from _by_origin(summary)
     yield from patients.blocks(summary)
     yield _headline(summary)
+    yield from map(Line, filter(None, [summary.strength]))
     for name in wording.named(summary, "not_found") if summary.needs_proof else ():
         yield Line(f"{name} is open: {_why_open(summary.limits[name])}.")
+    for name, limit in summary.limits.items():
+        if limit.proof and limit.proof.unsafe_step:
+            yield Line(f"{name}: {limit.proof.unsafe_step}.")
     yield from map(Line, summary.assumptions)
     if summary.baseline:
         yield Line((f"Against the baseline {summary.baseline.run}:", "bold"), f" {summary.baseline}.")
@@ -75,7 +79,7 @@ def _by_origin(summary: Summary) -> Iterator[Grid]:
     violated = {name: limit for name, limit in summary.limits.items() if limit.verdict == "violated"}
     rows: list[list[Cell]] = [
         [origin.phrase, *(_origin_cell(limit, origin) for limit in violated.values())]
-        for origin in Origin
+        for origin in Origin.by_plausibility()
         if any(origin.key in limit.worst_by_origin for limit in violated.values())
     ]
     if len(rows) > 1:

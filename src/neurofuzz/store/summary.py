@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, computed_field, model_validator
+from pydantic import BaseModel, Field, computed_field, model_validator
 
 from neurofuzz.limits.sites import SiteValue
 
@@ -27,6 +27,10 @@ class ProvenBound(BaseModel):
     sites: int = 0  # those that are proved
     method: str = ""
     obstacle: str = ""  # why there is no bound
+    for_any_encoder: bool = False  # the last steps of the graph keep the limit, whatever floats they are given
+    for_any_length: bool = False  # of a sequence, if the model is run frame by frame
+    unsafe_step: str = ""  # why a limiter in the model is not proved
+    counterexample: dict[str, list[str]] = Field(default_factory=dict)  # inner values, flat, that show that
 
 
 class Range(BaseModel):
