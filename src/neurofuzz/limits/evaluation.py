@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from neurofuzz.limits import temporal
+from neurofuzz.limits.endings import STEPS, Endings
 from neurofuzz.limits.tree import COMPARISONS, EXACT, REDUCTIONS, Expression, mixed
 
 ON_THE_BOUND = 1e-6
@@ -35,12 +37,21 @@ class Evaluation:
     def __init__(self, arrays: Mapping[str, Any], xp: Any = np, device: Any = "cpu") -> None:
         self.arrays, self.xp, self.device = arrays, xp, device
         self._values: dict[Expression, Any] = {}
+        self._endings = Endings(arrays[STEPS]) if STEPS in arrays else None
 
     def value(self, node: Expression) -> Any:
         if node not in self._values:
             with np.errstate(all="ignore"):
-                self._values[node] = self._compute(node)
+                self._values[node] = self.held(node, self._compute(node))
         return self._values[node]
+
+    def held(self, node: Expression, array: Any) -> Any:
+        """Where episodes ended early, repeat the last real frame of this node's `array` up to the end."""
+        return self._endings.held(node, array) if self._endings else array
+
+    def until_end(self, node: Expression, array: Any, after: float) -> Any:
+        """Where episodes ended early, put `after` in the frames of this node's `array` that follow the end."""
+        return self._endings.filled(node, array, after) if self._endings and node.frame else array
 
     def supposing(self, node: Expression, value: Any) -> "Evaluation":
         """An evaluation of the same batch in which `node` has the given value."""
@@ -82,6 +93,15 @@ class Evaluation:
             return self.value(node.args[0])[(slice(None), *node.detail)]
         if op in ("reshape", "transpose", "mix", "window"):
             return self._rearrange(node, self.value(node.args[0]))
+        if op == "always":
+            truth = self.until_end(node.args[0], self.value(node.args[0]), node.detail.beyond)
+            return temporal.looking_ahead(truth, node.detail.frames, xp.minimum, node.detail.beyond, xp)
+        if op == "longest":
+            truth = self.until_end(node.args[0], self.value(node.args[0]), 0)
+            return temporal.longest_run(truth, xp) * node.args[0].frame
+        if op in ("sum", "count", "mean") and self._endings and node.args[0].frame and not node.frame:
+            total = self.reduce("sum", self.until_end(node.args[0], self.value(node.args[0]), 0), node.detail)
+            return (total.T / self._endings.length(node.args[0])).T if op == "mean" else total
         if op in REDUCTIONS:
             array = self.value(node.args[0])
             result = self.floats(self.reduce(op, array, node.detail))
@@ -111,7 +131,7 @@ class Evaluation:
         if node.op == "mix":
             results, elements = (self.xp.as_tensor(each, device=self.device).long() for each in node.detail.nonzero())
             return array.new_zeros((len(array), *node.shape)).index_add(-1, results, array[..., elements])
-        return _window_sums(array, node.detail)
+        return temporal.over_windows(self.until_end(node.args[0], array, 0), node.detail, operator.add)
 
     def _spoilt_by(self, result: Any, *arrays: Any) -> Any:
         for array in arrays:
@@ -133,17 +153,6 @@ class Evaluation:
                 return value > bound + slack
         equal = (value <= bound + slack) & (value >= bound - slack)
         return equal if op == "==" else ~equal
-
-
-def _window_sums(array: Any, frames: int) -> Any:
-    """The sum of each run of frames along axis 1, by doubling. A running total would let one frame spoil the rest."""
-    count, parts, start, width = array.shape[1] - frames + 1, [], 0, 1
-    while width <= frames:
-        if frames & width:
-            parts.append(array[:, start : start + count])
-            start += width
-        array, width = array[:, :-width] + array[:, width:], 2 * width
-    return sum(parts[1:], parts[0])
 
 
 def tolerance(comparison: Expression) -> float:

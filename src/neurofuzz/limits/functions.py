@@ -17,6 +17,7 @@ _ROUNDING = 1e-9
 _NAMES = (
     *("where", "seed", "shannon", "pulses", "peak_current", "group_sum", "neighbours", "sum_within"),
     *("window_sum", "window_mean", "change", "frame"),
+    *("always", "eventually", "longest", "implies"),
 )
 
 
@@ -108,6 +109,27 @@ class LimitFunctions:
     def frame(self, value: Expression) -> Expression:
         return tree.constant(_frame_seconds(value) * 1e3, units.usual_unit(units.DURATION))
 
+    def always(self, condition: Expression, duration: Expression | None = None) -> Expression:
+        """Whether it holds at every frame or, at each frame, from there until the duration has passed."""
+        _frame_seconds(condition)
+        if duration is None:
+            return tree.reduction("all", condition, 0)
+        return tree.always(condition, _frames_ahead(condition, duration))
+
+    def eventually(self, condition: Expression, duration: Expression | None = None) -> Expression:
+        """Whether it holds at some frame or, at each frame, there or before the duration has passed."""
+        _frame_seconds(condition)
+        if duration is None:
+            return tree.reduction("any", condition, 0)
+        return tree.unary("not", tree.always(tree.unary("not", condition), _frames_ahead(condition, duration)))
+
+    def longest(self, condition: Expression) -> Expression:
+        _frame_seconds(condition)
+        return tree.longest(condition)
+
+    def implies(self, premise: Expression, conclusion: Expression) -> Expression:
+        return tree.binary("or", tree.unary("not", premise), conclusion)
+
     def _device_of(self, value: Expression, function: str) -> Device:
         if self._device is None:
             raise InputError(f"'{function}' needs the electrodes. Describe them under [device].")
@@ -151,6 +173,18 @@ def _frame_seconds(value: Expression) -> float:
     if not value.frame:
         raise InputError("this needs a signal over time. Give the signal its 'axes' and 'rate'.")
     return value.frame
+
+
+def _frames_ahead(condition: Expression, duration: Expression) -> int:
+    """The frames from one instant to the end of the duration, both included."""
+    seconds = _frame_seconds(condition)
+    frames = 1 + math.floor(parser.fixed_value(duration, units.DURATION, "the duration") / seconds * (1 + _ROUNDING))
+    if frames > condition.shape[0]:
+        raise InputError(
+            f"the duration is not shorter than the sequence's {condition.shape[0] * seconds:.4g} s, "
+            "so it would never pass. Lengthen the sequence, or shorten the duration."
+        )
+    return frames
 
 
 def _frames(value: Expression, window: Expression) -> float:

@@ -13,6 +13,7 @@ from neurofuzz.arrays import Array, beside, cast, library
 from neurofuzz.errors import InputError
 from neurofuzz.limits import robustness, units
 from neurofuzz.limits.device import Device
+from neurofuzz.limits.endings import STEPS
 from neurofuzz.limits.evaluation import ON_THE_BOUND, Evaluation
 from neurofuzz.limits.tree import COMPARISONS, OF_SEED, Expression
 
@@ -21,6 +22,7 @@ BUILT_IN = (FINITE, PHYSICAL)
 # Beside a model's outputs: which seed a test is from, and whether and how an isolated model failed on it.
 SEED_INDEX, FAILED, TRACE = OF_SEED + "index", "model.failed", "model.trace"
 COMPLETES = "completes"
+EARLY_END = 5  # a value of FAILED, after those of a worker
 JUST_OVER = float(np.nextafter(1.0, 2.0))
 
 
@@ -228,10 +230,11 @@ class Limits:
             block[beside(np.arange(len(block)), block), reading.arrays[SEED_INDEX]] = values[:, 0]
 
     def _without_failures(self, scores: np.ndarray, reading: Evaluation) -> np.ndarray:
-        """A test on which the model crashed has no outputs for the other limits to judge."""
+        """A test on which the model crashed has no outputs for the other limits to judge. An episode has its steps."""
         if FAILED in reading.arrays:
             others = np.arange(self.sites) != self.columns[COMPLETES].start
-            scores[np.ix_(reading.arrays[FAILED] > 0, others)] = -np.inf
+            is_empty = (reading.arrays[FAILED] > 0) & (reading.arrays.get(STEPS, 0) == 0)
+            scores[np.ix_(is_empty, others)] = -np.inf
         return scores
 
     def _lowest_timing(self, reading: Evaluation) -> Any:

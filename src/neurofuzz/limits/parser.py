@@ -189,8 +189,8 @@ class _Parser:
         while self.accept(","):
             arguments.append(self.expression())
         self.expect(")")
-        wanted = list(inspect.signature(self.functions[name]).parameters)
-        if len(arguments) != len(wanted):
+        wanted = inspect.signature(self.functions[name]).parameters
+        if not sum(each.default is each.empty for each in wanted.values()) <= len(arguments) <= len(wanted):
             raise InputError(f"'{name}' is written {name}({', '.join(wanted)}).")
         return self.functions[name](*arguments)
 

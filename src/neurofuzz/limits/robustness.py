@@ -3,10 +3,12 @@
 A score passes 1 where the limit breaks. For `value <= bound` with a positive bound it is the ratio.
 """
 
+import operator
 from typing import Any
 
 import numpy as np
 
+from neurofuzz.limits import temporal
 from neurofuzz.limits.evaluation import Evaluation, aligned
 from neurofuzz.limits.tree import Expression
 
@@ -30,7 +32,7 @@ def is_plain_ratio(reading: Evaluation, node: Expression) -> bool:
 
 def has_steps(node: Expression) -> bool:
     """Whether the smooth score differs from the plain one."""
-    return not node.ops.isdisjoint(("count", "indicator"))
+    return not node.ops.isdisjoint(("count", "indicator", "longest"))
 
 
 class _Softened(Evaluation):
@@ -57,6 +59,10 @@ def _score(reading: Evaluation, node: Expression, smooth: bool, is_whole: bool =
         case "all" | "any":
             inner = _score(reading, node.args[0], smooth)
             return reading.reduce("max" if node.op == "all" else "min", inner, node.detail)
+        case "always":
+            beyond = -np.inf if node.detail.beyond else np.inf
+            inner = reading.until_end(node.args[0], _score(reading, node.args[0], smooth), beyond)
+            return reading.held(node, temporal.looking_ahead(inner, node.detail.frames, xp.maximum, beyond, xp))
         case "index":
             return _score(reading, node.args[0], smooth)[(slice(None), *node.detail)]
         case "reshape":
@@ -69,7 +75,7 @@ def _score(reading: Evaluation, node: Expression, smooth: bool, is_whole: bool =
         lead = _lead_of_rivals(reading, node.args[0], bound)
         return 1 + lead if node.op == "==" else 1 - lead
     if smooth:
-        value = value + _unfinished_counts(reading, node, bound)
+        value = value + _unfinished_counts(reading, node, bound) + _unfinished_stretch(reading, node, bound)
     return _comparison_score(reading, node, value, bound, is_whole)
 
 
@@ -117,6 +123,17 @@ def _unfinished_counts(reading: Evaluation, node: Expression, bound: Any) -> Any
     remaining = xp.where(next_up, gap, 0.0).sum(-1) / reading.floats(next_up.sum(-1)).clip(1)
     step = 1.0 if direct else abs(bound) / count.args[0].size
     return step / (1 + remaining) * (1 if rising else -1)
+
+
+def _unfinished_stretch(reading: Evaluation, node: Expression, bound: Any) -> Any:
+    """For `longest(...) <= bound`: up to one frame, and more the nearer some stretch over the bound is to true."""
+    if node.args[0].op != "longest" or node.op not in ("<=", "<") or node.args[1].varies:
+        return 0.0
+    (truth,), seconds = node.args[0].args, node.args[0].args[0].frame or 0
+    frames = int(np.clip(float(bound.min()) / seconds + 1 + 1e-6, 1, truth.shape[0]))
+    shortfall = reading.until_end(truth, (_score(reading, truth, smooth=True) - 1).clip(0, 1e3), 1e3)
+    least = reading.reduce("min", temporal.over_windows(shortfall, frames, operator.add), 0)
+    return aligned((1 - _NEARLY) * seconds / (1 + least), node)
 
 
 def _next_up(reading: Evaluation, gap: Any, bound: Any) -> Any:

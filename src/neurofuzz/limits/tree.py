@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,13 +25,20 @@ EXACT = "exact"
 Key = tuple[int | slice, ...]
 
 
+class Lookahead(NamedTuple):
+    """How many frames an `always` covers, and whether those past the end of a sequence count as true."""
+
+    frames: int
+    beyond: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Expression:
     """One step of an expression, for one test: `shape` leaves out the batch axis.
 
     `detail` is a constant's SI value, a source's name, an index's key, a reduction's axis, a transpose's
-    order, a window's frames, a mix's sparse matrix, a call's PythonLimit, or EXACT for a comparison that has no
-    tolerance.
+    order, a window's frames, the Lookahead of `always`, a mix's sparse matrix, a call's PythonLimit, or EXACT for a
+    comparison that has no tolerance.
     """
 
     op: str
@@ -78,7 +85,7 @@ class Expression:
             return self.args[0].never_negative
         if self.op == "where":
             return all(arg.never_negative for arg in self.args[1:])
-        return self.op in ("abs", "sqrt", "exp", "count", "argmax", "argmin", "indicator")
+        return self.op in ("abs", "sqrt", "exp", "count", "argmax", "argmin", "indicator", "longest")
 
     @property
     def size(self) -> int:
@@ -227,13 +234,23 @@ def unary(op: str, arg: Expression) -> Expression:
     (_truths if op in ("not", "indicator") else _numbers)(op, arg)
     if op == "negate" and arg.op == "constant":
         return replace(arg, detail=-arg.detail)
+    if op == "not":
+        return _derived(_seen_through_not(arg), op)
     if op == "indicator":
         return _derived(arg, op, is_truth=False, unit=NUMBER)
     if op == "sqrt":
         return _derived(arg, op, unit=_power_unit(arg, constant(0.5)))
-    if op not in ("not", "negate", "abs"):
+    if op not in ("negate", "abs"):
         _pure(op, arg)
     return _derived(arg, op, unit=arg.unit if op in ("negate", "abs") else NUMBER)
+
+
+def _seen_through_not(truth: Expression) -> Expression:
+    """Swap what each `always` assumes past the end, so that a sequence which is merely too short breaks no limit."""
+    if "always" not in truth.ops or not truth.is_truth or truth.op in COMPARISONS:
+        return truth
+    detail = truth.detail._replace(beyond=not truth.detail.beyond) if truth.op == "always" else truth.detail
+    return replace(truth, args=tuple(map(_seen_through_not, truth.args)), detail=detail)
 
 
 def where(condition: Expression, if_true: Expression, if_false: Expression) -> Expression:
@@ -278,6 +295,18 @@ def terms_of(node: Expression) -> np.ndarray:
 def window(arg: Expression, frames: int) -> Expression:
     """The sum of each run of this many frames."""
     return _derived(arg, "window", shape=(arg.shape[0] - frames + 1, *arg.shape[1:]), detail=frames)
+
+
+def always(truth: Expression, frames: int) -> Expression:
+    """At each frame: whether `truth` holds there and in the following ones, this many in all."""
+    _truths("always", truth)
+    return _derived(truth, "always", detail=Lookahead(frames, beyond=True))
+
+
+def longest(truth: Expression) -> Expression:
+    """The duration of the longest stretch of frames in which `truth` holds."""
+    _truths("longest", truth)
+    return Expression("longest", (truth,), truth.shape[1:], units.parse_unit("s"), labels=truth.labels)
 
 
 def reduction(op: str, arg: Expression, axis: int | None = None) -> Expression:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from neurofuzz.errors import InputError, brief, suggest
+from neurofuzz.errors import InputError, ModelError, brief, suggest
 from neurofuzz.models.loaded_files import MOST_MODEL_BYTES as MOST_MODEL_BYTES
 from neurofuzz.models.loaded_files import LoadedFiles
 
@@ -37,12 +37,17 @@ class NoNetwork(Exception):
     """The model has no PyTorch form, so it gives no gradients or activations. The message says why."""
 
 
+class ModelHang(ModelError):
+    """The model made no progress for too long. Trying it on another input would only cost as long again."""
+
+
 @dataclass(frozen=True)
 class Observed:
     """What an adapter has seen of its model during calls."""
 
     writes_state: bool = False  # a call left something behind, which had to be put back
     mode_doubt: str = ""  # why the model may not have run in evaluation mode
+    notes: tuple[str, ...] = ()  # for the user, on how it is called
 
 
 class Network(Protocol):
@@ -71,6 +76,8 @@ class Model(ABC):
     is_dense = False  # known to have no convolution, recurrence or attention
     is_pure = False  # neither it nor its network changes any array in place
     is_thread_safe = False  # and it, and its network, use one thread to a call
+    has_known_batch_axis = False  # its first axis needs no check that it is one
+    reports_failures = False  # among its outputs, with a text for each test
     writes_state = False
     mode_doubt = ""
 
@@ -95,6 +102,7 @@ class Model(ABC):
             return [self.run(inputs) for inputs in calls]
 
     def observed(self) -> Observed:
+        """Return what its calls so far have shown: whether it keeps state, and whether its mode is in doubt."""
         return Observed(self.writes_state, self.mode_doubt)
 
     def end_probing(self, state_matters: bool) -> None:
@@ -106,6 +114,7 @@ class Model(ABC):
         return None
 
     def input_names(self) -> list[str]:
+        """Name the inputs that a call must be given, in the model's own order."""
         return list(self.inputs)
 
     def unfixed(self) -> "Model | None":
@@ -113,9 +122,11 @@ class Model(ABC):
         return None
 
     def network(self, device: str) -> Network:
+        """Return its PyTorch form on this device, for gradients and activations. A black box raises NoNetwork."""
         raise NoNetwork(f"a {self.kind} is a black box")
 
     def hashes(self) -> dict[str, str]:
+        """Return the SHA-256 of each file that it came from, by name. A run uses them to notice a changed model."""
         return self.files.hashes()
 
     def first_non_finite(self, inputs: Arrays) -> str | None:

@@ -69,18 +69,22 @@ def from_file(path: Path, weights: Path | None = None, code: Path | None = None,
 
 
 def from_python(reference: str, folder: Path, outputs: Sequence[str] = ()) -> Model:
+    code = UserCode()
+    return from_object(named_object(reference, folder, code, "encoder.py:model"), code, outputs)
+
+
+def named_object(reference: str, folder: Path, code: UserCode, example: str) -> Any:
+    """Run the file of a "file.py:name", and return that object. `code` records the files that it loads."""
     file, _, name = reference.rpartition(":")
     if not file.endswith(".py") or not name:
-        raise InputError(f"'{reference}' must name a Python file and an object in it: \"encoder.py:model\"")
+        raise InputError(f"'{reference}' must name a Python file and an object in it: \"{example}\"")
     path = user_path(folder, file)
-    code = UserCode()
     module = code.import_file(path)
     try:
-        found = functools.reduce(getattr, name.split("."), module)
+        return functools.reduce(getattr, name.split("."), module)
     except AttributeError as error:
         callables = [key for key, value in vars(module).items() if callable(value)]
         raise InputError(f"{path} defines no '{name}'. {suggest(name, callables)}") from error
-    return from_object(found, code, outputs)
 
 
 def from_object(model: Any, files: LoadedFiles | None = None, outputs: Sequence[str] = ()) -> Model:

@@ -10,7 +10,7 @@ import numpy as np
 
 from neurofuzz.arrays import library
 from neurofuzz.errors import InputError, ModelError, brief
-from neurofuzz.models.base import Arrays, Model
+from neurofuzz.models.base import Arrays, Model, ModelHang
 
 _SAME = 1e-3
 _DRIFT_ROUNDS, _DRIFT_OVER_NOISE = 16, 6
@@ -63,7 +63,7 @@ class Runner:
             self.batching, together = BatchingMode.UNBATCHABLE, None
         self.layouts = self.layouts or _single_layouts(singles[0], self._least_batch)
         try:
-            self.fingerprint = join([self._first_of(outputs) for outputs in singles])
+            self.fingerprint = numbers_in(join([self._first_of(outputs) for outputs in singles]))
         except ValueError as error:
             raise InputError("the model's outputs change shape with the input. Give them one shape.") from error
         backwards = range(count(self.probes))[::-1]
@@ -73,7 +73,7 @@ class Runner:
         elif together is not None and not agree(self.fingerprint, self.arrange(together, count(self.probes))):
             self.batching = BatchingMode.UNBATCHABLE if model.fixed_batch else BatchingMode.BATCH_DEPENDENT
         observed = _guarded(model.observed)
-        self.mode_doubt = observed.mode_doubt
+        self.mode_doubt, self._model_notes = observed.mode_doubt, observed.notes
         # Whether a call's outputs depend on earlier calls, unless the state is put back between them.
         self.keeps_state = observed.writes_state and self._state_matters()
         _guarded(lambda: model.end_probing(self.keeps_state))
@@ -82,11 +82,16 @@ class Runner:
     def notes(self) -> list[str]:
         """What the user should know of how the model is called."""
         stateful = "The model is stateful. Each test starts from the state that it was loaded with."
-        return [note for note in (self.batching.value, stateful * self.keeps_state) if note]
+        return [note for note in (self.batching.value, stateful * self.keeps_state, *self._model_notes) if note]
 
     @property
     def _least_batch(self) -> int:
         return self.model.fixed_batch or 1
+
+    @property
+    def _may_lack_batch_axis(self) -> bool:
+        is_single = self.batching in (BatchingMode.UNBATCHABLE, BatchingMode.BATCH_DEPENDENT)
+        return is_single and not self.model.has_known_batch_axis
 
     def __call__(self, inputs: Arrays) -> Arrays:
         """A batch, as fast as is safe."""
@@ -135,7 +140,7 @@ class Runner:
     @cached_property
     def has_unlike_rows(self) -> bool:
         """Whether a batch of fixed size gives different results for copies of one input, as no true batch does."""
-        if self._least_batch == 1 or self.batching is BatchingMode.UNREPEATABLE:
+        if self._least_batch == 1 or self.batching is BatchingMode.UNREPEATABLE or self.model.has_known_batch_axis:
             return False
         for row in range(count(self.probes)):
             copies = self.arrange(_guarded(partial(self._run_one, take(self.probes, [row]))), self._least_batch)
@@ -146,7 +151,7 @@ class Runner:
     @cached_property
     def has_sequence_for_batch(self) -> bool:
         """Whether what passes for its batch is one sequence, so that single inputs would test only stills."""
-        if self.batching not in (BatchingMode.UNBATCHABLE, BatchingMode.BATCH_DEPENDENT) or self.model.fixed_batch == 1:
+        if not self._may_lack_batch_axis or self.model.fixed_batch == 1:
             return False
         length, ends = self.model.fixed_batch or 3, (0, count(self.probes) - 1)
 
@@ -167,11 +172,7 @@ class Runner:
     @cached_property
     def computes_along_batch(self) -> bool:
         """Whether a model that declares no shapes works along its first axis, as one without a batch axis would."""
-        if (
-            self.batching not in (BatchingMode.UNBATCHABLE, BatchingMode.BATCH_DEPENDENT)
-            or self.model.inputs
-            or self.model.fixed_batch
-        ):
+        if not self._may_lack_batch_axis or self.model.inputs or self.model.fixed_batch:
             return False
         last = count(self.probes) - 1
         try:
@@ -204,7 +205,7 @@ class Runner:
         # NaN and overflow are findings, not warnings.
         with np.errstate(all="ignore"):
             results = model.run_fresh(calls)
-        return [{name: array for name, array in outputs.items() if array.dtype.kind in "fiub"} for outputs in results]
+        return results if model.reports_failures else [numbers_in(outputs) for outputs in results]
 
     def _try_singly(self, probes: Arrays) -> tuple[Arrays, list[Arrays]]:
         """Runs each probe alone, and returns those that ran, with their outputs. Raises InputError if none did."""
@@ -214,9 +215,13 @@ class Runner:
                 outputs[row] = self._run_one(take(probes, [row]))
             except SystemExit as error:
                 raise _ended(error) from error
+            except ModelHang:
+                raise
             except Exception as error:
                 failure = error
         if failure and not outputs:
+            if self.model.reports_failures and isinstance(failure, InputError | ModelError):
+                raise failure
             shapes = ", ".join(f"{name} {['batch', *array.shape[1:]]}" for name, array in probes.items())
             raise InputError(
                 f"the model fails on every input tried ({brief(failure)}). It was given {shapes}. "
@@ -233,6 +238,8 @@ class Runner:
             return self._run(self._batched, take(self.probes, list(range(count(self.probes)))))
         except SystemExit as error:
             raise _ended(error) from error
+        except ModelHang:
+            raise
         except Exception:
             return None
 
@@ -242,6 +249,8 @@ def _guarded(call: Callable[[], T]) -> T:
         return call()
     except SystemExit as error:
         raise _ended(error) from error
+    except ModelHang:
+        raise
     except Exception as error:
         raise ModelError(f"the model raised {brief(error)}") from error
 
@@ -276,6 +285,10 @@ def _single_layouts(one: Arrays, least: int) -> dict[str, OutputLayout]:
     if least > 1 and len(layouts) < len(one):
         raise InputError("an output has no batch axis. Export the model with a batch of 1, or of any size.")
     return {name: layouts.get(name, OutputLayout(None, array.shape)) for name, array in one.items()}
+
+
+def numbers_in(arrays: Arrays) -> Arrays:
+    return {name: array for name, array in arrays.items() if array.dtype.kind in "fiub"}
 
 
 def count(arrays: Mapping[str, Any]) -> int:

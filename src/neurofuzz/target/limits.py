@@ -34,19 +34,26 @@ def build_limits(spec: TargetSpec, outputs: Shapes, seeds: int = 0) -> Limits:
     stated = []
     for name, limit in spec.limits.items():
         with located(f"limits.{name}"):
-            if name in BUILT_IN or (name == COMPLETES and spec.model.isolate):
+            if name in BUILT_IN or (name == COMPLETES and spec.judges_failures):
                 raise InputError("this limit always applies, and its name is taken. Choose another.")
             stated.append(_limit(name, limit, names | signals, library, spec, seeds))
             if sum(each.sites for each in stated) > MOST_SITES:
                 raise InputError(f"this is over the limit of {MOST_SITES:,} sites. Bound a max(...) instead.")
     if stated and not any(limit.tree and limit.tree.sources.intersection(outputs) for limit in stated):
         raise InputError("limits: none of them reads an output of the model. Use a signal that has 'from'.")
-    if spec.model.isolate:
+    if spec.judges_failures:
         completes = tree.binary("<=", tree.source(FAILED, ()), tree.constant(0))
-        stated.append(Limit(COMPLETES, "no exception, crash, hang or memory blow-up", completes))
+        stated.append(Limit(COMPLETES, _completion(spec), completes))
     measured = [name for name, signal in spec.signals.items() if signal.source and name not in patient_signals(spec)]
     signed = [name for name, signal in spec.signals.items() if signal.signed]
     return Limits(stated, signals, measured, list(outputs), device, library.on_seeds, signed)
+
+
+def _completion(spec: TargetSpec) -> str:
+    """The text of the limit `completes`."""
+    failures = ["exception", *["early end"] * bool(spec.plant and not spec.plant.may_end)]
+    *first, last = [*failures, *["crash", "hang", "memory blow-up"] * spec.model.isolate]
+    return f"no {', '.join(first)} or {last}" if first else f"no {last}"
 
 
 def with_return_types(spec: TargetSpec, outputs: Shapes, probes: Arrays) -> TargetSpec:
@@ -85,6 +92,8 @@ def _limit(
     else:
         node = parser.parse(text, names, library.functions, spec.exact)
         _refuse_idle_parts(node)
+        if whole.plant:
+            _refuse_totals_of_one(node)
         node = polarity.respecting_signs(node, {*names.values()})
     is_tied = any(source.startswith(tree.OF_SEED) for source in node.sources)
     if whole.patients and len(whole.patients.only or ()) != 1 and node.sources.intersection(library.on_seeds):
@@ -103,12 +112,26 @@ def _refuse_idle_parts(limit: Expression) -> None:
     if any(node.op in ("argmax", "argmin") and node.args[0].size == node.size for node in nodes):
         raise InputError("argmax of one value is always 0. For two classes on one output, compare it: score > 0.5")
     bounded = [n for n in nodes if n.op in tree.COMPARISONS and n.args[1].op == "constant" and n.args[0].varies]
+    for ceiling in (n for n in bounded if n.args[0].op == "longest" and n.op in ("<=", "<")):
+        timed = ceiling.args[0].args[0]
+        if ceiling.args[1].detail.min() >= (seconds := timed.shape[0] * (timed.frame or 0)) * (1 - 1e-6):
+            raise InputError(f"the sequence lasts only {seconds:.4g} s, so this could never be broken. Lengthen it.")
     for floor in (n for n in bounded if n.unit.dimension in units.MAGNITUDES and (n.args[1].detail < 0).all()):
         value, depth = floor.args[0], -floor.args[1].detail.max()
         # In -5 uA <= x <= 5 uA, the ceiling on the magnitude does the floor's work.
         ceilings = (n.args[1].detail for n in bounded if n.args[0] is value)
         if value.never_negative and not any(((ceiling > 0) & (ceiling <= depth)).all() for ceiling in ceilings):
             raise InputError("this compares a magnitude with a negative bound. Give the signal signed = true.")
+
+
+def _refuse_totals_of_one(limit: Expression) -> None:
+    """An action of shape [1] would be added up within each step, where the user means over the episode."""
+    for node in limit.walk():
+        if node.op in ("sum", "count") and node.frame and node.args[0].size == node.size:
+            raise InputError(
+                f"{node.op}(...) here covers just one value, at each step. To cover the whole episode, "
+                'drop that axis from the signal, as in from = "action[:, 0]".'
+            )
 
 
 def _preset(name: str, names: Mapping[str, Expression]) -> tuple[str, str]:

@@ -24,6 +24,7 @@ from neurofuzz.space.space import Space
 from neurofuzz.target.inputs import build_space
 from neurofuzz.target.limits import build_limits, with_return_types
 from neurofuzz.target.patients import read_patients
+from neurofuzz.target.plant_inputs import with_plant_inputs
 from neurofuzz.target.python_objects import as_keys, with_additions
 from neurofuzz.target.schema import FORMAT, TargetSpec
 from neurofuzz.target.seed_values import seed_tables
@@ -121,6 +122,7 @@ def build(spec: TargetSpec, folder: Path, path: Path | None = None, model: Any =
     with collecting(notes):
         spec, patients = read_patients(spec, folder)
     adapter = open_model(spec, folder, model)
+    spec = with_plant_inputs(spec, adapter.outputs)
     of_patients = patients.inputs(spec, adapter.inputs) if patients else {}
     with collecting(notes):
         space = build_space(spec.inputs, adapter.inputs, folder, of_patients)
@@ -139,7 +141,7 @@ def build(spec: TargetSpec, folder: Path, path: Path | None = None, model: Any =
 
 def _check_paths(spec: TargetSpec, folder: Path) -> None:
     """Refuses a path that the system can't look up, here where its key is known."""
-    tables: dict[str, Any] = {"model": spec.model, "device": spec.device, "search": spec.search}
+    tables: dict[str, Any] = {"model": spec.model, "plant": spec.plant, "device": spec.device, "search": spec.search}
     tables |= {f"inputs.{name}": each for name, each in spec.inputs.items()}
     tables |= {f"model.against.{name}": each for name, each in spec.model.against.items()}
     for (place, table), key in itertools.product(tables.items(), (*_PATH_KEYS, "runtime")):

@@ -53,6 +53,8 @@ def as_keys(given: Any, place: tuple[str, ...] = ()) -> Any:
                 return InMemory.of_array(given)
         case ("limits", _), _ if callable(given):
             return _function_keys(given)
+        case ("plant", "python"), _ if callable(given):
+            return InMemory.of(given, f"function {getattr(given, '__name__', 'of a plant')}", fingerprint(given))
         case _, Mapping():
             return {key: as_keys(value, (*place, str(key))) for key, value in given.items()}
         case _, list() | tuple():

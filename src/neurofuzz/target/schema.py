@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from neurofuzz.devices.spec import DeviceSpec, PatientsSpec, Texts
 from neurofuzz.files.in_memory import TextOrObject
 from neurofuzz.files.validation import Section
+from neurofuzz.plant.spec import Destination, PlantSpec
 from neurofuzz.space.camera import Grey, Resize
 from neurofuzz.target.search_spec import SearchSpec
 
@@ -74,6 +75,7 @@ class InputSpec(Section):
     rate: str | None = None
     batch_axis: Annotated[int, Field(ge=0)] | Annotated[bool, Field(le=0)] = 0  # false: it has none
     to_model: bool = True
+    to_plant: Destination | None = None
     non_finite: bool = False
     encoded: bool = False
 
@@ -137,6 +139,7 @@ class TargetSpec(Section):
     name: str = ""
     notes: str = ""
     model: ModelSpec = ModelSpec()
+    plant: PlantSpec | None = None
     inputs: dict[str, InputSpec]
     device: DeviceSpec | None = None
     patients: PatientsSpec | None = None
@@ -144,6 +147,16 @@ class TargetSpec(Section):
     limits: dict[str, LimitSpec] = Field(default_factory=dict)
     search: SearchSpec = SearchSpec()
     checks: ChecksSpec = ChecksSpec()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _plant_needs_no_inputs(cls, given: Any) -> Any:
+        return {"inputs": {}} | given if isinstance(given, dict) and "plant" in given else given
+
+    @property
+    def judges_failures(self) -> bool:
+        """Whether a test on which the model fails is a finding, of the limit `completes`."""
+        return self.model.isolate or self.plant is not None
 
     @property
     def function_limits(self) -> dict[str, FunctionSpec]:

@@ -10,6 +10,7 @@ from neurofuzz.limits.device import Device
 from neurofuzz.limits.evaluation import Evaluation
 from neurofuzz.limits.functions import LimitFunctions
 from neurofuzz.limits.tree import Expression
+from neurofuzz.plant.spec import PlantSpec, is_trace
 from neurofuzz.target.schema import SignalSpec, TargetSpec
 
 Shapes = Mapping[str, tuple[int, ...]]
@@ -33,7 +34,7 @@ def build_signals(
             if signal.source is None:
                 signals[name] = _computed(signal, {**given, **signals}, library)
             else:
-                signals[name] = _measured(signal, signal.source, arrays, device)
+                signals[name] = _measured(signal, signal.source, arrays, device, spec.plant)
     if device and not any(node.labels == device.labels for node in signals.values()):
         raise InputError(
             f"device: it has {len(device.names)} electrodes, and no signal has as many values on its last axis. "
@@ -42,13 +43,18 @@ def build_signals(
     return signals
 
 
-def _measured(spec: SignalSpec, source: str, arrays: Shapes, device: Device | None) -> Expression:
+def _measured(
+    spec: SignalSpec, source: str, arrays: Shapes, device: Device | None, plant: PlantSpec | None
+) -> Expression:
     if not spec.unit:
         raise InputError('a signal needs a unit. Add one, as in unit = "uA"; unit = "1" is a pure number.')
     name = source if source in arrays else source.partition("[")[0]
     if name.strip() not in arrays:
         raise InputError(f"the model has no output '{name}'. {suggest(name, arrays)}")
-    raw = parser.parse_indices(source[len(name) :], tree.source(name.strip(), arrays[name.strip()]))
+    whole = tree.source(name.strip(), arrays[name.strip()])
+    if plant and is_trace(whole.detail):
+        whole = replace(whole, frame=plant.step_seconds)
+    raw = parser.parse_indices(source[len(name) :], whole)
     if not raw.size:
         raise InputError(f"'{name}' is empty. Name an output that holds numbers.")
     node = tree.measured_in(_arranged(raw, spec), units.parse_unit(spec.unit))
@@ -65,6 +71,8 @@ def _measured(spec: SignalSpec, source: str, arrays: Shapes, device: Device | No
 def _arranged(raw: Expression, spec: SignalSpec) -> Expression:
     """Time first, then all the electrodes on one axis."""
     axes = spec.axes or []
+    if raw.frame:
+        return _arranged_trace(raw, spec, raw.frame)
     if axes.count("time") != bool(spec.rate):
         raise InputError("a signal over time needs both one \"time\" in its 'axes' and a 'rate', such as \"30 Hz\".")
     if not axes:
@@ -75,6 +83,14 @@ def _arranged(raw: Expression, spec: SignalSpec) -> Expression:
     frames = node.shape[:1] if spec.rate else ()
     node = tree.reshape(node, (*frames, math.prod(node.shape[len(frames) :])) if "electrode" in axes else frames)
     return replace(node, frame=1 / parser.quantity(spec.rate, units.FREQUENCY)) if spec.rate else node
+
+
+def _arranged_trace(raw: Expression, spec: SignalSpec, seconds: float) -> Expression:
+    """A closed loop's output runs over time already, so 'axes' and 'rate' can only say so again."""
+    is_same_rate = not spec.rate or math.isclose(parser.quantity(spec.rate, units.FREQUENCY) * seconds, 1, rel_tol=1e-6)
+    if not is_same_rate or (spec.axes and spec.axes != ["time", *["electrode"] * (len(raw.shape) - 1)]):
+        raise InputError("this has time as its first axis, at the plant's rate. Remove 'axes' and 'rate'.")
+    return tree.reshape(raw, (raw.shape[0], raw.size // raw.shape[0])) if "electrode" in (spec.axes or ()) else raw
 
 
 def _computed(spec: SignalSpec, earlier: Mapping[str, Expression], library: LimitFunctions) -> Expression:

@@ -28,6 +28,7 @@ class IsolatedModel(Model):
                 "neurofuzz.target.wrappers.opening:host", (spec.as_written(), folder), spec.model.memory_mb
             )
         self.kind, self.inputs, self.outputs, self.files, self.fixed_batch, self._hashes = self._loaded()
+        self.has_known_batch_axis = self.reports_failures = spec.plant is not None
         self._first_hashes, self._facts = self._hashes, self._loaded()
         self._state_matters: bool | None = None  # known once the probes are done
 
@@ -97,13 +98,14 @@ class CrashCatchingRunner(Runner):
         return join([self.alone(take(inputs, [row])) for row in range(tests)])
 
     def in_turn(self, inputs: Arrays) -> Arrays:
-        return super().in_turn(inputs) | _outcome(count(inputs))
+        return _outcome(count(inputs)) | super().in_turn(inputs)
 
     def alone(self, inputs: Arrays) -> Arrays:
         if self._is_probing:
             return super().alone(inputs)
         try:
-            return super().alone(inputs) | _outcome(1)
+            outputs = super().alone(inputs)
+            return outputs if FAILED in outputs else outputs | _outcome(1)
         except Exception as error:
             if not isinstance(failure := error.__cause__, WorkerFailure):
                 raise

@@ -27,6 +27,10 @@ def open_model(spec: TargetSpec, folder: Path, live: Any = None) -> Model:
 def open_here(spec: TargetSpec, folder: Path, live: Any = None) -> Model:
     """Opens the model in this process, even if the target asks for isolation."""
     adapter = _adapter(spec, folder, live)
+    if spec.plant:
+        from neurofuzz.target.wrappers.closed_loop import ClosedLoop
+
+        return ClosedLoop(adapter, spec, folder)
     spec = with_batch_axes(spec, adapter)
     model = wired(adapter, spec)
     if not spec.model.against:
