@@ -261,7 +261,7 @@ def _unwrapped(env: Any) -> Any:
 def _set_attributes(env: Any, values: Mapping[str, Any]) -> None:
     for name, value in values.items():
         # Setting a misspelt one would search nothing.
-        held = getattr(_unwrapped(env), name, None)
+        held: Any = getattr(_unwrapped(env), name, None)
         if name.startswith("_") or np.asarray(held).dtype.kind not in "fiub":
             numbers = [key for key, each in vars(_unwrapped(env)).items() if isinstance(each, float | int | np.ndarray)]
             raise InputError(
