@@ -13,6 +13,7 @@ import neurofuzz as nf
 from neurofuzz.engine.events import Tested
 from neurofuzz.estimate import estimate
 from neurofuzz.prove import prove
+from neurofuzz.space.batch import Batch
 from tests.patients.cohorts import (
     PATIENTS,
     WIDE,
@@ -164,6 +165,19 @@ def test_a_baseline_says_who_got_worse_wherever_they_now_are(searched, tmp_path)
     assert "Worse than in the baseline: P07, P10, P02." in run._repr_html_()
 
 
+def test_a_baseline_can_be_checked_for_one_patient(searched):
+    run = nf.fuzz(searched.manifest.target_file, tests=1000, baseline=searched, patient="P10")
+    assert (run.exit_code, run.summary.baseline.unchecked, run.patients["P10"].change) == (0, 0, "same")
+
+
+def test_without_a_budget_one_violation_does_not_end_the_others_search(black_box, monkeypatch):
+    monkeypatch.setattr("neurofuzz.jobs.search.job.DEFAULT_TESTS", 1000)
+    run = nf.fuzz(black_box([*WIDE, *([f"S{number}", 0.1, *WIDE[1][2:]] for number in range(10))]))
+    assert run.patients["P07"].verdict == "violated"
+    assert 4000 < run.tests <= 8000
+    assert min(each.tests for each in run.patients.values() if each.verdict != "violated") > 300
+
+
 def test_a_raised_threshold_fixes_nothing(searched, model, tmp_path):
     rows = [[*row[:4], 99, row[5]] if row[0] == "P07" else row for row in WIDE]
     assert searched.replay(write_target(tmp_path, model, rows)).exit_code == 3
@@ -188,7 +202,7 @@ def test_an_estimate_is_by_patient(black_box):
 
 
 def shared_text(folder):
-    private = ("manifest.json", "run.sqlite", "baseline.npz", "model.onnx", "target.toml", ".lock")
+    private = ("manifest.json", "run.sqlite", "baseline.npz", "model.onnx", "limiter.onnx", "target.toml", ".lock")
     files = [path for path in folder.rglob("*") if path.is_file() and path.name not in private]
     assert {"report.html", "summary.json", "patients.csv"} <= {path.name for path in files}
     text = "\n".join(f"{path.name} {path.read_text()}" for path in files)
@@ -232,3 +246,33 @@ def test_rows_of_one_file_are_tied(tmp_path):
     assert run.summary.limits["comfort"].worst == pytest.approx(WORST["P07"], rel=0.02)
     chance, true = estimate(target, tests=6000).probability, (1 - 1 / WORST["P07"]) / 3
     assert chance.low < true < chance.high
+
+
+def test_a_limiter_keeps_each_patients_own_thresholds(model, tmp_path):
+    out = tmp_path / "limited"
+    assert cli("limit", write_target(tmp_path, model), "--out", out, "--tests", 1500, "--quiet") == 0
+    limited = nf.load(out / "target.toml")
+    peaks = limited.space.cohort.assigned(Batch.of(np.full((3, limited.space.size), 0.7)), np.arange(3))
+    expected = [np.minimum(100 * scale, 2 * np.array(thresholds)) for scale, thresholds in PATIENTS.values()]
+    np.testing.assert_allclose(limited.evaluate(peaks.x).signal("amplitude"), expected, 1e-4)
+    assert summary_of(out)["patients"]["P07"]["gain"] == pytest.approx(1, rel=1e-3)
+    assert cli("report", out, "--anonymise") == 0
+    assert not re.search(r"P02|P07|P10|\b25\.3[56]|\b50\.71", shared_text(out))
+
+
+@pytest.mark.parametrize(
+    ("x", "tests"),
+    [
+        ({"value": 0.7}, 500),
+        ({"range": [0, 1], "seeds": np.full((2, 4), 0.55), "within": 0.2}, 2500),
+        ({"range": [0, 1], "seeds": np.full((2, 4), 0.6), "natural": True, "layout": "HW", "shape": [2, 2]}, 2500),
+    ],
+    ids=["fixed", "within", "natural"],
+)
+def test_patients_go_with_any_input_space(tmp_path, x, tests):
+    keys = keys_for("", write_csv(tmp_path / "c.csv", WIDE))
+    keys["inputs"]["x"] = {"shape": [4]} | x
+    run = nf.fuzz(nf.load(keys, model=lambda x, fit: encoder(x.reshape(-1, 4), fit)), tests=tests)
+    assert [name for name, each in run.patients.items() if each.verdict == "violated"] == ["P07"]
+    assert [each.worst["comfort"] for each in run.patients.values()] == pytest.approx([*WORST.values()], rel=0.05)
+    assert_no_mixing(run.records)

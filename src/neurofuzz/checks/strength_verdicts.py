@@ -1,5 +1,7 @@
 """Applies the rule for a pass to a finished search's summary."""
 
+import math
+
 from neurofuzz.checks import strength_wording
 from neurofuzz.checks.strength import StrengthRecord
 from neurofuzz.store.summary import LimitSummary, PatientSummary, SearchStrength, Summary
@@ -11,6 +13,7 @@ def add_strength(summary: Summary, record: StrengthRecord, is_black_box: bool) -
     A limit keeps the verdict "not_found" however weak its search. A patient whose search was too weak is not checked.
     """
     stated = {limit.name: index for index, limit in enumerate(record.limits.stated)}
+    weak_for_some: dict[str, SearchStrength] = {}
     for number, patient in enumerate((summary.patients or {}).values()):
         own = {
             name: strength_wording.strength_of(name, patient.worst.get(name), record.evidence(index, number))
@@ -18,6 +21,11 @@ def add_strength(summary: Summary, record: StrengthRecord, is_black_box: bool) -
             if patient.limits[name] == "not_found"
         }
         _add_to_patient(patient, own, summary.limits)
+        for name, each in own.items() if patient.verdict == "not_checked" else ():
+            if not each.supports_pass:
+                weak_for_some[name] = max(
+                    each, weak_for_some.get(name, each), key=lambda s: s.tests_to_settle or math.inf
+                )
     for name, limit in summary.limits.items():
         if limit.verdict == "not_found" and name not in stated:
             limit.strength = strength_wording.of_built_in(name, summary.tests, record.is_exhaustive)
@@ -29,6 +37,10 @@ def add_strength(summary: Summary, record: StrengthRecord, is_black_box: bool) -
     weak = {name: each for name, each in rated.items() if not each.supports_pass}
     if weak and not summary.violated and not summary.doubts:
         summary.too_weak, summary.doubts = True, [strength_wording.remedy(weak, is_black_box, len(record.tests))]
+    elif weak_for_some and summary.violated:
+        summary.notes.append(
+            f"For some patients: {strength_wording.remedy(weak_for_some, is_black_box, len(record.tests))}"
+        )
 
 
 def _add_to_patient(patient: PatientSummary, own: dict[str, SearchStrength], limits: dict[str, LimitSummary]) -> None:

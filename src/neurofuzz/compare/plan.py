@@ -11,7 +11,7 @@ from typing import Any
 from neurofuzz import strategies
 from neurofuzz.compare.options import DEFAULT_TESTS, CompareOptions
 from neurofuzz.engine.search import Search
-from neurofuzz.engine.targets import with_seeds
+from neurofuzz.engine.targets import with_patient, with_seeds
 from neurofuzz.errors import OptionError, located, option, suggest
 from neurofuzz.files.validation import validate
 from neurofuzz.jobs.job import open_target
@@ -125,7 +125,9 @@ def _labelled(options: CompareOptions) -> tuple[list[str], dict[str, Target]]:
         raise OptionError("target", "there is none to compare. Name one or more target files.")
     keys = [each if isinstance(each, Target) else Path(each).resolve() for each in options.target]
     given = dict(zip(keys, options.target, strict=True))
-    targets = {key: with_seeds(open_target(each), options.data) for key, each in given.items()}
+    targets = {
+        key: with_seeds(with_patient(open_target(each), options.patient), options.data) for key, each in given.items()
+    }
     names, labels = [target.name for target in targets.values()], {}
     for number, (key, target) in enumerate(targets.items(), 1):
         distinct = Path(given[key]).as_posix() if isinstance(key, Path) else f"{target.name}-{number}"

@@ -68,7 +68,8 @@ class PatientBounds(Stateful):
                 # Of such a limit, the bounds say only that it holds as the currents are now.
                 highest = np.minimum(highest, np.where(proved[:, index], 1, np.nan))
                 only_one |= not gain.is_kept_by_lower_gains(limit.tree, nodes)
-        return np.where((highest > 0) & ~(only_one & (highest < 1)), highest, np.nan)
+        highest = np.where((highest > 0) & ~(only_one & (highest < 1)), highest, np.nan)
+        return np.where(proved.all(1), np.fmax(highest, 1), highest)
 
     def _gain_of(self, limit: Limit) -> np.ndarray | None:
         """For a value that grows as a power of the gain, under a positive bound that only the patient sets."""

@@ -119,15 +119,21 @@ class Search(Stateful):
         tests, most, done = self.settings.tests, self.settings.most_tests, self.stats.tests
         if not tests or not most or done < tests:
             return tests
-        if self.archive.violated_sites.any():
+        if self.archive.violated_sites.any() and not self._neglects_a_patient():
             return done
         while tests < done:
             tests *= 2
         return min(most, 2 * tests if tests == done and self._needs_more_tests() else tests)
 
     def _needs_more_tests(self) -> bool:
-        is_short = self.archive.patients is not None and not self._checked_patients().all()
-        return is_short or self.summary(self.archive, "finished").too_weak
+        return self._neglects_a_patient() or self.summary(self.archive, "finished").too_weak
+
+    def _neglects_a_patient(self) -> bool:
+        """Whether someone has had no search of their own, and is neither violated nor proved safe."""
+        if not (patients := self.archive.patients):
+            return False
+        waiting = np.flatnonzero(~self._checked_patients().all(1) & (patients.best <= 1).all(1)).tolist()
+        return any(not self.patient_bounds[0].proved(slice(each, each + 1)).all() for each in waiting)
 
     @property
     def is_spent(self) -> bool:

@@ -132,17 +132,17 @@ class Run:
 
         Returns the run, opened anew. It stays anonymised.
         """
-        for manifest in self.path.glob(f"*/{MANIFEST}"):
-            Run(manifest.parent).anonymise()
-        directory = RunDirectory(self.path)
-        with directory.locked():
-            directory.mark_anonymised()
-            run = Run(self.path, self._target)
-            for name in filter(None, (SUMMARY, registry.OWN_FILES.get(self.manifest.job))):
-                directory.write_summary(run.summary, name)
-        run.shown_as = self.shown_as
-        if (self.path / REPORT).exists():
-            run.report()
+        RunDirectory(self.path).mark_anonymised()
+        inner = sorted(manifest.parent for manifest in self.path.glob(f"*/**/{MANIFEST}"))
+        for folder in (*inner, self.path):
+            run, directory = Run(folder), RunDirectory(folder)
+            run.shown_as = self.shown_as / folder.relative_to(self.path)
+            with directory.locked():
+                directory.mark_anonymised()
+                for name in filter(None, (SUMMARY, registry.OWN_FILES.get(run.manifest.job))):
+                    directory.write_summary(run.summary, name)
+            if any((folder / name).exists() for name in (REPORT, PATIENTS_TABLE)):
+                run.report()
         return run
 
     def describe(self) -> Iterator[Block]:

@@ -91,6 +91,6 @@ def is_kept_by_lower_gains(truth: Expression, nodes: set[Expression]) -> bool:
     if truth.op not in ("<=", "<") or not is_fixed(truth.args[1]):
         return False
     if truth.args[0].op != "count" or (counted := truth.args[0].args[0]).op not in ("<=", "<", ">=", ">"):
-        return only_rises(truth.args[0])
+        return (degree(truth.args[0], nodes) or 0) > 0 and truth.args[1].never_negative and truth.op == "<="
     greater, lesser = counted.args if counted.op in (">=", ">") else counted.args[::-1]
     return only_rises(greater) and is_fixed(lesser)

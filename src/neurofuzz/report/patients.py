@@ -101,6 +101,7 @@ def spreadsheet(summary: JobSummary) -> str:
     limits = ratio_limits(patients)
     headings = ["patient", "alias", "verdict", "gain", "proved_gain", "beyond_gain", *(f"worst_{n}" for n in limits)]
     headings += ["electrodes", "not_checked", "tests", "change", "probability", "probability_low", "probability_high"]
+    headings.append("strength")
     rows = (
         [
             *(name, each.alias, each.verdict, each.gain, each.proved_gain, " ".join(each.beyond_gain)),
@@ -108,7 +109,8 @@ def spreadsheet(summary: JobSummary) -> str:
             " ".join(each.electrodes),
             " ".join(limit for limit, result in each.limits.items() if result == "not_checked"),
             *(each.tests, each.change),
-            *((chance.estimate, chance.low, chance.high) if (chance := each.probability) else ()),
+            *((chance.estimate, chance.low, chance.high) if (chance := each.probability) else [None] * 3),
+            each.strength,
         ]
         for name, each in patients.items()
     )

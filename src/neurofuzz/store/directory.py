@@ -1,9 +1,10 @@
 """The files of a run directory, and the lock that gives it one writer."""
 
 import json
+import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,6 +23,7 @@ BASELINE, JUNIT, MARKDOWN, TABLE = "baseline.npz", "junit.xml", "summary.md", "f
 PATIENTS_TABLE, _ANONYMISED = "patients.csv", ".anonymised"
 # A writer that was just killed takes a moment to let go.
 _LOCK_WAIT_SECONDS = 0.5
+_DEEPEST_NESTING = 4
 M = TypeVar("M", bound=BaseModel)
 
 
@@ -86,6 +88,9 @@ class RunDirectory:
                 raise KeyError(f"hashes.{min(missing)}")
         with located(self.path / MANIFEST):
             _ = manifest.spec
+        # The runs of an assessment name their target by a relative path, so that its folder can be moved.
+        manifest.folder = os.path.normpath(self.path.absolute() / manifest.folder)
+        manifest.target_file = manifest.target_file and os.path.normpath(self.path.absolute() / manifest.target_file)
         return manifest
 
     def manifest_as(self, form: type[M]) -> M:
@@ -143,10 +148,12 @@ class RunDirectory:
 
     @property
     def is_anonymised(self) -> bool:
-        """Whether the files that are for sharing must hold no patient's id or values."""
-        if (self.path / _ANONYMISED).exists():
-            return True
-        return (self.path / MANIFEST).is_file() and bool(self.job_manifest().options.get("anonymise"))
+        """Whether the files that are for sharing must hold no patient's id or values. It holds for runs inside too."""
+        for folder in (self.path, *self.path.absolute().parents[:_DEEPEST_NESTING]):
+            with suppress(InputError, OSError):
+                if (folder / _ANONYMISED).exists() or RunDirectory(folder).job_manifest().options.get("anonymise"):
+                    return True
+        return False
 
     def mark_anonymised(self) -> None:
         with self._saving():

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 import numpy as np
 
 from neurofuzz import files
+from neurofuzz.devices.cells import name_key
 from neurofuzz.errors import InputError, located, suggest
 from neurofuzz.limits.limit import TRACE, Limits, severity
 from neurofuzz.limits.sites import SiteValue
@@ -188,6 +189,12 @@ class Evidence:
             score = record.results.score[0]
             worst, undefined = np.fmax(worst, score), undefined | np.isnan(score)
         return np.where(undefined & (worst <= 1), np.nan, worst)
+
+    def findings_of(self, patients: Sequence[str]) -> list[Finding]:
+        """Return the findings of the patients with these ids, worst first."""
+        ids, wanted = self.identified_summary.patients or (), {*map(name_key, patients)}
+        shown = {name for name, own in zip(self.patient_names, ids, strict=True) if name_key(own) in wanted}
+        return [finding for finding in self.findings if finding.patient in shown]
 
     def as_baseline(self, findings: Sequence[Finding] | None = None) -> Baseline:
         """What another run needs to test these findings again; by default, all of them."""

@@ -84,7 +84,9 @@ class FuzzJob(SearchJob[SearchOptions]):
         if not isinstance(old, Evidence | str) and not hasattr(old, "__fspath__"):
             raise OptionError("baseline", f"{type(old).__name__} won't do. Give an earlier search, or its folder.")
         with for_option("baseline"):
-            return (old if isinstance(old, Evidence) else Evidence(old)).as_baseline()
+            evidence = old if isinstance(old, Evidence) else Evidence(old)
+        only = self.target.spec.patients and self.target.spec.patients.only
+        return evidence.as_baseline(evidence.findings_of(only) if only and evidence.patient_names else None)
 
     def user_code(self) -> dict[str, Any]:
         strategy = None if isinstance(self.options.strategy, str) else self.options.strategy

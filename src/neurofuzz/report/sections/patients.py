@@ -45,6 +45,7 @@ def view(case: ReportData) -> dict[str, Any] | None:
         "words": words,
         "columns": [column for column in columns if any(column.texts)],
         "rows": len(listed),
+        "strengths": [each.strength for each in listed.values()],
         "left_out": len(patients) - len(listed),
         "has_proved_gain": any(each.proved_gain is not None for each in patients.values()),
         "is_anonymised": evidence.is_anonymised,
