@@ -1,5 +1,7 @@
 """Each kind of file is read whole, or says that it was not."""
 
+import struct
+
 import edfio
 import h5py
 import numpy as np
@@ -11,11 +13,21 @@ from scipy.signal import resample_poly
 
 import neurofuzz as nf
 from neurofuzz.checks.dry_run import dry_run
+from neurofuzz.files.recordings.video import Video
 from neurofuzz.scan import scan
 from neurofuzz.space import recordings
 from neurofuzz.space.camera import Camera
 from neurofuzz.space.seeds import first_clips_only
-from tests.scan.recordings import frames, levels, rows_of, saved, still_target, violating_frames, write_video
+from tests.scan.recordings import (
+    brightness,
+    frames,
+    levels,
+    rows_of,
+    saved,
+    still_target,
+    violating_frames,
+    write_video,
+)
 from tests.support import target_for, write_target
 
 SOUND = {"shape": [400], "layout": "T", "range": [-1, 1], "rate": "8 kHz"}
@@ -170,3 +182,22 @@ def test_a_run_from_when_a_recording_gave_one_seed_still_has_that_seed(tmp_path)
 def test_check_points_to_scan_only_when_seeds_violate():
     assert "neurofuzz scan" in dry_run(still_target(seeds=frames([0.3, 0.8]))).warnings[-1]
     assert not dry_run(still_target(seeds=frames([0.3, 0.4]))).warnings
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.avi", "MJPG"), ("a.mkv", "FFV1")])
+def test_a_hole_in_the_middle_of_a_video_gives_no_pass(tmp_path, name, codec):
+    content = bytearray(write_video(tmp_path / name, levels(100), codec=codec).read_bytes())
+    content[len(content) // 2 : len(content) * 6 // 10] = bytes(len(content) * 6 // 10 - len(content) // 2)
+    (tmp_path / name).write_bytes(content)
+    run = scan(still_target(lambda x: brightness(x) / 2), tmp_path / name)
+    assert run.exit_code == 3 and name in run.doubts[0]
+
+
+def test_a_whole_video_passes_though_its_header_suggests_more_frames(tmp_path):
+    """As it does where the sound lasts longer than the picture."""
+    content = write_video(tmp_path / "a.mkv", levels(30), codec="FFV1").read_bytes()
+    at = content.index(b"\x44\x89\x88") + 3  # the duration
+    info = content.rindex(b"\xbf\x84", 0, at)  # the checksum around it, which becomes padding
+    longer = content[:info] + b"\xec" + content[info + 1 : at] + struct.pack(">d", 3000) + content[at + 8 :]
+    (tmp_path / "a.mkv").write_bytes(longer)
+    assert Video(tmp_path / "a.mkv").frames == 90 and scan(still_target(), tmp_path / "a.mkv").passed

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,15 +11,15 @@ import cv2
 import numpy as np
 
 from neurofuzz.files import MEGABYTE
-from neurofuzz.files.recordings import DamagedRecording, clock, read_ahead
+from neurofuzz.files.recordings import DamagedRecording, clock, integrity, read_ahead
 
 SUFFIXES = (".mp4", ".m4v", ".avi", ".mov", ".mkv", ".webm", ".gif")
 _BLOCK_BYTES, _MOST_IN_BLOCK, _BLOCKS_AHEAD = 4 * MEGABYTE, 256, 2
 # A decoder recovers at the next key frame, so reading goes on past this many failures in a row.
 _MOST_FAILURES = 600
-_MATROSKA, _SEGMENT = b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67"
-# Matroska rounds times to milliseconds, and states only the length of its longest track, which may be the sound.
-_TIME_ROUNDING, _LONGER_SOUND = 1.1e-3, 0.25
+_TIME_ROUNDING = 1.1e-3  # Matroska keeps times in milliseconds
+# FFmpeg would print hundreds of lines about a damaged file.
+os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
 
 
 class Video:
@@ -49,8 +50,7 @@ class Video:
         buffers = itertools.cycle(list(np.empty((_BLOCKS_AHEAD + 2, room, *self.size, 3), np.uint8)))
         block, times = next(buffers), np.empty(room)
         count = filled = failures = 0
-        last = longest_gap = 0.0
-        lost_at = None
+        last, lost_at = 0.0, None
         with self._opened() as capture:
             while failures < _MOST_FAILURES:
                 is_read, frame = capture.read(place := block[filled])
@@ -64,7 +64,7 @@ class Video:
                 time = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
                 if count and not time > last:
                     time = last + 1 / (self.rate or 1)
-                times[filled], longest_gap, last = time, max(longest_gap, time - last if count else 0), time
+                times[filled] = last = time
                 count, filled, failures = count + 1, filled + 1, 0
                 if filled == room:
                     yield block, self._on_the_beat(times)
@@ -75,7 +75,7 @@ class Video:
             raise DamagedRecording("can't be read as a video")
         if lost_at is not None:
             raise DamagedRecording(f"has frames that can't be decoded, the first after {clock(lost_at)}")
-        self._require_whole(count, last, longest_gap)
+        self._require_whole(count, last)
 
     def frame_at(self, seconds: float) -> np.ndarray:
         """Return the frame at about this time, as RGB in [0, 1]."""
@@ -91,58 +91,20 @@ class Video:
         exact = np.round(times * self.rate) / self.rate if self.rate else times
         return np.where(abs(exact - times) < _TIME_ROUNDING, exact, times)
 
-    def _require_whole(self, count: int, last: float, longest_gap: float) -> None:
-        """OpenCV ends a file that is cut short as it ends a whole one, so the count is compared with the header's."""
-        with self.path.open("rb") as file:
-            head = file.read(1024)
-        if head.startswith(b"GIF8"):
-            with self.path.open("rb") as file:
-                file.seek(-1, 2)
-                if file.read() != b";":
-                    raise DamagedRecording(f"is cut short after {count:,} frames")
-            return
-        if not self.frames:
-            raise DamagedRecording("does not say how long it is, as when a recorder stops suddenly")
-        is_matroska = head.startswith(_MATROSKA)
-        if is_matroska and _stated_bytes(head) > self.path.stat().st_size:
-            is_whole = False
-        elif count >= self.frames:
-            is_whole = True
-        elif is_matroska:
-            is_whole = longest_gap * self.rate < 1.5 and self.frames - count <= _LONGER_SOUND * self.rate
-        else:
-            is_whole = self._has_only_trimmed(count)
-        if not is_whole:
-            raise DamagedRecording(
-                f"says that it has {self.frames:,} frames, and only {count:,} can be read, up to {clock(last)}"
-            )
-
-    def _has_only_trimmed(self, count: int) -> bool:
-        """Whether the frames that were not shown are just those before time 0, which a trimmed MP4 keeps."""
-        stored = shown = 0
-        with self._opened([cv2.CAP_PROP_FORMAT, -1]) as packets:
-            while packets.grab():
-                stored, shown = stored + 1, shown + (packets.get(cv2.CAP_PROP_POS_MSEC) >= 0)
-        return stored >= self.frames and count >= shown
+    def _require_whole(self, count: int, last: float) -> None:
+        # A GIF's frames are counted from what is left of it.
+        is_counted = count >= self.frames > 0 and self.path.suffix.lower() != ".gif"
+        if integrity.is_cut_short(self.path):
+            raise DamagedRecording(f"is cut short after {count:,} frames, at {clock(last)}")
+        if not is_counted and integrity.has_errors(self.path, count):
+            raise DamagedRecording(f"is damaged, so only {count:,} of its frames can be read")
 
     @contextmanager
-    def _opened(self, settings: list[int] | None = None) -> Iterator[cv2.VideoCapture]:
-        # Left to choose, OpenCV would take a name such as walk_001.mp4 for the first of a series of pictures.
-        capture = cv2.VideoCapture(str(self.path.absolute()), cv2.CAP_FFMPEG, settings or [])
+    def _opened(self) -> Iterator[cv2.VideoCapture]:
+        capture = cv2.VideoCapture(str(self.path.absolute()), cv2.CAP_FFMPEG)
         try:
             if not capture.isOpened():
                 raise DamagedRecording("can't be read as a video")
             yield capture
         finally:
             capture.release()
-
-
-def _stated_bytes(head: bytes) -> int:
-    """The length that a Matroska file gives for itself, or 0 if it gives none."""
-    at = head.find(_SEGMENT) + len(_SEGMENT)
-    if at < len(_SEGMENT) or at + 8 > len(head):
-        return 0
-    width = 9 - head[at].bit_length()
-    unknown = 2 ** (7 * width) - 1
-    size = int.from_bytes(head[at : at + width]) & unknown
-    return 0 if size == unknown else at + width + size
