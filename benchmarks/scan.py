@@ -7,7 +7,6 @@ The target must be an ONNX model of still, grey pictures. By default it is the d
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -21,6 +20,11 @@ import neurofuzz as nf
 from neurofuzz.scan import scan
 
 FPS, ROUNDS = 30, 3
+# A child's peak memory starts from its parent's, so a small process stands between them.
+PEAK_MEMORY = (
+    "import resource, subprocess, sys; "
+    "print(subprocess.call(sys.argv[1:]), resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
 
 
 def write_video(path, frames, size, codec, planted=None):
@@ -80,10 +84,11 @@ def scan_long_videos(target, folder):
         planted = dict.fromkeys((frames - 50, frames - 49, frames - 7), picture)
         video = write_video(folder / f"{minutes}.mkv", frames, picture.shape[::-1], "FFV1", planted)
         command = [sys.executable, "-m", "neurofuzz", "scan", target.path, video, "--out", out, "--quiet"]
-        _, status, usage = os.wait4(subprocess.Popen(command).pid, 0)
+        done = subprocess.run([sys.executable, "-c", PEAK_MEMORY, *command], capture_output=True, check=True)
+        code, kilobytes = map(int, done.stdout.split()[-2:])
         bursts = json.loads((out / "summary.json").read_text())["bursts"]
         found = [(each["first_frame"], each["last_frame"], each["start"]) for each in bursts]
-        print(f"{minutes} min: exit {os.waitstatus_to_exitcode(status)}, {usage.ru_maxrss / 1024:.0f} MB at most")
+        print(f"{minutes} min: exit {code}, {kilobytes / 1024:.0f} MB at most")
         print(f"  planted {sorted(planted)}; bursts, as (first, last, seconds): {found}")
 
 

@@ -78,3 +78,15 @@ def test_a_comparison_takes_more_runs(jobs):
     assert cli("compare", "target.toml", "--out", "compare", "--strategy", "vo-kmvp", "--seeds", 2, "--tests", 100) == 0
     assert nf.Run("compare").to_dataframe().seed.tolist() == [0, 1]
     assert Path("compare/runs/target/vo-kmvp/seed-0/outcome.json").read_bytes() == before
+
+
+def test_a_scan_opens_and_carries_on(stored):
+    shutil.unpack_archive("scan.zip", "scan")
+    os.chdir("scan")
+    run = nf.Run("finished")
+    assert [(each.first_frame, each.last_frame, each.start) for each in run.bursts] == [(100, 100, 10), (590, 591, 59)]
+    assert (cli("report", "finished"), cli("replay", "finished"), len(run.frames())) == (0, 1, 600)
+    assert "walk.npy, frame 100, at 0:10.000" in Path("finished/report.html").read_text()
+    assert summary_of("interrupted")["tests"] < 600 and cli("resume", "interrupted") == 1
+    assert nf.Run("interrupted").bursts == run.bursts
+    assert Path("interrupted/scan.csv").read_bytes() == Path("finished/scan.csv").read_bytes()

@@ -56,7 +56,7 @@ def _headline(summary: ScanSummary) -> Headline:
 
 def _rates(summary: ScanSummary) -> str:
     def shown(rate: Range) -> str:
-        return f"{rate.estimate:,.{0 if rate.estimate >= 100 else 1}f} (95% interval {wording.interval(rate)})"
+        return f"{float(f'{rate.estimate:.3g}'):,g} (95% interval {wording.interval(rate)})"
 
     bursts, frames = summary.bursts_per_hour, summary.frames_per_hour
     if bursts and frames:
@@ -124,7 +124,7 @@ def _chart(evidence: Evidence, index: int, label: str) -> Chart:
         size, unit = _time_unit(seconds[-1])
         edges = seconds / size
     up = Axis.covering([*scores, 1.1], label)
-    chart = Chart(Axis(0, edges[-1], unit, whole=unit == "frames"), up, 170, 520)
+    chart = Chart(Axis(0, edges[-1], unit, whole=unit == "frames"), up, 150, 640)
     chart.steps(edges, np.where(np.isfinite(last := np.append(scores, scores[-1])), last, np.nan), "curve")
     chart.level(1, "limit")
     over = ~(scores <= 1)

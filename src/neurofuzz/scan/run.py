@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
+from neurofuzz.errors import InputError
 from neurofuzz.jobs.job import open_target
 from neurofuzz.jobs.options import Location
 from neurofuzz.jobs.run import Run
@@ -16,7 +17,10 @@ from neurofuzz.scan.frame_log import FRAMES
 from neurofuzz.scan.replay import in_recordings
 from neurofuzz.scan.sources import Playlist
 from neurofuzz.scan.summary import ScanSummary
+from neurofuzz.store.minimised import Minimised
 from neurofuzz.target.target import Target
+from neurofuzz.triage import fragility
+from neurofuzz.triage.minimise import spare_calls
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,11 +50,19 @@ class ScanRun(SearchRun):
         first = page.from_blocks("verdict", "Verdict", self.describe())
         view = presentation.timeline(self.report_data, self.summary, self.playlist)
         timeline = page.from_template("timeline", "Timeline", view, "neurofuzz.scan")
-        return [first, timeline, *sections.of_search(self.report_data, ("patients", "array", "problems", "scope"))]
+        names = ("patients", "array", "problems", *["fragility"] * (not self.summary.carries_state), "scope")
+        return [first, timeline, *sections.of_search(self.report_data, names)]
 
     def conclude(self, report: bool) -> None:
         """Nothing is minimised unless asked for: a recorded frame is already as ordinary as an input can be."""
+        if report and self.summary.status == "finished" and not self.summary.carries_state:
+            self._attempt("minimise", lambda: fragility.measure(self, self.target, self.problems, spare_calls(self)))
         Run.conclude(self, report)
+
+    def minimise(self, *given: Any, **options: Any) -> list[Minimised]:
+        if self.summary.carries_state:
+            raise InputError(f"{self.path}: these findings depend on the frames before them, and can't be minimised.")
+        return super().minimise(*given, **options)
 
     def replay(self, target: Target | Location | None = None, finding: int | None = None) -> Replay:
         """Run the findings again. If state was carried, one that holds by itself is judged in its whole recording."""
