@@ -60,9 +60,8 @@ def robust(bench, name, seed, folder):
             moved = ndimage.shift(row.reshape(into.frame_shape[:2]), rng.integers(-2, 3, 2), order=0, mode="nearest")
             noisy = ndimage.gaussian_filter(moved, rng.uniform(0, 1)) + rng.normal(0, 0.02, moved.shape)
             row[:] = np.round(noisy.clip(0, 1) * 255).ravel() / 255
-        print(
-            f"  {finding.origin.key}: {finding}; its best site survives {run.target.evaluate(x).violated.mean(0).max():.0%}"
-        )
+        share = run.target.evaluate(x).violated.mean(0).max()
+        print(f"  {finding.origin.key}: {finding}; its best site survives {share:.0%}")
 
 
 def cost(bench, name, seed, folder):

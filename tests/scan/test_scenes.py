@@ -8,6 +8,7 @@ from PIL import Image
 import neurofuzz as nf
 from neurofuzz.space.batch import Origin
 from neurofuzz.space.scenes import HIGHEST, LOWEST, Scene, View
+from tests.scan.recordings import write_video
 from tests.scan.test_scan import interrupting
 from tests.support import assert_same_run, target_for, write_target
 
@@ -34,7 +35,7 @@ def street(tmp_path):
 
 
 def test_a_scene_finding_names_its_photograph_and_view_and_can_be_made_again(street, tmp_path):
-    nf.fuzz(street, tmp_path / "run", tests=4000, methods=["scenes"])
+    nf.fuzz(street, tmp_path / "run", tests=4000, methods=["scenes"], faults=False)
     run = nf.Run(tmp_path / "run")
     assert run.summary.worst_by_origin["scene"] > 1.1 > 0.1 > run.summary.worst_by_origin["seed"]
     assert run.findings[0].seed_name.startswith("street.png, view across=")
@@ -59,6 +60,13 @@ def test_there_are_no_scenes_in_small_seeds_nor_where_inputs_stay_near_their_see
     inputs = {"x": PICTURE | keys | {"seeds": np.random.default_rng(0).random((2, size, size))}}
     run = nf.fuzz(target_for(lambda x: 90 * x.mean((1, 2))[:, None], inputs=inputs), tests=1500)
     assert run.summary.worst_by_origin["scene"] is None
+
+
+def test_a_video_seed_gives_scenes_from_all_of_it(tmp_path):
+    video = write_video(tmp_path / "walk.avi", np.linspace(0, 1, 20))
+    each = into(shape=[4, 12, 12], layout="THW", seeds=str(video))
+    seen = [Scene.of_seed(each, seed).render(View()).mean() for seed in range(5)]
+    np.testing.assert_allclose(seen, np.arange(0, 20, 4) / 19, atol=0.02)
 
 
 def test_a_view_shows_the_part_that_it_names():

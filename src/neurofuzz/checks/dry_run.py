@@ -50,6 +50,11 @@ class DryRun:
 
 def dry_run(target: Target) -> DryRun:
     batch, names, description = _ordinary_inputs(target)
+    if cohort := target.space.cohort:
+        rows = np.arange(max(len(batch), min(len(cohort), _MOST_SEEDS)))
+        names = [f"{names[row % len(names)]} for {cohort.ids[row % len(cohort)]}" for row in rows]
+        batch = cohort.assigned(batch[rows % len(batch)], rows % len(cohort))
+        description += f", shared among {min(len(cohort), len(rows)):,} patients"
     size = default_batch(target)
     parts = (batch[start : start + size] for start in range(0, len(batch), size))
     results = target.results_of(batch.x, join([target.evaluate(part.x, None, part.seed).outputs for part in parts]))

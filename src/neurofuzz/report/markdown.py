@@ -13,6 +13,7 @@ def render(case: ReportData) -> str:
     summary = case.evidence.summary
     title, sentence = wording.headline(summary)
     blocks = [f"### neurofuzz on {_text(summary.target)}", f"**{_text(title)}.** {_text(sentence)}"]
+    blocks += [_text(summary.strength)] if summary.strength else []
     blocks += [f"> **Warning:** {_text(doubt)}" for doubt in wording.doubts(summary)]
     headings = ["Limit", "Verdict", "Worst", "Bound", "Ratio", "Proven", "Affected", "Most plausible violation"]
     rows = (

@@ -32,7 +32,7 @@ def overview(summary: ScanSummary, directory: Path) -> Iterator[Block]:
     yield from patients.blocks(summary)
     worst = sorted(summary.bursts, key=lambda burst: -burst.severity)[:_BURSTS_AT_FIRST]
     if worst:
-        yield _bursts_table([burst for burst in summary.bursts if burst in worst])
+        yield _bursts_table([burst for burst in summary.bursts if burst in worst], summary)
     if summary.burst_count > len(worst):
         yield Line(f"These are the worst {len(worst)} of {summary.burst_count:,} bursts. {BURSTS} lists them all.")
     yield _headline(summary)
@@ -75,7 +75,11 @@ def _time_unit(seconds: float) -> tuple[int, str]:
     return (3600, "hours") if seconds >= 7200 else (60, "minutes") if seconds >= 120 else (1, "seconds")
 
 
-def _bursts_table(bursts: list[Burst]) -> Grid:
+def _bursts_table(bursts: list[Burst], summary: ScanSummary) -> Grid:
+    def worst(name: str, score: float | None) -> str:
+        has_ratio = name in summary.limits and summary.limits[name].worst is not None
+        return f"{name} {show_ratio(score)}".strip() if has_ratio else name
+
     def span(first: str, last: str) -> str:
         return first if first == last else f"{first} to {last}"
 
@@ -84,7 +88,7 @@ def _bursts_table(bursts: list[Burst]) -> Grid:
             burst.source,
             span(str(burst.first_frame), str(burst.last_frame)),
             span(*(clock(time) if time is not None else "" for time in (burst.start, burst.end))),
-            ", ".join(f"{name} {show_ratio(score)}".strip() for name, score in burst.worst.items()),
+            ", ".join(worst(name, score) for name, score in burst.worst.items()),
         ]
         for burst in bursts
     ]
@@ -105,7 +109,7 @@ def timeline(case: ReportData, summary: ScanSummary, playlist: Playlist) -> dict
         for each in summary.recordings[:_FILES_SHOWN]
     ]
     tables = {
-        "bursts": _bursts_table(summary.bursts),
+        "bursts": _bursts_table(summary.bursts, summary),
         "recordings": Grid(["Recording", ">Frames", ">Length", ">Violating"], recordings),
     }
     return {name: page.from_blocks(name, name, [grid]).body for name, grid in tables.items()} | {

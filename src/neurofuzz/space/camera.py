@@ -20,7 +20,7 @@ _RGB_WEIGHTS = {
     "green": (0, 1, 0),
     "blue": (0, 0, 1),
 }
-_CACHED_BYTES = 2**19
+_CACHED_BYTES, _UNTHREADED_PIXELS = 2**19, 90_000
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Camera:
         # One below the other, the frames take one call of OpenCV between them.
         strip = frames.reshape(count * tall, wide, 3)
         if shape[2] == 1 and self.grey == "luma":
-            strip = cv2.cvtColor(strip, cv2.COLOR_BGR2GRAY)
+            strip = _luma(strip)
         elif shape[2] == 1:
             strip = cv2.transform(strip, np.array([_RGB_WEIGHTS[self.grey][::-1]], np.float32))
         small = _resized(strip.reshape(count, tall, wide, -1), height, width)
@@ -91,6 +91,14 @@ class Camera:
 def _between_bars(frames: np.ndarray, shape: FrameShape) -> np.ndarray:
     spare = [shape[0] - frames.shape[1], shape[1] - frames.shape[2]]
     return np.pad(frames, [(0, 0), *((n // 2, n - n // 2) for n in spare), (0, 0)]) if any(spare) else frames
+
+
+def _luma(picture: np.ndarray) -> np.ndarray:
+    """In pieces too small for OpenCV to spread over threads, which would take cores from the decoder."""
+    grey, step = np.empty(picture.shape[:2], np.uint8), max(1, _UNTHREADED_PIXELS // picture.shape[1])
+    for top in range(0, len(picture), step):
+        cv2.cvtColor(picture[top : top + step], cv2.COLOR_BGR2GRAY, grey[top : top + step])
+    return grey
 
 
 def _method(tall: int, wide: int, height: int, width: int) -> int:

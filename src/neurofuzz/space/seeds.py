@@ -60,7 +60,7 @@ def read_seeds(pattern: str, folder: Path, into: Input, one_each: bool = False) 
         return Seeds(_inside_range(fitted.rows, names, "", into), tuple(names), fitted.photographs)
     name, key = file_and_key(pattern)
     path = user_path(folder, name)
-    files = _files(path, folder, name, into)
+    files = seed_files(path, folder, name, into)
     most_clips = _most_clips(len(files), into, one_each)
     blocks, names, photographs = [], [], dict[int, Photograph]()
     for file in files:
@@ -109,7 +109,8 @@ def is_note(file: Path, tables_are_data: bool = False) -> bool:
     return bool(_NOTES.fullmatch(file.name)) or (file.suffix.lower() in _TEXT and not tables_are_data)
 
 
-def _files(path: Path, folder: Path, pattern: str, into: Input) -> list[Path]:
+def seed_files(path: Path, folder: Path, pattern: str, into: Input) -> list[Path]:
+    """List the files that seeds are read from."""
     if path.is_file():
         return [path]
     if (shown := files_under(path, folder, pattern)) is None:

@@ -4,12 +4,13 @@ import itertools
 import math
 import os
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import cv2
 import numpy as np
 
+from neurofuzz.errors import InputError
 from neurofuzz.files import MEGABYTE
 from neurofuzz.files.recordings import DamagedRecording, clock, integrity, read_ahead
 
@@ -83,7 +84,14 @@ class Video:
             capture.set(cv2.CAP_PROP_POS_MSEC, 1000 * seconds)
             is_read, frame = capture.read()
         if not is_read:
-            raise DamagedRecording(f"can't be read at {clock(seconds)}")
+            # Not every file can be sought in.
+            with suppress(DamagedRecording):
+                for frames, times in self.blocks():
+                    frame = frames[min(np.searchsorted(times, seconds), len(times) - 1)].copy()
+                    if times[-1] >= seconds:
+                        break
+        if frame is None:
+            raise InputError(f"{self.path} can't be read at {clock(seconds)}. Replace or remove it.")
         return np.asarray(frame[..., ::-1] / np.float32(255))
 
     def _on_the_beat(self, times: np.ndarray) -> np.ndarray:

@@ -133,7 +133,7 @@ class SearchRun(Evidence, Run):
         return forms
 
     def report(self, path: Location | None = None) -> Path:
-        self._minimise_briefly()
+        self.minimise_briefly()
         if path is None:
             # CI's files come first, so that a fault in the far larger page can't cost them.
             writing.write_for_ci(self.report_data)
@@ -163,7 +163,7 @@ class SearchRun(Evidence, Run):
     def conclude(self, report: bool) -> None:
         self._awaits_minimising = self.summary.status == "finished" and self.summary.violated
         if report:
-            self._attempt("minimise", self._minimise_briefly)
+            self._attempt("minimise", self.minimise_briefly)
         super().conclude(report)
 
     def _limits_to_minimise(self, test: int) -> list[tuple[Finding, str]]:
@@ -173,7 +173,8 @@ class SearchRun(Evidence, Run):
         led = [problem.limit.name for problem in self.problems if problem.lead is finding]
         return [(finding, limit) for limit in led or [finding.worst.limit]]
 
-    def _minimise_briefly(self) -> None:
+    def minimise_briefly(self) -> None:
+        """Minimise each problem and measure its fragility, once, after a search that found a violation."""
         awaited, self._awaits_minimising = self._awaits_minimising, False
         # A finished run may be resumed again, and an interrupted one may have been minimised already.
         if awaited and all(form.thorough for form in self.minimised.values()):

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from neurofuzz.arrays import host
 from neurofuzz.files import MEGABYTE
 from neurofuzz.space.batch import Batch, Origin
 from neurofuzz.space.mutators import paper
@@ -19,6 +20,7 @@ from neurofuzz.target.results import Results
 _MOST_BYTES, _MOST_SCENES, _MOST_IN_BATCH = 256 * MEGABYTE, 200, 128
 # Random views find the promising places first, and then give way to climbing.
 _EXPLORING_TESTS, _LEAST_FRESH_SHARE = 3000, 0.15
+_NICHE_SHARE = 0.5
 _GLARE = View._fields.index("glare")
 
 
@@ -31,9 +33,13 @@ def seeds_with_scenes(space: Space) -> list[int]:
 
 
 class SceneSearch(NaturalSearch):
-    """Hill climbing over a photograph and a view of it. Its `strengths` are views, scaled to the unit cube."""
+    """Hill climbing over a photograph and a view of it. Its `strengths` are views, scaled to the unit cube.
 
-    saved = (*NaturalSearch.saved, "spent")  # type: ignore[assignment]
+    Glare alone raises the score on any photograph, and would crowd out the views that need the right place. So each
+    photograph also keeps its best view with glare and its best without, and half of the climbing starts from those.
+    """
+
+    saved = (*NaturalSearch.saved, "spent", "niche_score", "niche_view")  # type: ignore[assignment]
 
     def __init__(self, elites: EliteArchive) -> None:
         super().__init__(elites)
@@ -44,6 +50,8 @@ class SceneSearch(NaturalSearch):
         seeds = seeds_with_scenes(self.space)
         most = np.clip(_MOST_BYTES // sum(map(Scene.usual_bytes, self.space.pictures)), 1, _MOST_SCENES)
         self._seeds = np.array(seeds)[np.linspace(0, len(seeds) - 1, min(len(seeds), most)).round().astype(int)]
+        self.niche_score = np.full(2 * len(self._seeds), -np.inf, np.float32)
+        self.niche_view = np.zeros((2 * len(self._seeds), fields), np.float32)
         if len(self._seeds) < len(seeds):
             self.notes = [f"Views were searched in {len(self._seeds)} of {len(seeds):,} large seeds, evenly spaced."]
 
@@ -52,12 +60,18 @@ class SceneSearch(NaturalSearch):
         sites = sample(self._promise(), count, rng)
         fresh_share = max(_LEAST_FRESH_SHARE, 1 - self.spent / _EXPLORING_TESTS)
         is_fresh = (rng.random(count) < fresh_share) | (self.score[sites] == -np.inf)
-        seed = np.where(is_fresh, rng.choice(self._seeds, count), self.seed[sites])
+        rank = np.argsort(np.argsort(-self.niche_score, kind="stable"))
+        niches = sample(np.isfinite(self.niche_score) / (3.0 + rank), count, rng)
+        in_niche = rng.random(count) < _NICHE_SHARE
+        seed = np.where(in_niche, self._seeds[niches // 2], self.seed[sites])
+        seed = np.where(is_fresh, rng.choice(self._seeds, count), seed)
+        parents = np.where(in_niche[:, None], self.niche_view[niches], self.strengths[sites])
         shape = (count, len(self._low))
         nudge = rng.normal(size=shape) * 10 ** rng.uniform(-2.3, -0.5, (count, 1)) * (rng.random(shape) < 0.5)
+        nudge[in_niche & (parents[:, _GLARE] == 0), _GLARE] = 0
         fresh = rng.random(shape)
         fresh[:, _GLARE] = 2 * fresh[:, _GLARE] - 1  # half of them have none
-        points = np.where(is_fresh[:, None], fresh, self.strengths[sites] + nudge).clip(0, 1)
+        points = np.where(is_fresh[:, None], fresh, parents + nudge).clip(0, 1)
         views = [View(*row) for row in ((self._low + points * (self._high - self._low)).round(DIGITS) + 0.0).tolist()]
 
         x = space.seeds.x[seed]
@@ -73,6 +87,11 @@ class SceneSearch(NaturalSearch):
     def tell(self, batch: Batch, results: Results, memo: Any, rng: np.random.Generator) -> None:
         super().tell(batch, results, memo, rng)
         self.spent += len(batch)
+        score = np.where(self.elites.is_stated, host(self.elites.scores(results)), -np.inf).max(1)
+        niches = 2 * np.searchsorted(self._seeds, batch.seed) + (memo[:, _GLARE] > 0)
+        for row in np.flatnonzero(score >= self.niche_score[niches]).tolist():
+            if score[row] >= self.niche_score[niches[row]]:
+                self.niche_score[niches[row]], self.niche_view[niches[row]] = score[row], memo[row]
 
     def _promise(self) -> np.ndarray:
         """Views reach few violations, so the limits that they come nearest to get most of the tests."""
