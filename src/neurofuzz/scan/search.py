@@ -1,16 +1,15 @@
 """A scan as a search whose tests are the recordings' frames, so that its violations are confirmed and kept."""
 
+import copy
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 import numpy as np
 
-from neurofuzz.bounds import Proofs
 from neurofuzz.checks import inconclusive, model_calls
 from neurofuzz.checks.inconclusive import InconclusiveReason
 from neurofuzz.checks.run_stats import RunStats
@@ -19,7 +18,7 @@ from neurofuzz.engine.search import Search
 from neurofuzz.errors import StorageError
 from neurofuzz.files.recordings import clock
 from neurofuzz.models.base import Arrays
-from neurofuzz.models.runner import join, take
+from neurofuzz.models.runner import BatchingMode, join, take
 from neurofuzz.scan import state
 from neurofuzz.scan.digest import Digest
 from neurofuzz.scan.frame_log import FrameLog
@@ -52,18 +51,6 @@ class Workspace:
 class _NoStrategy(Strategy):
     def ask(self, most: int, rng: np.random.Generator) -> Any:
         raise AssertionError("a scan takes its tests from the recordings")
-
-
-class _NoProofs(Proofs):
-    """Bounds would cover one clip from a fresh state, which says nothing of a whole recording."""
-
-    def __init__(self, target: Target) -> None:
-        self.limits, self.excess = target.limits, np.full(target.limits.sites, np.inf)
-        self.is_in_doubt, self.goals = np.zeros(len(target.limits.all), bool), {}
-        self.method, self.lowered = np.zeros(len(target.limits.all), int), cast(Any, SimpleNamespace(source=None))
-
-    def obstacle(self, index: int) -> str:
-        return "a scan proves nothing"
 
 
 class _ContinuousArchive(FindingArchive):
@@ -152,6 +139,7 @@ class ScanSearch(Search):
         summary.violating = max(self.log.violating - archive.borderline, 1) if summary.violated else 0
         for limit, frames in zip(summary.limits.values(), self.log.by_limit.tolist(), strict=True):
             limit.proof, limit.violating = None, max(frames, 1) if limit.sites else 0
+            limit.verdict = "not_found" if limit.verdict == "proved" else limit.verdict
         if self._continuous:
             summary.notes = [note for note in summary.notes if note not in self.target.runner.notes]
         if self._digest:
@@ -267,8 +255,14 @@ class ScanSearch(Search):
         if series := [source.name for source in self.playlist.sources if len(source.paths) > 1]:
             yield f"Numbered pictures were taken for the frames of one recording: {', '.join(series[:3])}."
 
-    def _first_proofs(self) -> Proofs:
-        return _NoProofs(self.target)
+    def _first_proofs(self) -> Any:
+        """Bounds would cover one clip from a fresh state, so they are shown a model that they can't look into."""
+        target, runner = self.target, copy.copy(self.target.runner)
+        runner.batching = BatchingMode.UNREPEATABLE
+        self.target = replace(target, runner=runner)
+        proofs = super()._first_proofs()
+        self.target = target
+        return proofs
 
     def _strategy(self, context: StrategyContext) -> Strategy:
         return _NoStrategy(context)
