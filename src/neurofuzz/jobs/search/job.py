@@ -18,6 +18,8 @@ from neurofuzz.strategies import Mutators, StrategyFactory
 from neurofuzz.target.search_spec import SearchSpec
 from neurofuzz.target.target import Target
 
+_MOST_TESTS_A_PATIENT = 2_000  # to which a run with no budget carries on, in a large cohort
+
 
 def fuzz(
     target: Target | Location,
@@ -69,10 +71,11 @@ class FuzzJob(SearchJob[SearchOptions]):
 
     def settings(self) -> dict[str, Any]:
         options = self.options
+        most_tests = max(MOST_TESTS, _MOST_TESTS_A_PATIENT * len(self.target.space.cohort or ()))
         named = {"strategy": options.strategy} if isinstance(options.strategy, str) else {}
         return {
             "tests": options.tests or (None if options.time else DEFAULT_TESTS),
-            "most_tests": None if options.tests or options.time else MOST_TESTS,
+            "most_tests": None if options.tests or options.time else most_tests,
             "black_box": options.black_box,
             "device": chosen_device(self.target, options.device, bool(options.workers or options.ray)),
             "search": overridden(self.target.spec.search, options.overrides | named),
