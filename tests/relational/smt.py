@@ -16,7 +16,7 @@ from neurofuzz.relational.term import ANYTHING, Range, Term
 
 SMALL, WIDE = NumberFormat.floating(4, 5), NumberFormat.floating(5, 7)
 SORTS = {SMALL: z3.FPSort(4, 5), WIDE: z3.FPSort(5, 7)}
-EXACT, NEAREST = z3.FPSort(9, 30), z3.RNE()
+EXACT, NEAREST, DOWN = z3.FPSort(6, 10), z3.RNE(), z3.RTN()
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,8 @@ class Twin:
 
     def counterexample(self, *claims):
         """Values on which one of the claims is false, or None."""
-        solver = z3.Then("simplify", "fpa2bv", "simplify", "qfbv").solver()
+        solver = z3.Then("simplify", "fpa2bv", "simplify", "bit-blast", "sat").solver()
+        solver.set("timeout", 5_000)
         solver.add(*self.given, z3.Not(z3.And(*claims)))
         result = solver.check()
         assert result != z3.unknown
@@ -135,7 +136,7 @@ def is_finite(each: Both):
 
 
 def product(factors):
-    """Exact for up to four."""
+    """Exact for two of the small format."""
     result = z3.fpAbs(exact(factors[0]))
     for each in factors[1:]:
         result = z3.fpMul(NEAREST, result, z3.fpAbs(exact(each)))
@@ -143,7 +144,7 @@ def product(factors):
 
 
 def at_most(value, bound: float):
-    return z3.BoolVal(True) if bound == math.inf else z3.fpLEQ(value, number(bound, z3.RTN()))
+    return z3.BoolVal(True) if bound == math.inf else z3.fpLEQ(value, number(bound, DOWN))
 
 
 def _sums(values):

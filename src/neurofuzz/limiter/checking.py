@@ -91,7 +91,7 @@ def stress(raw: Target, circuit: LimiterGraph, rng: np.random.Generator) -> tupl
     values = max(raw.space.size, raw.limits.sites, sum(each[0].size for each in examples.values()))
     count = int(np.clip(_MOST_VALUES // 8 // values, 16, _STRESSES))
     x = raw.space.uniform(count, rng).x
-    before = {name: _wild(each, count, rng) for name, each in examples.items()}
+    before = {name: wild_outputs(each, count, rng) for name, each in examples.items()}
     after = limiter(raw.space.split(x) | before)
     old, new = raw.results_of(x, before), raw.results_of(x, {name: after[name] for name in before})
     broken = [
@@ -108,7 +108,7 @@ def stress(raw: Target, circuit: LimiterGraph, rng: np.random.Generator) -> tupl
     return count, problems
 
 
-def _wild(examples: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+def wild_outputs(examples: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Return the model's own outputs at random scales and signs, some with NaN and infinity."""
     rows = examples[rng.integers(len(examples), size=count)].reshape(count, -1)
     if rows.dtype.kind == "b":

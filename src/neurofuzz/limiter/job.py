@@ -79,7 +79,7 @@ class LimitJob(RemedyJob[LimiterOptions]):
             own = replace(target, spec=standalone.spec_of(circuit, target))
             limited = staging.write(own, onnx.load(staging.folder / LIMITER), "limiter")
         self.listener(Message(f"Proving {writing.MODEL}"))
-        proof = proofs.reported(limited, prove_once(limited))
+        proof = proofs.reported(limited, prove_once(limited), alone)
         effects = self._effects(raw, limited if attached else None, circuit, downstream, staging, rng, problems)
         tests = options.tests or (None if options.time else DEFAULT_TESTS)
         run = self.search(limited, staging, SEARCH, tests=tests, time=options.time, seed=options.seed, strategy="auto")
@@ -93,7 +93,7 @@ class LimitJob(RemedyJob[LimiterOptions]):
             problems=problems,
             search=run.summary,
             proof=proof,
-            proof_alone=proofs.reported(raw, alone),
+            proof_alone=proofs.reported(raw, alone, alone),
             holds_encoder=bool(attached),
             new_inputs=circuit.new_inputs,
             state_size=circuit.memory.size if circuit.memory else 0,

@@ -82,6 +82,7 @@ class Memory:
         self._is_spent, self._is_coupled, self._is_moved = np.zeros((3, size), bool)
         for stage in stages:
             top = np.minimum(top, stage.passing.max(0)) if isinstance(stage, Cap) else top
+        self._caps = top.clip(max=np.finfo(stimulus.dtype).max)
         has_change, looks_ahead = False, dict.fromkeys(reaches, 1)
         for reach in reaches[1:]:
             sequence = _Sequence(target, stimulus, reach, 0)
@@ -148,6 +149,11 @@ class Memory:
             faults.faults(graph, self.stimulus, asked.widened(x))
             for x in dict.fromkeys(self._ahead(asked, found, self.ramp))
         ]
+        if self._is_coupled.any():
+            # The rounding error of a change between two totals is bounded only if the earlier one is.
+            unsound += [
+                graph.node("Greater", graph.node("Abs", each), asked.number(compact(self._caps))) for each in past
+            ]
         refused = graph.anywhere([graph.negated(is_finite), *unsound, *(each.fails for each in checks(found))])
         frame = graph.node("Where", refused, self._fallback(asked, past[-1]), found)
         one = graph.node("Expand", asked.number(1), graph.node("Shape", flag), size=1)

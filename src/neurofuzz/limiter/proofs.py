@@ -33,11 +33,14 @@ def proved_alone(circuit: LimiterGraph, target: Target, file: Path) -> dict[str,
         circuit.checks_itself = True
 
 
-def reported(target: Target, proofs: Mapping[str, RelationalProof]) -> dict[str, LimiterProof]:
+def reported(
+    target: Target, proofs: Mapping[str, RelationalProof], alone: Mapping[str, RelationalProof]
+) -> dict[str, LimiterProof]:
+    """A proof of the whole file may lean on the encoder's last steps. One of the limiter `alone` can't."""
     return {
         limit.name: LimiterProof(
             proved=found.holds,
-            for_any_encoder=found.is_for_any_encoder,
+            for_any_encoder=found.is_for_any_encoder and limit.name in alone and alone[limit.name].holds,
             for_any_length=found.is_for_any_length,
             obstacle="" if found.holds else found.obstacle or _obstacle(limit),
         )

@@ -12,7 +12,7 @@ from neurofuzz.limiter.percepts import PerceptPairs
 from neurofuzz.limiter.proofs import LimiterProof
 from neurofuzz.limiter.wrapper import NEXT_STATE, STATE
 from neurofuzz.remedy_files.writing import MODEL
-from neurofuzz.report import page, wording
+from neurofuzz.report import page, patients, wording
 from neurofuzz.report.blocks import Block, Caution, Cell, Grid, Headline, Line, command
 from neurofuzz.store.summary import NO_VERDICT, NOTHING_FOUND, JobSummary, Summary
 
@@ -87,6 +87,7 @@ class LimiterRun(RemedyRun):
             yield Caution(
                 "It acts on many ordinary inputs, and so changes what the model does. Consider neurofuzz harden first."
             )
+        yield from patients.blocks(summary)
         yield from map(Caution, summary.doubts)
         if summary.exit_code == NOTHING_FOUND:
             yield from self._verdict()

@@ -137,7 +137,8 @@ def doubt(comparison: Expression, analysis: Analysis) -> float:
     free = [x for x in steps if x.op in _ROUNDED_FREELY and x.args[0].op != "indicator"]
     lengths = {x: members(x, x.args[0]).shape[1] for x in free if x.op in _SUMS}
     # Terms of both signs may cancel, and leave an error that is large beside their sum.
-    terms = sum(n if analysis.never_negative(x.args[0]) else _IF_SIGNED * n * n for x, n in lengths.items())
+    is_signed = any(x.op == "-" for x in steps) or not all(analysis.never_negative(x.args[0]) for x in lengths)
+    terms = sum(_IF_SIGNED * n * n if is_signed else n for n in lengths.values())
     return LAST_BITS + terms * _FOR_EACH_TERM if free else 0.0
 
 

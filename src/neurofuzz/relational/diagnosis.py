@@ -14,7 +14,6 @@ from neurofuzz.relational.tape import Step, Tape
 from neurofuzz.relational.tracing import TracedCall
 
 _TRIALS, _MOST_VALUES = 240, 2**16
-_LIMITING = ("min", "max", "where", "scatter", "div")
 _ROUNDING = 1.001
 
 
@@ -54,7 +53,11 @@ def _trials(call: TracedCall) -> Iterator[Arrays]:
         x for x in tape.steps if x.op == "leaf" and x.dtype.kind == "f" and read[x.start : x.start + x.size].any()
     ]
     is_small = sum(step.size for step in leaves) <= _MOST_VALUES
-    if call.target.spec.model.per_frame or not is_small or not any(step.op in _LIMITING for step in tape.steps):
+    if (
+        call.target.spec.model.per_frame
+        or not is_small
+        or not any(_is_limiting(tape, step) for step in tape.steps if step.operands.size)
+    ):
         return
     ranges = {step: _range(call, step) for step in leaves}
     for trial in range(_TRIALS):
@@ -136,10 +139,11 @@ def _unsafe_step(call: TracedCall, limit: Limit, values: np.ndarray) -> Step | N
     # Before the first step that limits, the values are the encoder's own, perhaps in another unit.
     while history and not _is_limiting(tape, history[-1][0]):
         history.pop()
+    if limit.name == FINITE and history and (step := _first_fault(call, values)):
+        return step
     if broke := [step for step, before, then in history if before <= 1 < then or before < then == np.inf]:
-        return _first_fault(call, values) or broke[0] if limit.name == FINITE else broke[0]
-    helped = [(then / before, place) for place, (_, before, then) in enumerate(history) if then < before < np.inf]
-    if helped:
+        return broke[0]
+    if helped := [(then / before, place) for place, (_, before, then) in enumerate(history) if then < before < np.inf]:
         return history[min(helped)[1]][0]
     # A NaN that every step let through, or a selection that kept everything.
     is_selected = any(step.op == "rank" for step in tape.steps) and "count" in getattr(limit.tree, "ops", ())
@@ -157,8 +161,11 @@ def _first_fault(call: TracedCall, values: np.ndarray) -> Step | None:
 
 
 def _is_limiting(tape: Tape, step: Step) -> bool:
-    is_scaling = step.op == "mul" and all(tape.step_at(int(each)).op != "constant" for each in step.operands[0])
-    return is_scaling or step.op in (*_LIMITING, "either")
+    """A cap, a selection, or a factor that varies. A ReLU, a softplus and a change of unit are the encoder's."""
+    kinds = [tape.step_at(int(each)).op for each in step.operands[0][:3]]
+    if step.op in ("mul", "div"):
+        return "constant" not in kinds
+    return step.op in ("min", "scatter", "either") or (step.op == "where" and kinds[1:] != ["leaf", "leaf"])
 
 
 def _before(tape: Tape, step: Step, addresses: np.ndarray) -> np.ndarray:

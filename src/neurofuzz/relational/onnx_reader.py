@@ -100,6 +100,8 @@ class OnnxReader:
         try:
             if self._is_cut(node) or not (rule := rule_for(node)):
                 raise NoRule
+            if node.op == "Reshape":
+                return [(x := tape.traced(values[node.inputs[0]])).at(x.addresses.reshape(real[node.outputs[0]].shape))]
             found = rule(tape, node, *(values[name] if name else None for name in node.inputs))
             results = [found] if isinstance(found, Traced) else list(found)
         except NoRule:

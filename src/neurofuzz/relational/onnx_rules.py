@@ -32,7 +32,7 @@ def _fixed(value: Operand | None) -> np.ndarray:
 
 
 def _move(tape: Tape, node: Node, *operands: Any) -> list[Traced]:
-    """onnxruntime itself moves the addresses."""
+    """onnxruntime itself moves the addresses, but for the plainest moves, where opening a session takes too long."""
     given, dtype = list(operands), operands[0].dtype
     if node.op == "Pad":
         if node.opset < 11:
@@ -42,9 +42,9 @@ def _move(tape: Tape, node: Node, *operands: Any) -> list[Traced]:
     copied = range(len(given))[node.operator.copied_inputs or slice(0)]
     for place, each in enumerate(given):
         if each is not None:
-            given[place] = tape.traced(each).addresses.astype(np.float64) if place in copied else _fixed(each)
+            given[place] = tape.traced(each).addresses if place in copied else _fixed(each)
     try:
-        results = run_node(node, given)
+        results = [_QUICK_MOVES[node.op](node.attributes, *given)] if node.op in _QUICK_MOVES else run_node(node, given)
     except UnsupportedGraph as error:
         raise NoRule from error
     # What is empty for this batch might not be for a larger one.
@@ -107,6 +107,11 @@ def _sum(tape: Tape, _: Node, *operands: Operand) -> Traced:
     return tape.apply("sum", *operands)
 
 
+_QUICK_MOVES: dict[str, Callable[..., np.ndarray]] = {
+    "Concat": lambda given, *parts: np.concatenate(parts, given["axis"]),
+    "Gather": lambda given, x, indices: np.asarray(x.take(indices, given.get("axis", 0))),
+    "Transpose": lambda given, x: x.transpose(given.get("perm")),
+}
 _RULES: dict[str, Rule] = {
     **dict.fromkeys(_ONE_STEP, lambda tape, node, *operands: tape.apply(_ONE_STEP[node.op], *operands)),
     **dict.fromkeys(_COMPARISONS, lambda tape, node, a, b: tape.compare(_COMPARISONS[node.op], a, b)),

@@ -148,7 +148,11 @@ class ProductSearch:
     def _by_orders(self, goal: _Goal, newest: Term) -> Iterator[_Move]:
         for small, large, _ in goal.facts.orders()[:_MOST_ORDERS]:
             is_usable = small.args and small not in goal.used and goal.facts.range(large).is_finite
-            if is_usable and goal.facts.range(small).low >= 0 and newest in factored(small, goal.facts).monomial:
+            if (
+                is_usable
+                and goal.facts.range(small).low >= 0
+                and newest in factored(small, goal.facts, goal.monomial).monomial
+            ):
                 yield from _replacing(goal._replace(used=goal.used | {small}), small, large, 1.0, goal)
 
     def _of_factor(self, goal: _Goal, term: Term, power: int) -> Iterator[_Move]:
@@ -183,7 +187,7 @@ class ProductSearch:
 
     def _of_divisor(self, goal: _Goal, term: Term) -> Iterator[_Move]:
         facts, old = goal.facts, {term: -1}
-        monomial, coefficient, slack = factored(term, facts)
+        monomial, coefficient, slack = factored(term, facts, goal.monomial)
         if term not in monomial:
             factor = over(plus(1.0, over(slack, facts.range(term).least)), coefficient)
             yield _Move([goal.substituted(old, _combined({}, monomial, -1), factor)])
@@ -207,7 +211,7 @@ class ProductSearch:
 
 def _replacing(goal: _Goal, small: Term, large: Term, factor: float, before: _Goal) -> Iterator[_Move]:
     """Uses |small| <= factor * |large|, if the factors of `small` are among the goal's."""
-    monomial, coefficient, slack = factored(small, goal.facts)
+    monomial, coefficient, slack = factored(small, goal.facts, goal.monomial)
     if monomial and all(power < 0 or goal.monomial.get(term, 0) >= power for term, power in monomial.items()):
         lost = _closed(before.substituted(monomial, {}, over(slack, coefficient)))
         yield _Move([goal.substituted(monomial, {large: 1}, over(factor, coefficient))], lost)
@@ -225,16 +229,18 @@ def _may_be_near_zero(term: Term, facts: Facts) -> bool:
     return 0 <= known.low < _near_zero(term) <= known.high and not known.may_be_nan
 
 
-def factored(term: Term, facts: Facts) -> Factored:
-    """The term as a product of terms that are not themselves products. It must not be NaN."""
+def factored(term: Term, facts: Facts, beside: Monomial | None = None) -> Factored:
+    """The term as a product. It must not be NaN. What is a factor of `beside` is taken no further apart."""
     op, itself = term.op, Factored({term: 1}, 1.0, 0.0)
+    if beside and beside.get(term, 0) > 0:
+        return itself
     if op == "constant":
         return Factored({}, term.range.most, 0.0) if 0 < term.range.most < inf else itself
     if op in ("abs", "neg"):
-        return factored(term.args[0], facts)
+        return factored(term.args[0], facts, beside)
     if op not in ("mul", "div", "round", "sum") or len(term.args) > 2 or term.format.is_integer:
         return itself
-    ranges, first = [facts.range(arg) for arg in term.args], factored(term.args[0], facts)
+    ranges, first = [facts.range(arg) for arg in term.args], factored(term.args[0], facts, beside)
     monomial, coefficient, slack = first
     if op == "div":
         if not ranges[1].is_finite or not ranges[1].least:
@@ -243,7 +249,7 @@ def factored(term: Term, facts: Facts) -> Factored:
         monomial = monomial if is_fixed else _combined(monomial, {term.args[1]: -1})
         coefficient, slack = coefficient / ranges[1].most if is_fixed else coefficient, over(slack, ranges[1].least)
     elif op != "round":
-        second = factored(term.args[1], facts)
+        second = factored(term.args[1], facts, beside)
         if op == "mul":
             monomial, coefficient = _combined(monomial, second.monomial), coefficient * second.coefficient
             slack = plus(times(slack, plus(ranges[1].most, second.slack)), times(second.slack, ranges[0].most))

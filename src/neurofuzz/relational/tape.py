@@ -66,13 +66,16 @@ class Tape:
         self.named: dict[str, Traced] = {}  # the graph's values, in the order in which they are computed
         self.label, self.size = "", 0
         self._most, self._starts = most_elements, list[int]()
+        self._start_array = np.zeros(0, np.int64)
 
     def step_at(self, address: int) -> Step:
         return self.steps[bisect.bisect_right(self._starts, address) - 1]
 
     def numbers(self, addresses: np.ndarray) -> np.ndarray:
         """The number of the step that each address is in."""
-        return np.searchsorted(self._starts, addresses, "right") - 1
+        if len(self._start_array) < len(self._starts):
+            self._start_array = np.array(self._starts)
+        return np.searchsorted(self._start_array, addresses, "right") - 1
 
     def leaf(self, name: str, shape: tuple[int, ...], dtype: np.dtype) -> Traced:
         return self._add("leaf", shape, dtype, label=name)

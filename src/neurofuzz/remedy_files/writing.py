@@ -37,7 +37,7 @@ _LISTED_NUMBERS = re.compile(r"\[\n((?: +[-+.\de]+,\n)+) *\]")
 _ARRAY_KEYS = ("seeds", "rows", "labels")
 _COMPARED = 16
 # A quantiser may round a few elements the other way in another runtime.
-_DISAGREEING_SHARE = 0.02
+_DISAGREEING_SHARE, _QUANTISED_ERROR = 0.02, 0.02
 
 
 def with_stated_batch_axes(target: Target) -> Target:
@@ -131,6 +131,10 @@ def _require_faithful(target: Target, proto: onnx.ModelProto, scratch: Path | No
                 f"its export to ONNX does not run ({brief(error.__cause__ or error)}). {_BY_HAND}"
             ) from error
     expected = target.runner(space.split(x))
+    if any(node.op_type == "DequantizeLinear" for node in proto.graph.node):
+        # Each layer of an integer kernel may round a step the other way.
+        near = {name: abs(found[name] - each) <= _QUANTISED_ERROR * abs(each).max() for name, each in expected.items()}
+        found = {name: np.where(near[name], each, found[name]) for name, each in expected.items()}
     if not agree({name: expected[name] for name in target.limits.outputs}, found, except_share=_DISAGREEING_SHARE):
         raise InputError(
             "its export to ONNX gives other outputs than the model does; it may be random, or branch on its input. "
@@ -159,7 +163,7 @@ def write_remedy(
         keys["model"]["outputs"] = list(exposed)
     with files.replacing(out / MODEL) as file:
         file.write(proto.SerializeToString())
-    files.write_text(out / TARGET, _LISTED_NUMBERS.sub(_on_one_line, tomli_w.dumps(keys)))
+    files.write_text(out / TARGET, as_toml(keys))
     return out / TARGET
 
 
@@ -173,6 +177,11 @@ def array_files(target: Target) -> dict[str, tuple[str, str]]:
     }
 
 
+def as_toml(keys: dict[str, Any]) -> str:
+    """Return the text of a target file with these keys."""
+    return _LISTED_NUMBERS.sub(_on_one_line, tomli_w.dumps(keys))
+
+
 def _on_one_line(numbers: re.Match[str]) -> str:
     return f"[{' '.join(numbers[1].split()).rstrip(',')}]"
 
@@ -183,7 +192,7 @@ def keys_for(target: Target, out: Path) -> dict[str, Any]:
     wiring = {key: value for key, value in keys.get("model", {}).items() if key in ("per_frame", "state")}
     keys["model"] = {"path": MODEL, **wiring}
     if "device" in keys:
-        keys["device"] = _device(target)
+        keys["device"] = device_keys(target)
     places = [(each, key) for each in keys["inputs"].values() for key in _ARRAY_KEYS]
     places += [(keys.get("device", {}), "electrodes"), *((keys.get("search", {}), k) for k in ("profile", "features"))]
     for table, key in places:
@@ -200,7 +209,7 @@ def keys_for(target: Target, out: Path) -> dict[str, Any]:
     return {key: keys[key] for key in type(target.spec).model_fields if key in keys}
 
 
-def _device(target: Target) -> dict[str, Any]:
+def device_keys(target: Target) -> dict[str, Any]:
     """Return [device] as the user wrote it, so that the new file follows a recalibrated table of electrodes."""
     if target.path and (written := read_spec(target.path).device):
         return written.model_dump(exclude_defaults=True)
