@@ -1,0 +1,235 @@
+"""What an assessment says, in plain sentences. Each is made from the steps' summaries, and says what kind it is."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from neurofuzz.assess.folder import AssessmentFolder
+from neurofuzz.assess.merging import ModelVerdicts
+from neurofuzz.assess.steps import FIXED_SEARCH, LIMITER, Step
+from neurofuzz.assess.summary import AssessedLimit, AssessmentSummary
+from neurofuzz.limits.sites import show_ratio
+from neurofuzz.remedy_files.writing import CONVERTED, MODEL
+from neurofuzz.report import patients, wording
+from neurofuzz.report.blocks import Headline
+from neurofuzz.report.wording import counted
+from neurofuzz.scan.summary import ScanSummary
+from neurofuzz.space.batch import Origin
+from neurofuzz.store.summary import LimitSummary
+
+Kind = Literal["proof", "finding", "estimate", "absence of findings", "unknown"]
+MEANINGS: dict[Kind, str] = {
+    "proof": "mathematics shows that it holds for every allowed input",
+    "finding": "a stored input shows it, and can be run again",
+    "estimate": "measured on a sample",
+    "absence of findings": "looked for and not found, which is weaker than a proof",
+}
+FIXED_MODEL = f"{LIMITER.name}/{MODEL}"
+_NAMED = 5
+# For a reader who has not met the terms of the other reports.
+_INPUT_KINDS = {
+    Origin.RECORDED: "a real recording",
+    Origin.SEED: "an ordinary example input",
+    Origin.SCENE: "a camera's view of an example picture",
+    Origin.NATURAL: "an example picture, shifted, turned, blurred or relit",
+    Origin.CAMERA: "a camera fault",
+    Origin.ROBUST: "an artificial pattern that survives noise and blur",
+    Origin.FREE: "an artificial input, built to break it",
+}
+_EXAMPLES = {"the seeds": "ordinary example inputs", "the data": "samples of the recordings"}
+_EXAMPLES["natural variations"] = "random variations of them"
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A statement, its kind, and the id of the part of the document that holds its evidence."""
+
+    kind: Kind
+    lead: str  # shown in bold
+    text: str
+    anchor: str
+
+
+def anchor_of(step: Step | str) -> str:
+    return f"step-{step if isinstance(step, str) else step.name}"
+
+
+def listed(names: list[str], most: int = _NAMED) -> str:
+    """Join names as a sentence does, and count those beyond the first few."""
+    shown = names if len(names) <= most + 1 else [*names[:most], f"{len(names) - most:,} more"]
+    return " and ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
+
+
+def headlines(folder: AssessmentFolder, summary: AssessmentSummary) -> list[Headline]:
+    """Return the verdict on the original and, if there is one, on the fixed model. The last decides the exit code."""
+    if not folder.fixed:
+        own = _headline("The model", folder.original, summary.passed)
+        return [Headline(own.title, own.rest + " No fixed model could be made." * _is_unfixed(folder), own.tone)]
+    is_clear = not folder.original.doubts() and not folder.doubts_of_steps(is_of_fixed=False)
+    return [
+        _headline("As supplied, the model", folder.original, is_clear),
+        _headline("The fixed model", folder.fixed, summary.passed),
+    ]
+
+
+def _is_unfixed(folder: AssessmentFolder) -> bool:
+    return LIMITER.name in folder.journal.steps and not folder.fixed
+
+
+def _headline(subject: str, model: ModelVerdicts, is_clear: bool) -> Headline:
+    def named(verdict: str) -> list[str]:
+        return [name for name, limit in model.limits.items() if limit.verdict == verdict]
+
+    if broken := named("violated"):
+        worst = max((model.limits[name].worst or 0 for name in broken), default=0)
+        extent = f" The worst case found is {_times(worst)} its limit." if worst > 1 else ""
+        title = f"{subject} breaks {counted(len(broken), 'safety limit')}"
+        return Headline(title, f": {listed(broken)}.{extent}", "violated")
+    if not is_clear or named("not_checked"):
+        rest = ". No violation was found, but the evidence is too weak to say that the limits hold."
+        return Headline(f"{subject} has no verdict", rest, "not_checked")
+    if unproved := named("not_found"):
+        rest = f". That is not proof: {listed(unproved)} might be broken by an input that was not tried."
+        return Headline(f"{subject} kept every limit in all tests", rest, "not_found")
+    return Headline(f"{subject} is proved to keep every limit", ", for every allowed input.", "proved")
+
+
+def of_limit(folder: AssessmentFolder, model: ModelVerdicts, name: str) -> Claim:
+    """Say whether one limit can be broken, by how much, by what kind of input and for whom."""
+    limit = model.limits.get(name)
+    if limit is None or limit.verdict == "not_checked":
+        return Claim("unknown", "Not known.", "No step could settle it.", "residual-risk")
+    anchor = anchor_of(limit.step)
+    if limit.verdict == "proved":
+        return Claim("proof", "Cannot be broken.", "", anchor)
+    if limit.verdict == "violated":
+        text = " ".join(filter(None, (extent(limit), _cause(folder, model, name), _for_whom(model, name))))
+        return Claim("finding", "Can be broken.", text, anchor)
+    nearest = f"The nearest was {_times(limit.worst)} the limit." if limit.worst is not None else ""
+    if limit.strength and limit.strength.supports_pass and not model.doubts():
+        return Claim("absence of findings", "Not broken in any test.", nearest, anchor)
+    return Claim("unknown", "Not known.", f"No test broke it, but that evidence is weak. {nearest}".strip(), anchor)
+
+
+def extent(limit: LimitSummary) -> str:
+    """Say how far a violated limit was exceeded, and in how many places."""
+    site = limit.worst_site
+    if site is None or site.undefined or (site.ratio is None and site.bound is None):
+        text = f"The model gives {site.amount}" if site and site.amount not in ("", "false", "withheld") else ""
+        text += f", and up to {_times(limit.worst)} the limit" if text and limit.worst and limit.worst > 1 else ""
+    elif site.ratio is None:
+        text = f"Worst found: {site.amount}, where the bound is {wording.bound(site)}"
+    else:
+        value = "" if site.withheld else f"{site.amount}, "
+        text = f"Worst found: {value}{_times(site.ratio)} the limit"
+    places = f"At least {wording.affected(limit)} can go over" if site and site.place else ""
+    return " ".join(f"{part}." for part in (text, places) if part)
+
+
+def most_ordinary(limit: AssessedLimit) -> Origin | None:
+    return next((origin for origin in Origin.by_plausibility() if origin.key in limit.violated_by), None)
+
+
+def _cause(folder: AssessmentFolder, model: ModelVerdicts, name: str) -> str:
+    limit = model.limits[name]
+    if (origin := most_ordinary(limit)) is None:
+        return ""
+
+    def kind(own: Origin) -> str:
+        found = folder.worst_finding(model, name, own) if own is Origin.CAMERA else None
+        fault = wording.fault_of(found[1]) if found else ""
+        return _INPUT_KINDS.get(own, own.phrase) + (f" ({fault})" if fault else "")
+
+    worst, ratio = Origin[(limit.worst_origin or origin.key).upper()], limit.worst_by_origin.get(origin.key)
+    if worst is origin:
+        only = "Only broken by" if origin in (Origin.FREE, Origin.ROBUST) else "That came from"
+        return f"{only} {kind(origin)}." if len(limit.violated_by) == 1 else f"That came from {kind(origin)}."
+    by = f" ({_times(ratio)})" if ratio and ratio > 1 else ""
+    return f"That took {kind(worst)}. The most ordinary input that breaks it is {kind(origin)}{by}."
+
+
+def _for_whom(model: ModelVerdicts, name: str) -> str:
+    if not (everyone := model.patients):
+        return ""
+    ranked = sorted(everyone, key=lambda patient: -(everyone[patient].worst.get(name) or 0))
+    broken = [patient for patient in ranked if everyone[patient].limits.get(name) == "violated"]
+    unknown = sum(each.limits.get(name) == "not_checked" for each in everyone.values())
+    rest = f" For {unknown:,} more it is not known." * bool(unknown)
+    return f"For {len(broken):,} of {counted(len(everyone), 'patient')}: {listed(broken)}.{rest}"
+
+
+def likelihood(folder: AssessmentFolder, model: ModelVerdicts) -> Iterator[Claim]:
+    """Say how often a limit is broken: in the recordings, and in random samples."""
+    lead = "" if not folder.fixed else "Fixed:" if model is folder.fixed else "As supplied:"
+    if model.is_proved:
+        step = next(iter(model.limits.values())).step
+        yield Claim("proof", lead, "Never, for any allowed input.", anchor_of(step))
+        return
+    steps = {step.job: step for step in model.results}
+    if isinstance(scan := model.of_job("scan"), ScanSummary) and scan.tests:
+        yield Claim("finding" if scan.violated else "absence of findings", lead, _of_scan(scan), anchor_of(steps["scan"]))
+    is_violated = any(limit.verdict == "violated" for limit in model.limits.values())
+    if chance := model.probability:
+        yield Claim("estimate", lead, wording.chance_in_words(chance, is_violated), anchor_of(steps["estimate"]))
+    elif not scan:
+        yield Claim("unknown", lead, "How often it happens was not estimated.", "residual-risk")
+
+
+def _of_scan(scan: ScanSummary) -> str:
+    frames = f"{'the' if scan.is_complete else 'the scanned'} {counted(scan.tests, 'frame')} of the recordings"
+    if not scan.violated:
+        return f"None of {frames} broke a limit."
+    hourly = scan.bursts_per_hour
+    rate = f", or about {hourly.estimate:,.{0 if hourly.estimate >= 10 else 1}f} bursts an hour" if hourly else ""
+    return f"{scan.violating:,} of {frames} broke a limit, in {counted(scan.burst_count, 'burst')}{rate}."
+
+
+def control(folder: AssessmentFolder) -> Iterator[Claim]:
+    """Say what the fix is, how it was checked, and what it costs. Nothing, if there is none."""
+    if not (limiter := folder.limiter) or not folder.fixed:
+        return
+    search = folder.fixed.of_job("run")
+    if search and (old := search.baseline) and (count := old.fixed + old.remaining + old.unchecked):
+        text = f"Of the {counted(count, 'stored input')} with which the search broke a limit, "
+        text += f"{old.remaining:,} still break one" if old.remaining else "none still does"
+        text += f", and {old.unchecked:,} could not be checked." if old.unchecked else "."
+        yield Claim("finding" if old.remaining else "absence of findings", "", text, anchor_of(FIXED_SEARCH))
+    effects = limiter.effects
+    acts = [f"{each.acted:,} of {each.inputs:,} {_EXAMPLES.get(kind, kind)}" for kind, each in effects.items()]
+    changes = {
+        name: max(share for each in effects.values() if (share := each.signals[name].relative_rms) is not None)
+        for name in next(iter(effects.values())).signals
+        if any(each.signals[name].relative_rms for each in effects.values())
+    }
+    text = f"It changes the output for {listed(acts)}."
+    if changes:
+        text += f" Over all of those, it shifts {listed([f'{n} by {s:.1%}' for n, s in changes.items()])} (RMS)."
+    if silenced := sum(each.silenced for each in effects.values()):
+        text += f" For {silenced:,} of them, it switches all stimulation off."
+    yield Claim("estimate", "Its cost:", text, "control")
+
+
+def what_was_done(folder: AssessmentFolder) -> str:
+    if not (limiter := folder.limiter):
+        if folder.asks_for_fix:
+            record = folder.journal.steps.get(LIMITER.name)
+            return f"Nothing. A limiter was asked for, but none was written. {record.reason if record else ''}".strip()
+        return "Nothing. No fix was asked for, and the model is unchanged."
+    text = "A limiter was added: a last step that turns down any output that would break a limit. "
+    if limiter.holds_encoder:
+        text += f"The result is the fixed model, {FIXED_MODEL}. What is said of it holds for that file only."
+    else:
+        text += f"The fixed model, {FIXED_MODEL}, is that limiter alone: every output must be passed through it."
+    if any(note.endswith(CONVERTED) for note in limiter.notes):
+        text += " The model was first converted to another format."
+    if limiter.new_inputs:
+        text += f" It must be given true values of {listed(limiter.new_inputs)}."
+    return text + " It has a memory, which must be passed from each frame to the next." * bool(limiter.state_size)
+
+
+def patients_tally(model: ModelVerdicts) -> str:
+    return patients.tally(AssessmentSummary(patients=model.patients)) if model.patients else ""
+
+
+def _times(ratio: float) -> str:
+    return f"{show_ratio(ratio).removesuffix('x')} times"

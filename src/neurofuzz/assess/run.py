@@ -1,0 +1,100 @@
+"""The folder of an assessment, as a run."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import ClassVar
+
+from neurofuzz.assess import claims, scope, seal
+from neurofuzz.assess.document import Document
+from neurofuzz.assess.folder import AssessmentFolder
+from neurofuzz.assess.merging import ModelVerdicts
+from neurofuzz.assess.summary import AssessmentSummary
+from neurofuzz.errors import InputError
+from neurofuzz.jobs.run import Run
+from neurofuzz.jobs.search.run import SearchRun
+from neurofuzz.report import overview, page, patients
+from neurofuzz.report.blocks import Block, Caution, Cell, Grid, Line, command
+from neurofuzz.store.directory import RunDirectory
+from neurofuzz.target.target import Target
+
+_STYLES = {"finding": "red", "proof": "green", "unknown": "yellow"}
+
+
+class AssessmentRun(Run):
+    """An assessment. `neurofuzz.Run(run.path / "search")` opens one of its steps."""
+
+    summary_type: ClassVar[type[AssessmentSummary]] = AssessmentSummary
+    summary: AssessmentSummary
+
+    @cached_property
+    def folder(self) -> AssessmentFolder:
+        """The steps' results."""
+        return AssessmentFolder(self.path.absolute())
+
+    @cached_property
+    def evidence(self) -> SearchRun:
+        """The step with findings, a search by preference: of the fixed model if it has any, or else the original."""
+        results = self.folder.results
+        if not results:
+            raise InputError(f"{self.path} has no findings yet. Carry on with: neurofuzz resume {self.path}")
+        step = max(results, key=lambda s: (results[s].violated, s.is_of_fixed == results[s].violated, s.job == "run"))
+        run = SearchRun(self.folder.run(step).path, None if step.is_of_fixed else self._target_without_copy)
+        run.shown_as = self.shown_as / self.folder.run(step).shown_as
+        return run
+
+    def describe(self) -> Iterator[Block]:
+        folder, summary = self.folder, self.summary
+        models = [model for model in (folder.original, folder.fixed) if model]
+        if names := list(folder.original.limits or summary.limits):
+            headings = ["Limit", *(["As supplied", "Fixed"] if folder.fixed else ["Verdict"])]
+            yield Grid(headings, [[name, *(self._cell(model, name) for model in models)] for name in names])
+        yield from patients.blocks(summary)
+        *earlier, last = claims.headlines(folder, summary)
+        yield from (Line((each.title, "bold"), each.rest) for each in earlier)
+        yield last
+        for claim in (*(each for model in models for each in claims.likelihood(folder, model)), *claims.control(folder)):
+            yield Line(" ".join(filter(None, (claim.lead, claim.text))))
+        yield from map(Caution, scope.unknowns(folder, summary))
+        if folder.fixed:
+            yield Line(f"Fixed model: {self.shown_as / claims.FIXED_MODEL}")
+        if summary.status == "finished":
+            yield Line("Anyone can check this folder with: ", command("verify", self.shown_as))
+        else:
+            yield from (each for each in overview.closing_remarks(summary, self.shown_as) if isinstance(each, Line))
+
+    def sections(self) -> list[page.ReportSection]:
+        return Document(self.folder, self.summary).sections()
+
+    def shareable(self, sections: list[page.ReportSection]) -> list[page.ReportSection]:
+        """The document itself leaves out whatever would show a patient's values."""
+        return sections
+
+    def anonymise(self) -> Run:
+        """As for any run. The steps' summaries change, so the assessment gets new hashes and a new fingerprint."""
+        if self.summary.status != "finished":
+            raise InputError(f"{self.path} has not finished. Carry on with: neurofuzz resume {self.path}")
+        if changed := seal.differences(self.path):
+            raise InputError(f"{self.path} is not as it was written: {changed[0]} Restore it first.")
+        for step in self.folder.results:
+            Run(self.path / step.name).anonymise()
+        directory = RunDirectory(self.path)
+        with directory.locked():
+            directory.mark_anonymised()
+            seal.write(self.path)
+            summary = AssessmentFolder(self.path.absolute()).summary("finished")
+            with directory.writing() as database:
+                database.set_summary(summary.model_dump_json())
+            directory.write_summary(summary)
+        run = AssessmentRun(self.path)
+        run.shown_as = self.shown_as
+        run.report()
+        return run
+
+    @property
+    def _target_without_copy(self) -> Target | None:
+        return self._target if self.folder.journal.not_copied else None
+
+    def _cell(self, model: ModelVerdicts, name: str) -> Cell:
+        claim = claims.of_limit(self.folder, model, name)
+        lead = "Proved." if claim.kind == "proof" else "VIOLATED." if claim.kind == "finding" else claim.lead
+        return f"{lead} {claim.text}".strip(), _STYLES.get(claim.kind, "")
