@@ -12,6 +12,7 @@ from neurofuzz.limits.sites import show_ratio
 from neurofuzz.remedy_files.writing import CONVERTED, MODEL
 from neurofuzz.report import patients, wording
 from neurofuzz.report.blocks import Headline
+from neurofuzz.report.likelihood import one_draw, sentence
 from neurofuzz.report.wording import counted
 from neurofuzz.scan.summary import ScanSummary
 from neurofuzz.space.batch import Origin
@@ -137,7 +138,7 @@ def _cause(folder: AssessmentFolder, model: ModelVerdicts, name: str) -> str:
 
     def kind(own: Origin) -> str:
         found = folder.worst_finding(model, name, own) if own is Origin.CAMERA else None
-        fault = wording.fault_of(found[1]) if found else ""
+        fault = found[1].seed_name if found else ""
         return _INPUT_KINDS.get(own, own.phrase) + (f" ({fault})" if fault else "")
 
     worst, ratio = Origin[(limit.worst_origin or origin.key).upper()], limit.worst_by_origin.get(origin.key)
@@ -167,10 +168,15 @@ def likelihood(folder: AssessmentFolder, model: ModelVerdicts) -> Iterator[Claim
         return
     steps = {step.job: step for step in model.results}
     if isinstance(scan := model.of_job("scan"), ScanSummary) and scan.tests:
-        yield Claim("finding" if scan.violated else "absence of findings", lead, _of_scan(scan), anchor_of(steps["scan"]))
+        yield Claim(
+            "finding" if scan.violated else "absence of findings", lead, _of_scan(scan), anchor_of(steps["scan"])
+        )
     is_violated = any(limit.verdict == "violated" for limit in model.limits.values())
-    if chance := model.probability:
-        yield Claim("estimate", lead, wording.chance_in_words(chance, is_violated), anchor_of(steps["estimate"]))
+    if (chance := model.probability) and (estimate := model.of_job("estimate")):
+        per = one_draw(folder.manifests[steps["estimate"]].spec)
+        yield Claim(
+            "estimate", lead, sentence(chance, per, estimate.strategy, is_violated), anchor_of(steps["estimate"])
+        )
     elif not scan:
         yield Claim("unknown", lead, "How often it happens was not estimated.", "residual-risk")
 

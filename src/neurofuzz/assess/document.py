@@ -68,7 +68,9 @@ class Document:
         """Return each limit's name, rule and claims, the worst first, and how many more there are."""
         rows = [(limit.name, rule_of(limit), self.claims_on(limit.name)) for limit in self._by_verdict()]
         built_in = [row for row in rows if row[0] in BUILT_IN]
-        if len(built_in) > 1 and all(a.lead == b.lead and a.kind != "finding" for a, b in zip(built_in[0][2], built_in[1][2], strict=True)):
+        if len(built_in) > 1 and all(
+            a.lead == b.lead and a.kind != "finding" for a, b in zip(built_in[0][2], built_in[1][2], strict=True)
+        ):
             rule = "no output is infinite or undefined, and no frequency or duration is negative"
             rows = [row for row in rows if row not in built_in] + [("Built-in checks", rule, built_in[0][2])]
         return rows[:_LIMITS_ON_FIRST_PAGE], max(len(rows) - _LIMITS_ON_FIRST_PAGE, 0)
@@ -115,14 +117,14 @@ class Document:
         return _scoped(step.name, Markup().join([_html(self._tables(step, run, result)), *(e.body for e in drawn)]))
 
     def patients(self, model: ModelVerdicts) -> Markup:
-        return _html(patients.blocks(JobSummary(patients=model.patients), most=None))
+        return _html(patients.blocks(JobSummary(patients=model.patients)))
 
     def cost(self) -> Markup:
         run = LimiterRun(self.folder.path / LIMITER.name)
         run.shown_as = run.path.relative_to(self.folder.path)
-        blocks = [block for block in run.describe() if isinstance(block, Grid | Caution)]
+        blocks = [block for block in run.describe() if not isinstance(block, Headline)]
         drawn = [] if self.is_withheld else [each.body for each in run.sections() if each.id == "percepts"]
-        return Markup().join([_html([*blocks, *run.how_to_use()]), *drawn])
+        return Markup().join([_html(blocks), *drawn])
 
     def scope_view(self) -> dict[str, Any] | None:
         return next((scope_section.view(self.case(step)) for step in self.folder.results), None)
@@ -170,13 +172,17 @@ class Document:
             yield from (Line(b.title, b.rest) for b in run.describe() if isinstance(b, Headline))
             yield overview.limits_table(result, needs_proof=False)
         elif step.job == "estimate":
-            yield from overview.probabilities(run.summary)
+            table = wording.probabilities(run.summary)
+            yield from [Grid(table[0], table[1:])] if table else []
+            yield from map(Line, run.summary.assumptions)
         elif step.job == "prove":
-            rows = [[n, wording.verdict(e, True), wording.proven(e), wording.grounds(e)] for n, e in result.limits.items()]
+            rows = [
+                [n, wording.verdict(e, True), wording.proven(e), wording.grounds(e)] for n, e in result.limits.items()
+            ]
             yield Grid(["Limit", "Verdict", "Proven", "By"], rows)
         else:
             yield overview.limits_table(result, needs_proof=False)
-            yield from overview.by_origin(run.summary)
+            yield from (b for b in list(run.describe())[1:2] if isinstance(b, Grid) and result.violated)
             yield from (Line(each.strength.sentence) for each in result.limits.values() if each.strength)
             if old := run.summary.baseline:
                 yield Line(f"The findings of the original's search, run again on this model: {old}.")

@@ -210,5 +210,7 @@ def _first_check(target: Target) -> FirstCheck:
     private = {name for name, each in target.spec.inputs.items() if each.columns}
     shown = [each for each in result.signals if not target.limits.signals[each.name].sources & private]
     return FirstCheck(
-        inputs=result.description, signals={each.name: each.in_words() for each in shown}, warnings=result.warnings
+        inputs=result.description,
+        signals={each.name: [f"{q:.4g} {each.unit}".strip() for q in each.quantiles] or ["NaN"] * 3 for each in shown},
+        warnings=result.warnings,
     )

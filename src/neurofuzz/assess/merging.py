@@ -23,7 +23,9 @@ class ModelVerdicts:
     results: Mapping[Step, JobSummary]
 
     def of_job(self, job: str) -> Summary | None:
-        return next((each for step, each in self.results.items() if step.job == job and isinstance(each, Summary)), None)
+        return next(
+            (each for step, each in self.results.items() if step.job == job and isinstance(each, Summary)), None
+        )
 
     @property
     def probability(self) -> Probability | None:
@@ -113,7 +115,9 @@ class ModelVerdicts:
             "violating": sum(each.violating for each in own.values()),
             "worst_finding": own[worst].worst_finding if worst is grounds else None,
             "worst_by_origin": {key: _highest(each.get(key) for each in origins) for key in _keys(origins)},
-            "violated_by": [o.key for o in Origin.by_plausibility() if any(o.key in e.violated_by for e in own.values())],
+            "violated_by": [
+                o.key for o in Origin.by_plausibility() if any(o.key in e.violated_by for e in own.values())
+            ],
             "proof": max(proofs, key=lambda each: (each.sites, -(each.ratio or math.inf)), default=None),
             "probability": estimate.limits[name].probability if estimate else None,
             "strength": own[grounds].strength if verdict == "not_found" else None,
@@ -121,7 +125,11 @@ class ModelVerdicts:
         return AssessedLimit(**dict(own[worst]) | merged)
 
     def _patient(self, name: str) -> PatientSummary:
-        own = {step: each.patients[name] for step, each in self.results.items() if name in (each.patients or {}) and each.patients}
+        own = {
+            step: each.patients[name]
+            for step, each in self.results.items()
+            if name in (each.patients or {}) and each.patients
+        }
         each, limits = list(own.values()), {}
         for limit in self.limits:
             limits[limit], _ = self._verdict({step: one.limits.get(limit, "not_checked") for step, one in own.items()})

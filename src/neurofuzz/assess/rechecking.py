@@ -157,7 +157,9 @@ def proofs(model: ModelVerdicts, target: Target, seed: int) -> Iterator[str]:
 def _is_violated(summary: JobSummary, limit: str, alias: str) -> bool:
     if not alias:
         return limit in summary.limits and summary.limits[limit].verdict == "violated"
-    return any(each.alias == alias and each.limits.get(limit) == "violated" for each in (summary.patients or {}).values())
+    return any(
+        each.alias == alias and each.limits.get(limit) == "violated" for each in (summary.patients or {}).values()
+    )
 
 
 def estimate(stated: Summary, target: Target, seed: int) -> Iterator[str]:

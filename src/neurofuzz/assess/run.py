@@ -2,19 +2,24 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from pathlib import Path
 from typing import ClassVar
 
+from neurofuzz import files
 from neurofuzz.assess import claims, scope, seal
 from neurofuzz.assess.document import Document
 from neurofuzz.assess.folder import AssessmentFolder
 from neurofuzz.assess.merging import ModelVerdicts
 from neurofuzz.assess.summary import AssessmentSummary
 from neurofuzz.errors import InputError
+from neurofuzz.jobs.options import Location
 from neurofuzz.jobs.run import Run
 from neurofuzz.jobs.search.run import SearchRun
-from neurofuzz.report import overview, page, patients
+from neurofuzz.report import overview, patients
 from neurofuzz.report.blocks import Block, Caution, Cell, Grid, Line, command
-from neurofuzz.store.directory import RunDirectory
+from neurofuzz.report.page import ReportSection, render
+from neurofuzz.store.directory import PATIENTS_TABLE, REPORT, RunDirectory
+from neurofuzz.store.evidence import require_writable
 from neurofuzz.target.target import Target
 
 _STYLES = {"finding": "red", "proof": "green", "unknown": "yellow"}
@@ -52,7 +57,10 @@ class AssessmentRun(Run):
         *earlier, last = claims.headlines(folder, summary)
         yield from (Line((each.title, "bold"), each.rest) for each in earlier)
         yield last
-        for claim in (*(each for model in models for each in claims.likelihood(folder, model)), *claims.control(folder)):
+        for claim in (
+            *(each for model in models for each in claims.likelihood(folder, model)),
+            *claims.control(folder),
+        ):
             yield Line(" ".join(filter(None, (claim.lead, claim.text))))
         yield from map(Caution, scope.unknowns(folder, summary))
         if folder.fixed:
@@ -62,12 +70,20 @@ class AssessmentRun(Run):
         else:
             yield from (each for each in overview.closing_remarks(summary, self.shown_as) if isinstance(each, Line))
 
-    def sections(self) -> list[page.ReportSection]:
+    def sections(self) -> list[ReportSection]:
         return Document(self.folder, self.summary).sections()
 
-    def shareable(self, sections: list[page.ReportSection]) -> list[page.ReportSection]:
-        """The document itself leaves out whatever would show a patient's values."""
-        return sections
+    def page(self) -> str:
+        """Return the document. If it is anonymised, it leaves out whatever would show a patient's values."""
+        return render(self.summary, self.manifest, self.describe(), self.sections())
+
+    def report(self, path: Location | None = None) -> Path:
+        file = self.path / REPORT if path is None else Path(path)
+        require_writable(file, ".html")
+        if path is None and self.summary.patients:
+            files.write_text(self.path / PATIENTS_TABLE, patients.spreadsheet(self.summary))
+        files.write_text(file, self.page())
+        return file
 
     def anonymise(self) -> Run:
         """As for any run. The steps' summaries change, so the assessment gets new hashes and a new fingerprint."""

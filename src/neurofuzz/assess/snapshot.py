@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tomli_w
 
 from neurofuzz import files
 from neurofuzz.errors import InputError
@@ -105,7 +106,7 @@ def _write(target: Target, out: Path) -> Path:
         if (name, found) not in copied:
             copied[name, found] = _copy_data(target.folder, name, found, out, home)
         each.holder[each.key] = copied[name, found] + member
-    files.write_text(out / writing.TARGET, writing.as_toml(keys))
+    files.write_text(out / writing.TARGET, tomli_w.dumps(keys))
     return out / writing.TARGET
 
 
@@ -115,12 +116,14 @@ def _keys_of(target: Target) -> dict[str, Any]:
         raise InputError("the model was handed over as a Python object")
     if target.spec.function_limits:
         raise InputError("a limit is a Python function")
-    keys = {"format": target.spec.format, "name": target.name} | target.spec.as_written() | {"name": target.name}
+    keys = {"format": target.spec.format, "name": ""} | target.spec.as_written() | {"name": target.name}
     if is_named:
-        rest = {key: value for key, value in keys.get("model", {}).items() if key not in (*_MODEL_KEYS, "pulse2percept")}
+        rest = {
+            key: value for key, value in keys.get("model", {}).items() if key not in (*_MODEL_KEYS, "pulse2percept")
+        }
         keys["model"] = {"path": str(Path(target.live).absolute())} | rest
     if target.spec.device:
-        keys["device"] = writing.device_keys(target)
+        keys["device"] = writing.keys_for(target, target.folder)["device"]
     return keys
 
 
@@ -144,7 +147,9 @@ def _files_of(target: Target, key: PathKey) -> tuple[Path, ...]:
     if key.place.startswith("inputs.") and key.key != "labels":
         into = target.space.inputs[key.place.removeprefix("inputs.").rpartition(".")[0]]
         return tuple(seeds.seed_files(path, target.folder, name, into))
-    return (path,) if path.is_file() else tuple(filter(Path.is_file, seeds.files_under(path, target.folder, name) or ()))
+    return (
+        (path,) if path.is_file() else tuple(filter(Path.is_file, seeds.files_under(path, target.folder, name) or ()))
+    )
 
 
 def _copy_data(folder: Path, name: str, found: tuple[Path, ...], out: Path, home: Path) -> str:

@@ -73,7 +73,9 @@ class Verification:
         return NOTHING_FOUND if self.holds else NO_VERDICT
 
     def describe(self) -> Iterator[Block]:
-        outcomes = {name: ("FAILS", "bold red") if self.differences[name] else ("holds", "green") for name in self.checks}
+        outcomes = {
+            name: ("FAILS", "bold red") if self.differences[name] else ("holds", "green") for name in self.checks
+        }
         yield Grid(["Check", "Of", "Result"], [[name, self.checks[name], outcomes[name]] for name in self.checks])
         for name, found in self.differences.items():
             yield from (Caution(f"{name}: {text}") for text in found[:_MOST_LISTED])
@@ -231,7 +233,9 @@ class _Verifier:
     def _findings(self, model: ModelVerdicts) -> Iterator[str]:
         runs = [self.folder.run(step) for step in self.folder.results]
         findings, stored = (sum(len(getattr(run, key)) for run in runs) for key in ("findings", "records"))
-        self.found.checks["Findings"] = f"{counted(findings, 'finding')} and {stored - findings:,} near misses, run again"
+        self.found.checks["Findings"] = (
+            f"{counted(findings, 'finding')} and {stored - findings:,} near misses, run again"
+        )
         for step in model.results:
             found = rechecking.stored_inputs(self.folder.run(step), self.targets[id(model)])
             yield from (f"in {step.name}, {text}" for text in found)
@@ -276,10 +280,14 @@ def _page_difference(stored: str, computed: str) -> str:
         words = [html.unescape(re.sub(r"<[^>]*>", " ", each)).split() for each in (old, new)]
         same = next((n for n, (a, b) in enumerate(zip(*words, strict=False)) if a != b), min(map(len, words)))
         said, shown = (" ".join(each[max(same - 4, 0) : same + 8]) for each in words)
-        return f'says "{said}", but the evidence gives "{shown}"' if said != shown else "has other markup than it should"
+        return (
+            f'says "{said}", but the evidence gives "{shown}"' if said != shown else "has other markup than it should"
+        )
     for number, pair in enumerate(zip(_PICTURE.findall(stored), _PICTURE.findall(computed), strict=False), 1):
         if pair[0] != pair[1]:
-            first, second = (np.asarray(Image.open(io.BytesIO(base64.b64decode(x)), formats=["PNG"]), int) for x in pair)
+            first, second = (
+                np.asarray(Image.open(io.BytesIO(base64.b64decode(x)), formats=["PNG"]), int) for x in pair
+            )
             if first.shape != second.shape or abs(first - second).max() > 1:
                 return f"has another picture {number} than the evidence gives"
     return "" if _PICTURE.sub("#", stored) == _PICTURE.sub("#", computed) else "has a picture out of its place"

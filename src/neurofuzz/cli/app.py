@@ -7,7 +7,7 @@ from typing import Any
 
 import typer
 
-from neurofuzz.cli.commands import authoring, presets, reading, running, serving
+from neurofuzz.cli.commands import authoring, presets, reading, running, serving, verifying
 from neurofuzz.cli.console import complain
 from neurofuzz.cli.options import Done
 from neurofuzz.errors import InputError, NeurofuzzError, brief, on_command_line
@@ -15,7 +15,7 @@ from neurofuzz.jobs.registry import JOBS
 
 # Those that are no job, by the heading that --help lists them under.
 _COMMANDS: dict[str, list[Callable[..., Any]]] = {
-    "Start": [authoring.init, authoring.check, presets.presets, running.demo],
+    "Start": [verifying.verify, authoring.init, authoring.check, presets.presets, running.demo],
     "Search": [running.resume],
     "Look closer": [reading.show, reading.export, reading.replay, reading.report, reading.minimise],
     "Go further": [serving.serve],

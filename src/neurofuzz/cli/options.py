@@ -9,6 +9,7 @@ TargetFile = Annotated[Path, typer.Argument(metavar="TARGET", help="The target f
 Directory = Annotated[Path, typer.Argument(metavar="DIR", help="A run directory.", show_default=False)]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print only warnings and errors.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON, and nothing else, on standard output.")]
+Trust = Annotated[bool, typer.Option("--trust", help="Run the model of an assessment even if it is code.")]
 
 
 class Done(Exception):

@@ -50,13 +50,21 @@ def start(
     return run
 
 
-def resume(path: Location, target: Target | Location | None = None, listener: Listener = ignore, **given: Any) -> Run:
+def resume(
+    path: Location,
+    target: Target | Location | None = None,
+    listener: Listener = ignore,
+    *,
+    report: bool = True,
+    **given: Any,
+) -> Run:
     """Carry on an interrupted job of any kind. A finished one is returned as it is.
 
     Args:
         path: The run directory.
         target: Needed only if the model was a Python object.
         listener: A function that is given each event of `neurofuzz.engine.events`.
+        report: Whether to write the report.
         **given: `workers` or `ray`, and every Python object that the job began with, such as its `strategy`.
 
     Raises:
@@ -64,7 +72,7 @@ def resume(path: Location, target: Target | Location | None = None, listener: Li
     """
     job = _stored_job(Path(path), listener, target=target, **given)
     with job.resources:
-        return _conclude(job, job.resume(), report=True)
+        return _conclude(job, job.resume(), report)
 
 
 def start_or_resume(name: str, /, *, out: Location, listener: Listener = ignore, **given: Any) -> Run:
@@ -76,7 +84,7 @@ def start_or_resume(name: str, /, *, out: Location, listener: Listener = ignore,
     # A job that left another job's directory, as `runtimes` does, derived that one's target from the given one.
     loaded = ["target"] * (manifest.job == name and isinstance(given.get("target"), Target))
     again = {key: given[key] for key in given.keys() & {*loaded, *CLUSTER_OPTIONS, *manifest.objects}}
-    return resume(path, listener=listener, **again)
+    return resume(path, listener=listener, report=given.get("report", True), **again)
 
 
 def manifest_to_resume(path: Path) -> JobManifest:

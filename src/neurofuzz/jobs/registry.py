@@ -22,6 +22,9 @@ class Registration:
 
 
 JOBS = {
+    "assess": Registration(
+        "neurofuzz.assess", "Do the whole job, and write one document for a review board.", "Assessment", "Start"
+    ),
     "run": Registration(
         "neurofuzz.jobs.search", "Search for inputs that break the limits.", "Search", heading="Search"
     ),

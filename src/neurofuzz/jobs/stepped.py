@@ -21,6 +21,7 @@ class SteppedJob(Job[Options], Steps, Generic[Options, Result]):
     """
 
     summary: Result
+    stop: threading.Event  # set once the user has asked it to stop
 
     @abstractmethod
     def restore(self, summary: Result | None, state: Arrays) -> None:
@@ -50,9 +51,10 @@ class SteppedJob(Job[Options], Steps, Generic[Options, Result]):
         """Run the remaining steps. The caller holds the directory's lock."""
         self._restore_checkpoint()
         self.checkpoint()
-        with polite_interrupts(stop := threading.Event()):
+        self.stop = threading.Event()
+        with polite_interrupts(self.stop):
             try:
-                status, problem = run_steps(self, self.listener, stop)
+                status, problem = run_steps(self, self.listener, self.stop)
             except KeyboardInterrupt:
                 status, problem = INTERRUPTED
                 # A step may be half recorded, so only the last checkpoint is trusted.

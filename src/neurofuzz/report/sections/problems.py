@@ -8,6 +8,7 @@ from neurofuzz.limits.sites import noun, place
 from neurofuzz.report.case import MOST_DRAWN, ReportData
 from neurofuzz.report.figures import inputs, percept, pictures, stimulus
 from neurofuzz.report.wording import counted
+from neurofuzz.store.evidence import Evidence
 from neurofuzz.triage.problems import Problem
 
 _NAMED_SITES = 12
@@ -16,12 +17,11 @@ _NAMED_SITES = 12
 def view(case: ReportData) -> dict[str, Any] | None:
     if not case.problems:
         return None
-    evidence, drawn = case.evidence, case.problems[:MOST_DRAWN]
-    pictured = sum(map(inputs.is_pictured, evidence.inputs.values()))
-    side = pictures.longest_side(inputs.PICTURES_EACH * pictured * len(drawn))
+    drawn = case.problems[:MOST_DRAWN]
+    side = picture_side(case.evidence, len(drawn))
     return {
         "problems": [(problem, _extent(problem)) for problem in case.problems],
-        "details": [_details(case, problem, side) for problem in drawn],
+        "details": [details(case, problem, side) for problem in drawn],
         "case": case,
         "minimise": case.command("minimise"),
     }
@@ -31,7 +31,14 @@ def _extent(problem: Problem) -> str:
     return counted(len(problem.sites), noun(problem.limit)) if problem.limit.shape else "whole array"
 
 
-def _details(case: ReportData, problem: Problem, side: int) -> dict[str, Any]:
+def picture_side(evidence: Evidence, problems: int) -> int:
+    """Return the size in pixels at which this many problems' pictures fit a page."""
+    pictured = sum(map(inputs.is_pictured, evidence.inputs.values()))
+    return pictures.longest_side(inputs.PICTURES_EACH * pictured * problems)
+
+
+def details(case: ReportData, problem: Problem, side: int) -> dict[str, Any]:
+    """Return what the template problem.html shows of one problem."""
     evidence, limit, lead = case.evidence, problem.limit, problem.lead
     form = evidence.minimised.get((lead.test, limit.name))
     results, columns = lead.results, evidence.limits.columns[limit.name]
