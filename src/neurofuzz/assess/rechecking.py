@@ -172,7 +172,7 @@ def estimate(stated: Summary, target: Target, seed: int) -> Iterator[str]:
         if old and not old.low <= old.estimate <= old.high:
             yield f"the probability of {name} lies outside its own interval."
         elif old and new and (old.high * _INTERVAL_SLACK < new.low or new.high * _INTERVAL_SLACK < old.low):
-            yield f"the probability of {name} is given as {old.estimate:.2g}, but a fresh sample gives {new.estimate:.2g}."
+            yield f"the probability of {name} is {old.estimate:.2g}, but a fresh sample gives {new.estimate:.2g}."
 
 
 def _plain(target: Target) -> Target:

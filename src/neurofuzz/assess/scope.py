@@ -55,7 +55,8 @@ def _shortfall(folder: AssessmentFolder, step: Step) -> str:
     if not record or (step.is_of_fixed and not folder.fixed) or _is_among(step.title, folder.doubts()):
         return ""
     if record.outcome in ("skipped", "failed"):
-        return f"{step.title.capitalize()} was not {'run' if record.outcome == 'skipped' else 'completed'}. {record.reason}"
+        verb = "run" if record.outcome == "skipped" else "completed"
+        return f"{step.title.capitalize()} was not {verb}. {record.reason}"
     if result and result.doubts and not getattr(result, "too_weak", False):
         return f"In {step.title}: {result.doubts[0]}"
     if step.job == "estimate" and result and result.tests < (folder.manifests[step].settings.tests or 0):

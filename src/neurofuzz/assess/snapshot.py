@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tomli_w
 
 from neurofuzz import files
 from neurofuzz.errors import InputError
@@ -106,7 +105,7 @@ def _write(target: Target, out: Path) -> Path:
         if (name, found) not in copied:
             copied[name, found] = _copy_data(target.folder, name, found, out, home)
         each.holder[each.key] = copied[name, found] + member
-    files.write_text(out / writing.TARGET, tomli_w.dumps(keys))
+    files.write_text(out / writing.TARGET, writing.as_toml(keys))
     return out / writing.TARGET
 
 
@@ -123,7 +122,7 @@ def _keys_of(target: Target) -> dict[str, Any]:
         }
         keys["model"] = {"path": str(Path(target.live).absolute())} | rest
     if target.spec.device:
-        keys["device"] = writing.keys_for(target, target.folder)["device"]
+        keys["device"] = writing.device_keys(target)
     return keys
 
 
