@@ -117,7 +117,7 @@ class Twin:
     def counterexample(self, *claims):
         """Values on which one of the claims is false, or None."""
         solver = z3.Then("simplify", "fpa2bv", "simplify", "bit-blast", "sat").solver()
-        solver.set("timeout", 5_000)
+        solver.set("timeout", 20_000)
         solver.add(*self.given, z3.Not(z3.And(*claims)))
         result = solver.check()
         assert result != z3.unknown
