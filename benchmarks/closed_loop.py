@@ -143,7 +143,8 @@ def with_neurofuzz(problem, seed, budget):
     (event,) = last
     worst = target.space.split(event.batch.x[[event.results.limit_scores[:, 0].argmax()]])
     is_violated = bool(ended) and Simulator(problem)({name: each[0] for name, each in worst.items()}) > problem.bound
-    return event.tests, target.runner.calls + 7, seconds, is_violated
+    # The probes are run once more than the runner knows, to check reset().
+    return event.tests, target.runner.calls + target.runner.model.most_probes, seconds, is_violated
 
 
 def falsify(arguments):

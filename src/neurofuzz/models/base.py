@@ -76,6 +76,7 @@ class Model(ABC):
     is_dense = False  # known to have no convolution, recurrence or attention
     is_pure = False  # neither it nor its network changes any array in place
     is_thread_safe = False  # and it, and its network, use one thread to a call
+    most_probes: int | None = None  # at start-up, if its tests are dear
     has_known_batch_axis = False  # its first axis needs no check that it is one
     reports_failures = False  # among its outputs, with a text for each test
     writes_state = False

@@ -56,6 +56,8 @@ class Runner:
         self.model, self.calls = model, 0
         self.batching = BatchingMode.STEADY
         self._batched = model
+        if model.most_probes:
+            probes = take(probes, np.linspace(0, count(probes) - 1, model.most_probes).astype(int).tolist())
         self.probes, singles = self._try_singly(probes)
         together = self._try_together()
         self.layouts = _layouts(singles[0], together, self._least_batch, count(self.probes))

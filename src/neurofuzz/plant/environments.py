@@ -32,7 +32,7 @@ class Transition(NamedTuple):
 
     observations: np.ndarray
     rewards: Any
-    ended: Any
+    ended: Any  # False if none has
     infos: Any  # for `Environments.info`
 
 
@@ -224,7 +224,7 @@ class VectorEnvironments(Environments):
             observations, rewards, terminated, truncated, infos = self._env.step(actions)
             ended = np.logical_or(terminated, truncated).reshape(len(actions))[running]
             rewards = np.asarray(rewards, float).reshape(len(actions))[running]
-            return Transition(self._numbers(observations)[running], rewards, ended, infos)
+            return Transition(self._numbers(observations)[running], rewards, ended if ended.any() else False, infos)
         except (Exception, SystemExit):
             self.failures |= dict.fromkeys(rows, traceback.format_exc())
             return Transition(np.zeros(self._shape, self.spaces.observation_dtype)[rows], np.zeros(len(rows)), True, {})

@@ -84,7 +84,7 @@ def run_episodes(
         for name, path in paths.items():
             record.put(name, step, running, environments.info(infos, rows, path))
         is_finite = _finite_rows(result.observations)
-        if np.any(result.ended) or is_finite is not True:
+        if result.ended is not False or is_finite is not True:
             ended = np.broadcast_to(result.ended, len(rows))
             ended_early[np.array(rows)[ended]] = step + 1 < steps
             for row in environments.failures.keys() & set(rows):
@@ -99,7 +99,7 @@ def run_episodes(
 
 def _finite_rows(array: np.ndarray) -> Any:
     """True if all of it is finite, and otherwise (rows,)."""
-    if array.dtype.kind != "f" or math.isfinite(array.sum()):
+    if array.dtype.kind != "f" or math.isfinite(np.add.reduce(array, None)):
         return True
     finite = np.isfinite(array).reshape(len(array), -1).all(1)
     return True if finite.all() else finite
@@ -115,7 +115,10 @@ class _Recorder:
 
     def put(self, name: str, step: int, rows: Any, values: Any) -> None:
         try:
-            if name not in self._arrays or (name.startswith(INFO) and self._is_blank(name, values)):
+            if name in self._arrays and not name.startswith(INFO):
+                self._arrays[name][step, rows] = values
+                return
+            if name not in self._arrays or self._is_blank(name, values):
                 example = np.asarray(values)
                 dtype = np.float32 if example.dtype == np.float32 and not name.startswith(INFO) else np.float64
                 missing = np.nan if name.startswith(INFO) else 0

@@ -165,7 +165,7 @@ def _varied(values: np.ndarray, others: np.ndarray, rng: np.random.Generator) ->
 
 
 def _chosen(promise: np.ndarray, features: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Pick the most promising candidates that differ from each other, and a share at random, since the guess can err."""
+    """Pick the most promising distinct candidates, and a share at random, since the guess can be wrong."""
     order = np.argsort(-promise, kind="stable")
     is_repeat = np.zeros(len(order), bool)
     is_repeat[1:] = (features[order[1:]] == features[order[:-1]]).all(1)

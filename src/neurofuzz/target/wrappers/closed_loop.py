@@ -31,6 +31,7 @@ class ClosedLoop(Model):
     """Runs each test as one episode. An episode that is run alone gets a new environment, so it replays exactly."""
 
     has_known_batch_axis = reports_failures = True
+    most_probes = 3
 
     def __init__(self, adapter: Model, spec: TargetSpec, folder: Path) -> None:
         assert spec.plant
