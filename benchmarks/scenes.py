@@ -66,7 +66,8 @@ def robust(bench, name, seed, folder):
 
 def cost(bench, name, seed, folder):
     for methods in (METHODS, [each for each in METHODS if each not in ("scenes", "robust")]):
-        run = nf.fuzz(bench / "targets" / f"{name}.toml", tests=TESTS, seed=seed, methods=methods, report=False)
+        tests = TESTS // 5 if name.startswith("cortex") else TESTS
+        run = nf.fuzz(bench / "targets" / f"{name}.toml", tests=tests, seed=seed, methods=methods, report=False)
         ratios = ", ".join(f"{key} {each.worst:.3f}" for key, each in run.summary.limits.items() if each.worst)
         print(f"  {'with' if methods is METHODS else 'without'}: {run.sites} sites; {ratios}")
 
