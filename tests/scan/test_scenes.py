@@ -113,7 +113,7 @@ class TwoWaysToBreak(torch.nn.Module):
 
 def test_the_search_finds_a_robust_finding_where_the_worst_is_fragile(tmp_path):
     target = target_for(TwoWaysToBreak(), inputs={"x": PICTURE | {"shape": [16, 16]}})
-    run = nf.fuzz(target, tmp_path, tests=40_000, faults=False)
+    run = nf.fuzz(target, tmp_path, tests=60_000, faults=False)
     (robust,) = (each for each in run.findings if each.origin is Origin.ROBUST)
     assert run.survival(robust) > 0.6 > 0.4 > run.survival(run.findings[0])
     assert "Most robust" in (tmp_path / "report.html").read_text()
