@@ -34,8 +34,11 @@ class ScanRun(SearchRun):
 
     @cached_property
     def playlist(self) -> Playlist:
-        """The files that were scanned, with their hashes."""
-        return Playlist(**self.manifest.settings.options)
+        """The files that were scanned, with their hashes. A relative path is one from the run's directory."""
+        playlist = Playlist(**self.manifest.settings.options)
+        for source in playlist.sources:
+            source.paths = [str(self.path.absolute() / path) for path in source.paths]
+        return playlist
 
     def frames(self) -> "pd.DataFrame":
         """Return scan.csv as a pandas table, with a row for each frame."""

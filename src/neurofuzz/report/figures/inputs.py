@@ -77,7 +77,9 @@ def compared(evidence: Evidence, problem: Problem, form: Minimised | None, side:
         if is_pictured(each):
             strips.append(_strip(each, stages, form, side, has_ratio))
         elif each.value is None:
-            parameters += [_parameter(each, index, stages, form, has_ratio) for index in range(each.size)]
+            rows = [_parameter(each, index, stages, form, has_ratio) for index in range(each.size)]
+            is_fixed = evidence.spec.inputs[each.name].columns
+            parameters += [replace(row, effect="The patient's own") for row in rows] if is_fixed else rows
     return InputFigures(stages, strips, parameters)
 
 
