@@ -8,6 +8,7 @@ outputs of a default session. Prints each miss with its seed, and exits 1 if the
 """
 
 import argparse
+import contextlib
 import copy
 import itertools
 import sys
@@ -27,11 +28,15 @@ from onnx import TensorProto, helper
 from onnxruntime import InferenceSession
 
 from neurofuzz.bounds.lowering.onnx_graph import OnnxLowering
+from neurofuzz.bounds.lowering.onnx_quantised import QUANTISED
+from neurofuzz.bounds.lowering.onnx_recurrent import RECURRENT
 from neurofuzz.bounds.lowering.tensor import Tensor
+from neurofuzz.bounds.nodes.affine import ConstantScale
 from neurofuzz.bounds.nodes.base import InputNode, Interval, ancestry
-from neurofuzz.bounds.nodes.indexing import Concat
-from neurofuzz.bounds.precision import Unbounded, precision_of
+from neurofuzz.bounds.nodes.indexing import Concat, Gather
+from neurofuzz.bounds.precision import JUDGE, Unbounded, precision_of
 from neurofuzz.bounds.propagation import BoundPropagation
+from neurofuzz.bounds.reduced.reduction import Reduction, TooLarge
 from neurofuzz.bounds.value_numbering import hashes
 from neurofuzz.graph.builder import schema_of
 from neurofuzz.graph.operator_table import OPERATORS
@@ -60,6 +65,7 @@ FOLLOWERS = {
     "Reshape": "Reshape Transpose",
     "Cast": "Cast",
 }
+COUNTED = {*QUANTISED, *RECURRENT, "Resize", "Upsample", "Pad"}
 Check = Callable[[int, Counter], Iterator[str]]
 _MOST_LAYERS, _MOST_ELEMENTS, _LINES, _WORK = 6, 160, 12, 2e6
 
@@ -126,7 +132,61 @@ def doubled(graph: ModelBuilder, x: Value) -> Value:
     return graph.add("Resize", x, scales=[1.0, 1.0, 2.0, graph.pick("by", (1.0, 2.0, 3.0))], **modes)
 
 
-PATTERNS = (spelt_out_norm, spelt_out_gelu, spelt_out_swish, times_reciprocal, through_another_type, with_extremes)
+def resized(graph: ModelBuilder, x: Value) -> Value:
+    scales = [1.0] * (x.rank - 2) + [graph.pick("by", (1.0, 2.0, 1.5, 3.0)) for _ in range(min(x.rank, 2))]
+    op, mode = "Resize" if graph.opset > 9 else "Upsample", graph.pick("mode", ("linear", "linear", "nearest"))
+    return graph.add(op, x, scales=graph.constant(scales) if graph.opset > 8 else scales, mode=mode)
+
+
+def in_eight_bits(graph: ModelBuilder, x: Value) -> Value:
+    """A layer between QuantizeLinear and DequantizeLinear, which the optimiser turns into an integer kernel."""
+    kind = graph.pick("levels", ("uint8", "int8"))
+
+    def rounded(real: Value, like: tuple[Value, ...] = ()) -> Value:
+        scale, zero = graph.pick("scale", (0.004, 0.03, 0.5)), graph.pick("zero", (0, 100, 128, 255))
+        like = like or (graph.constant(scale), graph.constant(np.array(zero - 128 * (kind == "int8"), kind)))
+        used.append(like)
+        return graph.add("DequantizeLinear", graph.add("QuantizeLinear", real, *like), *like)
+
+    def weight(shape: tuple[int, ...], axis: int) -> Value:
+        dtype, is_sliced = graph.pick("weights", ("int8", "int8", kind)), graph.opset > 12 and graph.rng.random() < 0.5
+        levels = graph.rng.choice([-127, 127, 127, 90, -20, 3, 0], shape) + 128 * (dtype == "uint8")
+        scale = graph.rng.choice([0.001, 0.004], shape[axis] if is_sliced else ())
+        zero = np.full(scale.shape, 128 * (dtype == "uint8"), dtype)
+        given = (graph.constant(each) for each in (levels.astype(dtype), scale, zero))
+        return graph.add("DequantizeLinear", *given, axis=axis if is_sliced else None)
+
+    used: list[tuple[Value, ...]] = []
+    layers = [
+        "MatMul",
+        "Add",
+        "Mul",
+        "Sigmoid",
+        "LeakyRelu",
+        "Concat",
+        "Softmax",
+        "Where",
+        *["Gemm"] * 3 * (x.rank == 2),
+    ]
+    op = graph.pick(
+        "op", layers + ["Conv", "Conv", "Conv", "MaxPool", "AveragePool", "GlobalAveragePool"] * (x.rank == 4)
+    )
+    x = rounded(x if x.rank else graph.input((3,)))
+    if op in ("MatMul", "Gemm"):
+        return rounded(graph.add(op, x, weight((x.shape[-1], 5), 1)))
+    if op == "Conv":
+        return rounded(graph.add(op, x, weight((graph.pick("filters", (3, 16)), x.shape[1], 3, 3), 0), pads=[1] * 4))
+    if op in ("MaxPool", "AveragePool"):
+        return rounded(graph.add(op, x, kernel_shape=[2, 2], pads=[1, 1, 0, 0]), used[0] if op == "MaxPool" else ())
+    condition = [graph.constant(graph.rng.random(x.shape) < 0.5)] * (op == "Where")
+    other = [rounded(graph.input(x.shape))] if op in ("Add", "Mul", "Concat", "Where") else []
+    return rounded(graph.add(op, *condition, x, *other, axis=-1 if op == "Concat" else None))
+
+
+PATTERNS = (
+    *(spelt_out_norm, spelt_out_gelu, spelt_out_swish, times_reciprocal, through_another_type, with_extremes),
+    *(resized, in_eight_bits, in_eight_bits, in_eight_bits),
+)
 
 
 @cache
@@ -155,7 +215,7 @@ def draw(rng: np.random.Generator, dtype: str, opset: int) -> TestCase:
         try:
             if is_convolutional and x.rank == 4 and rng.random() < 0.5:
                 op, result = "Conv", graph.pick("", (*[wide_convolution] * 5, doubled))(graph, x)
-            elif "float" in dtype and rng.random() < 0.12:
+            elif "float" in dtype and rng.random() < 0.18:
                 result = graph.pick("", PATTERNS)(graph, x)
             else:
                 result = OPERATORS[op].generate.build(graph, op, x)
@@ -167,7 +227,7 @@ def draw(rng: np.random.Generator, dtype: str, opset: int) -> TestCase:
 
 
 def retyped(case: TestCase, dtype: np.dtype) -> TestCase:
-    scales = {name for node in case.nodes if node.op == "Resize" for name in node.inputs[1:]}
+    scales = {name for node in case.nodes if node.op in ("Resize", "Upsample") for name in node.inputs[1:]}
 
     def cast(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         return {n: a.astype(dtype) if a.dtype == np.float32 and n not in scales else a for n, a in arrays.items()}
@@ -216,7 +276,20 @@ class Bounded:
         upper, lower = sweep.highest(lines).reshape(2, -1)
         np.minimum.at(self.high, (box, element), upper)
         np.maximum.at(self.low, (box, element), -lower)
+        self._reduce(node, boxes, int(rng.integers(len(boxes.low))), element)
         self.worst_corners = np.where(lines.slopes[: len(boxes.low)] > 0, boxes.high, boxes.low)
+
+    def _reduce(self, node: Concat, boxes: Interval, box: int, elements: np.ndarray) -> None:
+        """Add the bounds of one box's reduced network: those of every node, and optimised ones of a few elements."""
+        few = Gather(node, elements)
+        ends = Concat(few, ConstantScale(few, np.array(-1.0), JUDGE))
+        with contextlib.suppress(TooLarge):
+            reduction = Reduction(ancestry(ends), Interval(boxes.low[[box]], boxes.high[[box]]), 1e8, 2)
+            upper, lower = reduction.highest_of(ends, 2, until=-np.inf).reshape(2, -1)
+            self.low[box] = np.maximum(self.low[box], reduction.intervals[node].low[0])
+            self.high[box] = np.minimum(self.high[box], reduction.intervals[node].high[0])
+            np.minimum.at(self.high[box], elements, upper)
+            np.maximum.at(self.low[box], elements, -lower)
 
     def miss(self, name: str, found: np.ndarray, counts: Counter) -> str:
         """`found` holds the value at each of `draw_points`. An element that may be NaN has no bound to check."""
@@ -277,6 +350,9 @@ def misses(seed: int, counts: Counter) -> Iterator[str]:
     counts.update(["graphs", str(dtype)])
     models = model, optimise(model)
     written, optimised = (Bounded(inner_values(each, inputs), boxes, rng) for each in models)
+    counts.update(
+        f"with {op}" for op in COUNTED & {n.op_type for n in models[1].graph.node if n.output[0] in optimised.tensors}
+    )
     counts["graphs bounded"] += written.is_whole and optimised.is_whole
     points = draw_points(rng, boxes, optimised).astype(dtype)
     feeds = [{name: np.asarray(point[x.index]) for name, x in inputs.items()} for point in points]

@@ -5,6 +5,8 @@ import onnx
 import pytest
 from onnx import TensorProto
 
+from neurofuzz.bounds.lowering.onnx_quantised import QUANTISED
+from neurofuzz.bounds.lowering.onnx_recurrent import RECURRENT
 from neurofuzz.bounds.nodes.base import Interval, ancestry
 from neurofuzz.bounds.precision import Unbounded
 from neurofuzz.bounds.propagation import BoundPropagation
@@ -126,7 +128,9 @@ def built(case, dtype=np.float32):
 def test_every_operator_has_a_case():
     ruled = {op for op, row in OPERATORS.items() if (row.bound or row.copied_inputs) and onnx.defs.has(op)}
     assert len(ruled) > 80
-    assert ruled - {"SimplifiedLayerNormalization"} <= {case.split()[0] for case in CASES}
+    # test_encoder_layers.py has all of these but the first.
+    elsewhere = {"SimplifiedLayerNormalization", "ThresholdedRelu", *RECURRENT, *QUANTISED}
+    assert ruled - elsewhere <= {case.split()[0] for case in CASES}
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -181,10 +185,9 @@ def test_the_runtimes_kernels_keep_within_their_allowance(op):
         (lambda g: g("Relu", g("Tan", "x")), "no sound rule for Tan"),
         (lambda g: g("Add", "x", g("RandomNormal", shape=[5])), "random"),
         (lambda g: g("Dropout", "x", 0.5, np.array(True)), "random"),
-        (lambda g: g("MatMul", "x", g("DequantizeLinear", np.ones((5, 5), np.int8), 0.1)), "DequantizeLinear"),
         (lambda g: g("Gather", "x", g("ArgMax", "x")), "varies with the input"),
         (lambda g: g("Pow", positive(g), "x"), "exponent varies"),
-        (lambda g: g("Resize", "x", "", [1.0, 1.0, 2.0, 2.0], mode="linear"), "this kind of Resize"),
+        (lambda g: g("Resize", "x", "", [1.0, 1.0, 2.0, 2.0], mode="cubic"), "this kind of Resize"),
         (lambda g: g("ScatterND", "x", [[0]], "x", reduction="add"), "this kind of ScatterND"),
     ],
 )

@@ -57,7 +57,7 @@ def test_a_limit_is_proved_just_past_its_worst_and_never_short_of_it(tmp_path, l
     broken = target(worst - 1e-4 * spread)
     proofs, branching = branch(broken, 14)
     assert not proofs.is_proved(0)
-    boxes, point = branching.frontier.boxes, GRID[values.argmax()]
+    boxes, point = branching.frontier.waiting, GRID[values.argmax()]
     assert ((boxes.low <= point) & (point <= boxes.high)).all(1).any()
     assert branch(target(worst + 0.03 * spread), 40)[0].is_proved(0)
 

@@ -14,8 +14,9 @@ from neurofuzz.bounds.nodes.binary import Multiply
 from neurofuzz.bounds.nodes.indexing import Concat, Gather
 
 _PER_ELEMENT = ("offset", "factor", "at", "left")
-# The layout, allowances for fusions, and caches.
-_IGNORED = ("size", "blocks", "operands", "number", "roundings", "_merged_error", "_sizes", "_is_rising")
+# The layout, and allowances for fusions.
+_IGNORED = ("size", "blocks", "operands", "number", "roundings", "_merged_error")
+_CACHES = ("_sizes", "_is_rising", "_matrix", "_nonzero", "_largest_weight")
 
 
 def hashes(ends: Sequence[BoundNode], columns: int) -> list[np.ndarray]:
@@ -38,7 +39,8 @@ def hashes(ends: Sequence[BoundNode], columns: int) -> list[np.ndarray]:
 
 
 def _computed(node: BoundNode, operands: list[np.ndarray]) -> np.ndarray:
-    settings = {name: each for name, each in sorted(vars(node).items()) if name not in _IGNORED and each is not None}
+    kept = sorted(vars(node).keys() - {*_IGNORED, *_CACHES})
+    settings = {name: getattr(node, name) for name in kept if getattr(node, name) is not None}
     shared = hashlib.sha256(type(node).__name__.encode())
     for name, each in settings.items():
         if name in _PER_ELEMENT:

@@ -39,14 +39,22 @@ def optimised(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def run_node(node: Node, inputs: Sequence[np.ndarray | None]) -> list[np.ndarray]:
-    """The outputs of one node that has no subgraphs. Raises UnsupportedGraph if onnxruntime refuses it."""
+    """The outputs of one node. Raises UnsupportedGraph if onnxruntime refuses it."""
     names = tuple("" if each is None else f"in{place}" for place, each in enumerate(inputs))
     feeds = {name: np.array(each, order="C") for name, each in zip(names, inputs, strict=True) if name}
     alone = replace(node, inputs=names, outputs=tuple(f"out{place}" for place in range(len(node.outputs))))
     ports = [helper.make_value_info(name, type_of(array.dtype, array.shape)) for name, array in feeds.items()]
-    graph = helper.make_graph([alone.proto()], "one", ports, [onnx.ValueInfoProto(name=name) for name in alone.outputs])
-    opsets = [helper.make_opsetid(*each) for each in ({node.domain: 1} | {"": node.opset}).items()]
-    content = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION).SerializeToString()
+    if node.subgraphs:
+        from neurofuzz.graph.builder import build_model, serialise
+
+        content = serialise(
+            build_model([alone], {each.name: each.type for each in ports}, alone.outputs, {}, node.opset)
+        )
+    else:
+        outputs = [onnx.ValueInfoProto(name=name) for name in alone.outputs]
+        opsets = [helper.make_opsetid(*each) for each in ({node.domain: 1} | {"": node.opset}).items()]
+        graph = helper.make_graph([alone.proto()], "one", ports, outputs)
+        content = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION).SerializeToString()
     try:
         return list(open_session(content, optimises=False).run(None, feeds))
     except Exception as error:

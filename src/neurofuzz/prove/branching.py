@@ -1,5 +1,7 @@
 """Branch and bound for one limit: bound a batch of boxes, close those that hold, and halve the rest."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from neurofuzz.bounds.goal import Goal
@@ -8,12 +10,22 @@ from neurofuzz.bounds.proofs import BRANCHING
 from neurofuzz.bounds.propagation import BoundPropagation
 from neurofuzz.prove import split_heuristic
 from neurofuzz.prove.domain_clipping import clip_domain
-from neurofuzz.prove.frontier import Boxes, Frontier
+from neurofuzz.prove.frontier import Frontier, Subproblems
 from neurofuzz.prove.root_bounds import RootBounds, WorkMeter
 from neurofuzz.space.batch import Batch, Origin
 from neurofuzz.space.space import Space
 
 _LARGEST_KNOWN, _MOST_CLIPPED = 4096, 4096
+
+
+@dataclass(frozen=True)
+class Boxes(Subproblems):
+    """Boxes of inputs, each with the bounds that were found for its parent."""
+
+    low: np.ndarray
+    high: np.ndarray
+    seed: np.ndarray
+    known: np.ndarray  # (boxes, 2, elements): the intervals that are costly to find again
 
 
 class BranchAndBound:
@@ -43,7 +55,7 @@ class BranchAndBound:
         is_open = excess.max(1) > 0
         capacity = int(max(8, 2 * is_open.sum(), memory / (8 * (2 * ends[-1] + 2 * inputs + self.goal.sites + 2))))
         unknown = np.broadcast_to(np.nan, (len(roots), 2, ends[-1]))
-        self.frontier = Frontier(Boxes(roots.low, roots.high, roots.seed, excess, unknown)[is_open], capacity)
+        self.frontier = Frontier(Boxes(excess, roots.low, roots.high, roots.seed, unknown)[is_open], capacity)
         self._span = roots.high.max(0) - roots.low.min(0)
         is_whole = [np.full(each.size, each.is_whole) for each in self.space.searched]
         self._is_whole = np.concatenate([*is_whole, np.zeros(inputs - self.space.size, bool)])
@@ -63,7 +75,7 @@ class BranchAndBound:
         with np.errstate(all="ignore"):
             candidates = self._settle(boxes, bounds)
         self.pace.count(bounds)
-        waiting = self.frontier.boxes
+        waiting = self.frontier.waiting
         excess = np.maximum(self._left_behind, self.proofs.by_site(self.index, waiting.excess, waiting.seed))
         self.proofs.record(self.index, excess, BRANCHING)
         return candidates
@@ -84,7 +96,7 @@ class BranchAndBound:
         ends = [(bounds.intervals[node].low, bounds.intervals[node].high) for node in self._known]
         ends[-1] = ends[-1][0], highest
         known = np.stack([np.hstack([each[side] for each in ends]) for side in (0, 1)], 1)
-        remaining = Boxes(low, high, boxes.seed, excess, known)[is_open]
+        remaining = Boxes(excess, low, high, boxes.seed, known)[is_open]
         slopes, gains = split_heuristic.gains(goal, bounds, np.flatnonzero(is_open), weights[is_open])
         self._halve(remaining, gains * ((high - low) / (boxes.high - boxes.low))[is_open])
         return self._candidates(remaining, slopes)

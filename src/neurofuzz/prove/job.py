@@ -16,6 +16,7 @@ from neurofuzz.jobs.search.base import SearchJob
 from neurofuzz.jobs.search.run import SearchRun
 from neurofuzz.prove.options import ProveOptions
 from neurofuzz.prove.prover import CohortProver, Prover
+from neurofuzz.prove.root_bounds import FEW_INPUTS
 from neurofuzz.relational import CombinedProofs
 from neurofuzz.remedy_files import writing
 from neurofuzz.space.batch import Batch
@@ -30,11 +31,9 @@ from neurofuzz.target.loading import load
 from neurofuzz.target.target import Target
 
 CONVERTED = "converted"
-# Up to here, halving boxes pays, and the search does as well without gradients.
-FEW_INPUTS = 32
 _HEAD_START, _TESTS_TO_DISPEL_DOUBT = 1_000, 20_000
 # In the units of `Node.cost`.
-_WORK_OF_A_BATCH, _WORK_OF_A_TEST, _STEP_WORK_A_SECOND, _MOST_STEP_WORK = 1e6, 2e3, 2e8, 6e10
+_WORK_OF_A_BATCH, _WORK_OF_A_TEST, _STEP_WORK_A_SECOND, _MOST_STEP_WORK = 1e6, 2e3, 4e8, 6e10
 
 
 def prove(target: Target | Location, out: Location | None = None, **options: Any) -> SearchRun:
@@ -113,15 +112,10 @@ class ProofSearch(Search):
 
     def _bound(self) -> None:
         """If it is the turn of the bounds, refine those of an open limit."""
-        is_ahead = self._prover.work > self._share * self._search_work
+        is_ahead = self._prover.work > self._prover.share * self._search_work
         if not is_ahead and self.stats.tests >= self.opening + _HEAD_START // 4:
             suspects = self._prover.step(self._unsettled)
             self._suspects = None if self.target.space.natural_only else suspects
-
-    @property
-    def _share(self) -> float:
-        """The bounds' work for each unit of the search's. With many inputs, halving boxes seldom pays."""
-        return 6.0 if has_few_inputs(self.target) else 0.5 if self._prover.is_branching else 2.0
 
     def _first_proofs(self) -> CombinedProofs:
         return CombinedProofs(self.target, is_quick=False)

@@ -7,22 +7,26 @@ import numpy as np
 from neurofuzz.bounds import Proofs
 from neurofuzz.engine.patient_bounds import PatientBounds
 from neurofuzz.files import MEGABYTE
+from neurofuzz.prove.activation_splitting import ActivationSplitting
 from neurofuzz.prove.branching import BranchAndBound
-from neurofuzz.prove.root_bounds import RootBounds, WorkMeter
+from neurofuzz.prove.root_bounds import FEW_INPUTS, RootBounds, WorkMeter
 from neurofuzz.space.batch import Batch
 from neurofuzz.store.patients import PatientArchive
 from neurofuzz.target.target import Target
 
 _MEMORY = 512 * MEGABYTE
-_FIRST_TURN, _TURN_GROWTH = 2e7, 4  # in the units of `Node.cost`
+_HANDFUL, _HOPEFUL_SHARE, _HOPELESS_SHARE = 8, 6.0, 0.5
+_HEAD_START, _FIRST_TURN, _TURN_GROWTH = 2e8, 2e7, 4  # in the units of `Node.cost`
 
 
 class Prover:
-    """Bounds the whole input space first, and then branches on the limit that has had the least work."""
+    """Bounds the whole input space first, and then splits inputs or activations, as the number of inputs suggests."""
 
     def __init__(self, target: Target, proofs: Proofs, budget: float) -> None:
         self.target, self.proofs, self.root_bounds = target, proofs, RootBounds(target, proofs, budget)
         self._branchings: dict[int, BranchAndBound] = {}
+        self._activations = ActivationSplitting(self.root_bounds, target.space.size, _MEMORY)
+        self._is_hopeful = True
 
     @property
     def work(self) -> float:
@@ -36,10 +40,16 @@ class Prover:
     def is_branching(self) -> bool:
         return self.root_bounds.is_over
 
+    @property
+    def share(self) -> float:
+        """The work that the bounds deserve for each unit of the search's."""
+        return _HOPEFUL_SHARE if self._is_hopeful or self.root_bounds.inputs <= FEW_INPUTS else _HOPELESS_SHARE
+
     def can_tighten(self, index: int) -> bool:
         """Whether more work could prove this limit."""
         is_exhausted = index in self._branchings and self._branchings[index].is_over
-        return index in self.proofs.goals and not self.proofs.is_kept(index) and not is_exhausted
+        is_open = index in self.proofs.goals and not self.proofs.is_kept(index)
+        return is_open and (not is_exhausted or self._activations.can_tighten(index))
 
     def step(self, unsettled: Sequence[int]) -> Batch | None:
         """Work on one of these limits. Returns inputs that are likely to violate it, if the step met any."""
@@ -48,6 +58,22 @@ class Prover:
         if not self.is_branching:
             self.root_bounds.step(wanted)
             return None
+        by_activations = list(filter(self._activations.can_tighten, wanted))
+        self._is_hopeful = bool(by_activations) and self._activations.is_promising
+        if self.root_bounds.inputs > FEW_INPUTS:
+            wanted = [index for index in wanted if index not in by_activations]
+        wanted = [index for index in wanted if index not in self._branchings or not self._branchings[index].is_over]
+        if by_activations and (not wanted or self._activations.pace.work < self._due_to_activations):
+            return self._activations.step(by_activations)
+        return self._split_inputs(wanted)
+
+    @property
+    def _due_to_activations(self) -> float:
+        """Halving a handful of inputs soon makes every activation stable. With more, it is the other way about."""
+        done, inputs = sum(each.pace.work for each in self._branchings.values()), self.root_bounds.inputs
+        return 0 if inputs <= _HANDFUL else done - _HEAD_START if inputs <= FEW_INPUTS else 1 + _HOPEFUL_SHARE * done
+
+    def _split_inputs(self, wanted: Sequence[int]) -> Batch | None:
         for index in wanted:
             if index not in self._branchings:
                 memory = _MEMORY / len(wanted)
@@ -57,7 +83,7 @@ class Prover:
 
     @property
     def _meters(self) -> list[WorkMeter]:
-        return [self.root_bounds.pace, *(each.pace for each in self._branchings.values())]
+        return [self.root_bounds.pace, self._activations.pace, *(each.pace for each in self._branchings.values())]
 
 
 class CohortProver(Prover):

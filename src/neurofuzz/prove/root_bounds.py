@@ -10,6 +10,9 @@ from neurofuzz.bounds.proofs import INTERVALS, LINEAR, Proofs
 from neurofuzz.bounds.propagation import BoundPropagation
 from neurofuzz.target.target import Target
 
+# Up to here, halving boxes pays, and the search does as well without gradients.
+FEW_INPUTS = 32
+_QUICK_LINES = 2e8
 _MOST_ROOTS, _MOST_NUMBERS = 4096, 2**23
 _WORK_OF_A_STEP, _WORK_OF_A_CALL, _MOST_BOXES = 6e7, 3e4, 512
 
@@ -35,6 +38,9 @@ class RootBounds:
         self.roots = regions.cover(target, min(_MOST_ROOTS, _MOST_NUMBERS // widest))
         self.excess = {index: np.full((len(self.roots), goal.sites), np.inf) for index, goal in proofs.goals.items()}
         self._method, self._next = INTERVALS, 0
+        self.inputs = int(np.count_nonzero(target.space.span))
+        # With many inputs, the reduced network does this pass better.
+        self._line_budget = budget if self.inputs <= FEW_INPUTS else min(budget, _QUICK_LINES)
 
     @property
     def is_over(self) -> bool:
@@ -52,12 +58,16 @@ class RootBounds:
         else:
             self._method, self._next, self.pace.batch = self._method + 1, 0, 1
 
+    def record(self, index: int, rows: np.ndarray, found: np.ndarray, method: int) -> None:
+        """Tighten a limit's excess on these boxes, and with it the proofs."""
+        excess = self.excess[index]
+        excess[rows] = np.minimum(excess[rows], found)
+        self.proofs.record(index, self.proofs.by_site(index, excess, self.roots.seed), method)
+
     def _bound(self, wanted: Sequence[int], rows: np.ndarray) -> None:
         goals = {index: self.proofs.goals[index] for index in wanted}
         nodes = ancestry(*(goal.gaps for goal in goals.values()))
-        bounds = BoundPropagation(nodes, self.roots[rows].box, self.budget * (self._method == LINEAR))
+        bounds = BoundPropagation(nodes, self.roots[rows].box, self._line_budget * (self._method == LINEAR))
         for index, goal in goals.items():
-            excess = self.excess[index]
-            excess[rows] = np.minimum(excess[rows], goal.excess(goal.highest(bounds)[0]))
-            self.proofs.record(index, self.proofs.by_site(index, excess, self.roots.seed), self._method)
+            self.record(index, rows, goal.excess(goal.highest(bounds)[0]), self._method)
         self.pace.count(bounds)

@@ -15,6 +15,8 @@ from neurofuzz.store.summary import (
     Verdict,
 )
 
+NO_USEFUL_BOUND, _MOST_USEFUL_RATIO = "no useful bound", 100
+
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
@@ -58,10 +60,26 @@ def verdict(limit: LimitSummary, needs_proof: bool = False) -> str:
     return "open" if needs_proof and limit.verdict == "not_found" else limit.verdict.replace("_", " ")
 
 
+def is_useless(limit: LimitSummary) -> bool:
+    """Whether the proven bound is so far past the limit that it says nothing."""
+    if (proof := limit.proof) is None:
+        return False
+    if proof.ratio is not None:
+        return proof.ratio > _MOST_USEFUL_RATIO
+    bound, side = (proof.at_most, 1) if proof.at_least is None else (proof.at_least, -1)
+    if bound is None or proof.margin is None:
+        return False
+    stated = abs(bound + side * proof.margin)
+    # A limit of zero has no multiples.
+    return stated > 1e-9 * abs(bound) and abs(bound) > _MOST_USEFUL_RATIO * stated and proof.margin < 0
+
+
 def proven(limit: LimitSummary) -> str:
     """Return the proven bound in words, rounded to the safe side."""
     if (proof := limit.proof) is None:
         return ""
+    if is_useless(limit):
+        return NO_USEFUL_BOUND
     if proof.ratio is not None:
         # Within the tolerance, a value is on its bound.
         return f"at most {_rounded(min(proof.ratio, 1) if proof.sites == limit.total_sites else proof.ratio, 1)}x"
@@ -86,6 +104,8 @@ def gap(limit: LimitSummary) -> str:
     """Where a limit that is neither proved nor violated stands."""
     if not proven(limit):
         return grounds(limit)
+    if is_useless(limit):
+        return f"the worst found is {found(limit)}, and there is {NO_USEFUL_BOUND}"
     return f"the worst found is {found(limit)}, and what is proven is {proven(limit)}, by {grounds(limit)}"
 
 

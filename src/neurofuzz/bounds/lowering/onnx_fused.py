@@ -6,23 +6,16 @@ from functools import cache
 
 import numpy as np
 
-from neurofuzz.bounds.lowering import arithmetic, layers, reductions
+from neurofuzz.bounds.lowering import arithmetic, layers, reductions, resampling
 from neurofuzz.bounds.lowering.arithmetic import number
-from neurofuzz.bounds.lowering.onnx_rules import Attributes, Rule
+from neurofuzz.bounds.lowering.onnx_rules import Attributes, Rule, rule_of
 from neurofuzz.bounds.lowering.tensor import Tensor, Value, constant, moved, rearranged
 from neurofuzz.bounds.precision import Unbounded
 from neurofuzz.graph.node import Node
-from neurofuzz.graph.operator_table import OPERATORS, extend
+from neurofuzz.graph.operator_table import extend
 from neurofuzz.graph.session import run_node
 
 _BLOCKED = "com.microsoft.nchwc"
-
-
-def _rule(op: str) -> Rule:
-    rule: Rule | None = OPERATORS[op].bound
-    if rule is None:
-        raise Unbounded(f"there is no sound rule for {op}")
-    return rule
 
 
 def _activated(given: Attributes, x: Tensor) -> Tensor:
@@ -34,11 +27,11 @@ def _activated(given: Attributes, x: Tensor) -> Tensor:
     named = {key.removeprefix("activation_"): value for key, value in given.items() if key.startswith("activation_")}
     if name in ("LeakyRelu", "HardSigmoid"):
         named |= dict(zip(("alpha", "beta"), parameters, strict=False))
-    return _rule(name)(named | {"opset": given["opset"]}, x)
+    return rule_of(name)(named | {"opset": given["opset"]}, x)
 
 
 def _conv(given: Attributes, x: Tensor, weights: Value, bias: Value | None = None, more: Value | None = None) -> Tensor:
-    result = _rule("Conv")(given, x, weights, bias)
+    result = rule_of("Conv")(given, x, weights, bias)
     return _activated(given, result if more is None else arithmetic.add(result, more))
 
 
@@ -65,8 +58,8 @@ def _rms_norm(given: Attributes, x: Tensor, gain: Value) -> Tensor:
 def _skip_norm(
     given: Attributes, x: Value, skip: Value, gain: Value, shift: Value | None = None, bias: Value | None = None
 ) -> Tensor:
-    total = _rule("Sum")(given, *(each for each in (x, skip, bias) if each is not None))
-    return _rule("LayerNormalization")({"epsilon": given.get("epsilon", 1e-12)}, total, gain, shift)
+    total = rule_of("Sum")(given, *(each for each in (x, skip, bias) if each is not None))
+    return rule_of("LayerNormalization")({"epsilon": given.get("epsilon", 1e-12)}, total, gain, shift)
 
 
 # In the NCHWc layout, a tensor says that it is (N, C, H, W) but is stored as (N, C / block, H, W, block).
@@ -128,7 +121,7 @@ def _blocked_conv(
         read = _in_use(kernel.any((0, 2, 3))) if inputs >= block else inputs
         kernel, shift, groups = kernel[:used, :read], None if shift is None else shift[:used], min(groups, used)
         x = _first_channels(x, read * groups)
-    result = _rule("Conv")(given | {"group": groups}, x, kernel, shift)
+    result = rule_of("Conv")(given | {"group": groups}, x, kernel, shift)
     # Those channels hold zero, unless an operand is not finite.
     zero = arithmetic.multiply(arithmetic.exactly(result.moved(lambda index: index[:, :1, :1, :1])), number(0))
     zero = replace(zero, precision=x.precision)
@@ -143,7 +136,14 @@ def _in_use(is_used: np.ndarray | np.bool_) -> int:
 
 def _upsample(given: Attributes, x: Tensor) -> Tensor:
     if given.get("mode", "nearest") != "nearest":
-        raise Unbounded("there is no sound rule for this kind of Resize")
+        node = Node("Upsample", ("x",), ("y",), {k: v for k, v in given.items() if k != "opset"}, 13, _BLOCKED)
+
+        def resize(plain: np.ndarray) -> np.ndarray:
+            stored = plain.ravel()[_blocked(replace(x, index=np.arange(plain.size).reshape(plain.shape))).index]
+            found = run_node(node, [stored])[0]
+            return np.asarray(found.ravel()[_plain(replace(x, index=np.arange(found.size).reshape(found.shape))).index])
+
+        return resampling.interpolated(x, resize)
     return x.moved(np.repeat, given["scales"][2], 2).moved(np.repeat, given["scales"][3], 3)
 
 
@@ -156,17 +156,17 @@ _POOLS = ("MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool")
 _RULES: dict[str, Rule] = {
     "SimplifiedLayerNormalization": _rms_norm,
     "com.microsoft.FusedConv": _conv,
-    "com.microsoft.FusedGemm": lambda given, *inputs: _activated(given, _rule("Gemm")(given, *inputs)),
+    "com.microsoft.FusedGemm": lambda given, *inputs: _activated(given, rule_of("Gemm")(given, *inputs)),
     "com.microsoft.FusedMatMul": _matmul,
     "com.microsoft.Gelu": _gelu(False),
     "com.microsoft.BiasGelu": _gelu(False),
     "com.microsoft.FastGelu": _gelu(True),
-    "com.microsoft.QuickGelu": lambda given, x: _rule("Swish")({"alpha": given.get("alpha", 1.702)}, x),
+    "com.microsoft.QuickGelu": lambda given, x: rule_of("Swish")({"alpha": given.get("alpha", 1.702)}, x),
     "com.microsoft.SkipLayerNormalization": _skip_norm,
     f"{_BLOCKED}.ReorderInput": _reorder_input,
     f"{_BLOCKED}.ReorderOutput": _reorder_output,
     f"{_BLOCKED}.Conv": _blocked_conv,
     f"{_BLOCKED}.Upsample": _in_blocks(_upsample),
-    **{f"{_BLOCKED}.{name}": _in_blocks(_rule(name)) for name in _POOLS},
+    **{f"{_BLOCKED}.{name}": _in_blocks(rule_of(name)) for name in _POOLS},
 }
 extend("bound", _RULES)

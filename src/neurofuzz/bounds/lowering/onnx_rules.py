@@ -13,11 +13,19 @@ from neurofuzz.bounds.lowering.arithmetic import number
 from neurofuzz.bounds.lowering.tensor import Tensor, Value, constant, stacked
 from neurofuzz.bounds.nodes import affine, smooth
 from neurofuzz.bounds.precision import Unbounded
-from neurofuzz.graph.operator_table import extend
+from neurofuzz.graph.operator_table import OPERATORS, extend
 from neurofuzz.graph.window import Window
 
 Attributes = dict[str, Any]  # with the model's "opset" among them
 Rule = Callable[..., Tensor]
+
+
+def rule_of(op: str) -> Rule:
+    """The rule of a standard operator, for a fused one to build on."""
+    rule: Rule | None = OPERATORS[op].bound
+    if rule is None:
+        raise Unbounded(f"there is no sound rule for {op}")
+    return rule
 
 
 def _single(value: float) -> float:
@@ -195,6 +203,9 @@ _RULES: dict[str, Rule] = {
     "Where": _plain(arithmetic.where),
     "Relu": _plain(layers.relu),
     "LeakyRelu": lambda given, x: arithmetic.leaky(x, number(given.get("alpha", _single(0.01)))),
+    "ThresholdedRelu": lambda given, x: arithmetic.where(
+        arithmetic.greater(x, number(given.get("alpha", 1.0))), x, number(0)
+    ),
     "PRelu": _plain(arithmetic.leaky),
     "Elu": lambda given, x: layers.elu(x, given.get("alpha", 1.0)),
     "Selu": lambda given, x: layers.elu(

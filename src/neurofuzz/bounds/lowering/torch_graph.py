@@ -45,7 +45,7 @@ class TorchLowering:
         lowering = _FxLowering(program.graph_module)
         with torch.no_grad():
             flat = lowering.run(*map(_as_torch, program_arguments(program, inputs)), enable_io_processing=False)
-        if len(self._programs) == 1:
+        if program is next(iter(self._programs.values())):
             self._constants |= lowering.constants
         elif lowering.constants - self._constants:
             # Such as `torch.ones_like(x).sum(0)`.

@@ -7,6 +7,7 @@ positive terms' total and the negative terms' total. Adding a zero is exact.
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from neurofuzz.bounds.precision import OWN_ERROR, Precision, loosened
 
 # Room for a runtime that applies a scale after the sum where the graph has it before.
 _HEADROOM = 2.0**-24
+# A product in a sparse matrix takes as long as this many in a dense one.
+_SPARSE_COST, _SMALL_MATRIX = 32, 2**14
 
 
 class WeightedSum(Linear):
@@ -29,8 +32,17 @@ class WeightedSum(Linear):
         self.roundings = 2
 
     @cached_property
-    def _sizes(self) -> np.ndarray:
-        return abs(self.weights)
+    def _matrix(self) -> Any:
+        """The weights, in the form that `apply` is quickest with."""
+        return self.weights
+
+    @cached_property
+    def _sizes(self) -> Any:
+        return abs(self._matrix)
+
+    @cached_property
+    def _largest_weight(self) -> float:
+        return float(abs(self.weights).max(initial=0))
 
     @cached_property
     def _is_rising(self) -> bool:
@@ -46,16 +58,16 @@ class WeightedSum(Linear):
         (x,), precision = operands, self.precision
         offset = 0.0 if self.offset is None else self.offset
         if self._is_rising:
-            low, high = self.apply(x.low, self.weights) + offset, self.apply(x.high, self.weights) + offset
+            low, high = self.apply(x.low, self._matrix) + offset, self.apply(x.high, self._matrix) + offset
         else:
-            middle = self.apply((x.low + x.high) / 2, self.weights) + offset
+            middle = self.apply((x.low + x.high) / 2, self._matrix) + offset
             radius = self.apply((x.high - x.low) / 2, self._sizes)
             low, high = middle - radius, middle + radius
         mass = self.apply(x.magnitude, self._sizes) + abs(offset)
         partial = (mass + np.maximum(-low, high)) / 2
         unit = precision.unit * np.exp(precision.unit * (self.terms + self.roundings + 1))
         error = (unit * self.roundings + OWN_ERROR) * mass + unit * self.nonzero_terms(x.magnitude) * partial
-        error += precision.tiny * (self.terms + 1) * (1 + self._sizes.max(initial=0))
+        error += precision.tiny * (self.terms + 1) * (1 + self._largest_weight)
         low, high = low - error, high + error
         if self._is_rising:
             # Terms of one sign can't sum to the other.
@@ -78,18 +90,32 @@ class Dense(WeightedSum):
         self.blocks = runs
         self.offset = None if bias is None else bias.astype(np.float64).ravel()
 
+    @cached_property
+    def _nonzero(self) -> np.ndarray:
+        """How many weights of each result are not zero."""
+        return np.asarray(np.count_nonzero(self.weights, 0))
+
+    @cached_property
+    def _matrix(self) -> Any:
+        if self.weights.size < _SMALL_MATRIX or _SPARSE_COST * self._nonzero.sum() > self.weights.size:
+            return self.weights
+        from scipy import sparse
+
+        return sparse.csr_array(self.weights)
+
     @property
     def cost(self) -> float:
-        return super().cost + self.size * self.terms / 16
+        products = self.weights.size if self._matrix is self.weights else _SPARSE_COST * self._nonzero.sum()
+        return float(super().cost + self.blocks * products / 16)
 
-    def apply(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return np.asarray((values.reshape(-1, len(weights)) @ weights).reshape(len(values), -1))
+    def apply(self, values: np.ndarray, weights: Any) -> np.ndarray:
+        return np.asarray((values.reshape(-1, weights.shape[0]) @ weights).reshape(len(values), -1))
 
     def nonzero_terms(self, magnitude: np.ndarray) -> np.ndarray | int:
-        return np.asarray(np.minimum((magnitude != 0).sum(1, keepdims=True), self.terms))
+        return np.asarray(np.minimum((magnitude != 0).sum(1, keepdims=True), np.tile(self._nonzero, self.blocks)))
 
     def transposed(self, weights: np.ndarray) -> Sequence[np.ndarray]:
-        return [self.apply(weights, self.weights.T)]
+        return [self.apply(weights, self._matrix.T)]
 
 
 class Convolution(WeightedSum):
@@ -114,6 +140,18 @@ class Convolution(WeightedSum):
         padded = np.pad(values.reshape(-1, self._places), ((0, 0), (0, 1)))
         columns = padded.take(self._patches, 1).reshape(-1, len(weights), self.terms, self._patches.shape[1])
         return np.asarray((weights @ columns).reshape(len(values), -1))
+
+    def entries(self) -> tuple[np.ndarray, np.ndarray]:
+        """(size, terms) each: the weight of each term, and the element that it reads. Padding has no weight."""
+        groups, outputs, _ = self.weights.shape
+        patches = self._patches.T[:, None]
+        shape = (self.blocks, groups, outputs, len(patches), self._channels, patches.shape[2])
+        planes = np.arange(self.blocks * groups * self._channels).reshape(self.blocks, groups, 1, 1, -1, 1)
+        columns = (planes * self._places + patches % self._places).astype(np.int32)
+        values = self.weights.reshape(groups, outputs, 1, *shape[4:]) * (patches < self._places)
+        return np.broadcast_to(values, shape).reshape(self.size, -1), np.broadcast_to(columns, shape).reshape(
+            self.size, -1
+        )
 
     def transposed(self, weights: np.ndarray) -> Sequence[np.ndarray]:
         groups, outputs, _ = self.weights.shape

@@ -1,5 +1,6 @@
 """Nodes of several varying operands."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -73,3 +74,26 @@ class ErrorMargin(Nonlinear):
     def relaxation(self, own: Interval, *operands: Interval) -> Relaxation:
         radius, slopes = self.share * operands[1].magnitude + OWN_ERROR * own.magnitude, [np.ones_like(own.low)]
         return Relaxation(-radius, radius, slopes, slopes)
+
+
+class Interpolation(Nonlinear):
+    """Its first operand, which is known to be (1 - share) * start + share * end, and so lies between the corners."""
+
+    def __init__(self, mixed: BoundNode, start: BoundNode, end: BoundNode, share: BoundNode, precision: Precision):
+        super().__init__(mixed.size, mixed, start, end, share)
+        self.precision = precision
+
+    def worth_tightening(self, *operands: Interval) -> Sequence[np.ndarray]:
+        return []
+
+    def interval(self, *operands: Interval) -> Interval:
+        mixed, start, end, share = operands
+        ends = [(x.low, x.high) for x in (start, end, share)]
+        corners = np.stack([(1 - t) * a + t * b for a, b, t in itertools.product(*ends)])
+        size = (1 + share.magnitude) * (start.magnitude + end.magnitude)
+        error = (4 * self.precision.unit + OWN_ERROR) * size + 4 * self.precision.tiny * (1 + size)
+        return Interval(np.maximum(mixed.low, corners.min(0) - error), np.minimum(mixed.high, corners.max(0) + error))
+
+    def relaxation(self, own: Interval, *operands: Interval) -> Relaxation:
+        error, slopes = OWN_ERROR * own.magnitude, [np.ones_like(own.low)]
+        return Relaxation(-error, error, slopes, slopes)

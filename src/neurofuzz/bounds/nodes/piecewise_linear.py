@@ -29,7 +29,7 @@ class PiecewiseLinear(Nonlinear):
         share = after / np.where(width == 0, 1, width)
         chord, tangent = self.left + bend * share, self.left + bend * (after > _LEAN * before)
         chord_level, tangent_level = self.at * (1 - chord) + bend * before * share, self.at * (1 - tangent)
-        error = self._error(own) + OWN_ERROR * (x.magnitude * (1 + np.abs(self.left)) + own.magnitude)
+        error = self.rounding_error(own) + OWN_ERROR * (x.magnitude * (1 + np.abs(self.left)) + own.magnitude)
         is_convex = np.asarray(bend) >= 0
         if is_convex.all():
             return Relaxation(tangent_level - error, chord_level + error, [tangent], [chord])
@@ -40,7 +40,7 @@ class PiecewiseLinear(Nonlinear):
             [np.where(is_convex, chord, tangent)],
         )
 
-    def _error(self, own: Interval) -> Numbers:
+    def rounding_error(self, own: Interval) -> Numbers:
         return 0.0
 
 
@@ -69,5 +69,5 @@ class LeakyRelu(PiecewiseLinear):
         low = np.minimum(np.minimum(*ends), np.where(nearest_zero == 0, 0, np.inf))
         return Interval(*self.precision.outward(low, np.maximum(*ends)))
 
-    def _error(self, own: Interval) -> Numbers:
+    def rounding_error(self, own: Interval) -> Numbers:
         return np.asarray(self.precision.unit * own.magnitude + self.precision.tiny)

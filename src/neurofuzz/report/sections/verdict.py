@@ -36,10 +36,11 @@ def _gaps(case: ReportData) -> list[tuple[Limit, LimitSummary, str, str]]:
         and not case.evidence.summary.needs_proof
     ):
         return []
-    longest = max([2.0, *(proof.ratio for _, _, proof in shown if proof.ratio is not None)])
+    ratios = [None if wording.is_useless(result) else proof.ratio for _, result, proof in shown]
+    longest = max([2.0, *filter(None, ratios)])
     return [
-        (limit, result, _bar(result.worst, longest) if proof.ratio is not None else "", _bar(proof.ratio, longest))
-        for limit, result, proof in shown
+        (limit, result, "" if ratio is None else _bar(result.worst, longest), _bar(ratio, longest))
+        for (limit, result, _), ratio in zip(shown, ratios, strict=True)
     ]
 
 
