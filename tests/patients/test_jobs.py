@@ -67,7 +67,7 @@ def test_the_report_lists_and_draws_the_patients(searched):
     table = page[page.index('<div class="roster">') :]
     assert table.index("P07") < table.index("P10") < table.index("P02")
     assert all(
-        words in table for words in (">scale<", "25.36–90.5", "upper bound", "comfort, by patient and electrode")
+        words in table for words in (">Scale<", "25.36–90.5", "upper bound", "comfort, by patient and electrode")
     )
     first = next(csv.DictReader((searched.path / "patients.csv").open()))
     assert (first["patient"], first["verdict"], first["electrodes"]) == ("P07", "violated", "E3")

@@ -159,6 +159,13 @@ def test_what_may_be_misread_is_refused_or_noted(model, tmp_path):
     assert "cell E3 is over 20 times the median" in nf.load(keys_for(model, path)).notes[0]
 
 
+def test_an_inputs_numbered_columns_are_no_electrodes(model, tmp_path):
+    rows = [["Patient", "p1", *LONG[0][2:]], *LONG[1:]]
+    keys = keys_for(model, write_csv(tmp_path / "c.csv", rows), "threshold")
+    keys["inputs"]["fit"]["columns"] = "p*"
+    assert values(nf.load(keys), "fit")[2, 0] == np.float32(1.37)
+
+
 def test_an_input_keeps_to_its_declared_range(model, tmp_path):
     keys = keys_for(model, write_csv(tmp_path / "c.csv", WIDE))
     keys["inputs"]["fit"]["range"] = [0.53, 1]

@@ -64,6 +64,11 @@ class PatientSheet:
     def is_long(self) -> bool:
         return self.electrode_column is not None
 
+    def columns_under(self, heading: str) -> dict[int, str]:
+        """As `matching`, but a * never stands for the ids or the electrodes' names."""
+        found, naming = matching(heading, self.table.header), (self.id_column, self.electrode_column)
+        return {column: star for column, star in found.items() if not (star and column in naming)}
+
     def place(self, row: int, column: int) -> str:
         """Name a cell, for a message."""
         table = self.table

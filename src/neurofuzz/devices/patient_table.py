@@ -45,8 +45,8 @@ class PatientTable:
         self._keys = sorted(names, key=lambda key: re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), key))
         self.ids = [names[key] for key in self._keys]
 
-    def values(self, request: ColumnRequest) -> np.ndarray:
-        """Return (patients, values). Raises InputError, naming the cell, for one that is blank or unclear."""
+    def values(self, request: ColumnRequest) -> tuple[np.ndarray, list[str]]:
+        """Return (patients, values), and each value's heading. Raises InputError, naming a blank or unclear cell."""
         if request.role == DISABLED and (inverse := next(filter(_MEANS_ON.search, request.headings), None)):
             raise InputError(f"'{inverse}' reads as the electrodes that are on. Name the signal 'enabled' instead.")
         parts = [self._part(heading, request) for heading in self._in_order(request)]
@@ -79,7 +79,7 @@ class PatientTable:
             address = cell_name(sheet.table.lines[row], column)
             note = f"The threshold in cell {address} is over {_OUTLYING} times the median"
             warnings.warn(ReadingNote(f"{note}. If that is a slip, it hides violations."), stacklevel=1)
-        return values
+        return values, [cells[0][0].table.header[column] for _, cells in parts for _, column in cells[0][1]]
 
     def _in_order(self, request: ColumnRequest) -> Sequence[str]:
         """The headings as they are listed, unless they are the device's own names."""
@@ -96,7 +96,7 @@ class PatientTable:
 
     def _part(self, heading: str, request: ColumnRequest) -> tuple[np.ndarray, list[tuple[PatientSheet, Cells]]]:
         """The values under one heading, (patients, values), and the cells that each patient's came from."""
-        holders = {sheet: own for sheet in self.sheets if (own := matching(heading, sheet.table.header))}
+        holders = {sheet: own for sheet in self.sheets if (own := sheet.columns_under(heading))}
         if not holders:
             files = " and ".join(dict.fromkeys(str(sheet.table.path) for sheet in self.sheets))
             raise InputError(f"{files} has no column '{heading}'. {suggest(heading, self._headings)}")
@@ -143,7 +143,7 @@ class PatientTable:
 
     def _ordered(self, sheet: PatientSheet, labels: list[str], request: ColumnRequest) -> list[str]:
         # An input's numbered columns, such as p1 to p8, need not be electrodes.
-        are_electrodes = bool(request.role) or sheet.is_long or len(labels) == len(self.electrodes)
+        are_electrodes = bool(request.role) or len(labels) == len(self.electrodes)
         with located(sheet.table.name):
             ordered = in_model_order(labels, self.electrodes if are_electrodes else ())
         self.electrodes = self.electrodes or (ordered if request.role else [])

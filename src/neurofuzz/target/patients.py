@@ -24,7 +24,7 @@ from neurofuzz.space.inputs import Input
 from neurofuzz.target.inputs import build_input
 from neurofuzz.target.schema import InputSpec, SignalSpec, TargetSpec
 
-_PREFIX = "patient_"
+_PREFIX, _MOST_NAMES = "patient_", 64
 _NOT_WITH_COLUMNS = ("value", "seeds", "rows", "levels", "within", "natural", "boxes", "labels", "layout", "non_finite")
 
 
@@ -79,14 +79,18 @@ def read_patients(spec: TargetSpec, folder: Path) -> tuple[TargetSpec, PatientVa
     keys_of = {name: f"inputs.{name}" for name in inputs} | {_PREFIX + name: f"signals.{name}" for name in signals}
     requests = {name: _of_input(name, each) for name, each in inputs.items()}
     requests |= {_PREFIX + name: _of_signal(name, each) for name, each in signals.items()}
-    values = {}
+    values, found = {}, {}
     # The others may name the electrodes that a list of disabled ones refers to.
     for name in sorted(requests, key=lambda name: (requests[name].role == DISABLED, not requests[name].role)):
         with located(f"{keys_of[name]}.columns"):
-            values[name] = table.values(requests[name])
+            values[name], found[name] = table.values(requests[name])
     if listed and (disabled := values.get(_PREFIX + DISABLED)) is not None and disabled.shape[1] == len(listed):
         disabled[:, [each.get(DISABLED) is True for each in listed]] = 1
 
+    for name, each in inputs.items():
+        if each.to_model and not each.names and len({*found[name]}) == len(found[name]) <= _MOST_NAMES:
+            inputs[name] = each.model_copy(update={"names": found[name]})
+    spec = spec.model_copy(update={"inputs": spec.inputs | inputs})
     spec = _with_signals_as_inputs(spec, signals, {name: array.shape[1] for name, array in values.items()})
     if table.electrodes and not spec.device:
         spec = spec.model_copy(update={"device": DeviceSpec(electrodes=[{"name": name} for name in table.electrodes])})

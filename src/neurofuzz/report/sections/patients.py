@@ -15,7 +15,7 @@ from neurofuzz.space.cohort import PATIENT_INDEX
 from neurofuzz.store.evidence import Evidence
 from neurofuzz.store.summary import PatientSummary
 
-_MOST_MAPS, _NAMED_ELECTRODES, _MOST_PARAMETERS, _MOST_ROWS = 4, 4, 12, 2000
+_MOST_MAPS, _NAMED_ELECTRODES, _MOST_PARAMETERS, _MOST_ROWS, _MOST_LETTERS = 4, 4, 12, 2000, 40
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,12 @@ class PatientColumn:
     ranks: list[int]
     styles: list[str]
     is_number: bool = True
+
+    @property
+    def width(self) -> float:
+        """Room for its longest text, in rem."""
+        longest = min(max(map(len, [self.heading, *self.texts])), _MOST_LETTERS)
+        return round(1.3 + 0.52 * longest + 0.8 * self.styles[0].startswith("badge"), 1)
 
 
 def view(case: ReportData) -> dict[str, Any] | None:
