@@ -4,7 +4,7 @@ import pytest
 
 from neurofuzz.errors import InputError
 from neurofuzz.target.loading import read_spec
-from neurofuzz.web.actions import target_text
+from neurofuzz.web import target_text
 from neurofuzz.web.intake.targets import given_keys
 from neurofuzz.web.pages import target_form
 from tests.support import DEMO

@@ -28,12 +28,16 @@ class Config:
     job_disk_mb: int = 4096
     upload_mb: int = 2048
     project_mb: int = 20480
+    environments: tuple[str, ...] = ()  # the Gymnasium ids that a target's [plant] may name
+    sandbox: bool = True  # whether tasks are kept from the network and from other files
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "data", Path(self.data).expanduser().absolute())
         object.__setattr__(self, "url", self.url.lower().rstrip("/").removesuffix(":443"))
         if self.url and not _PUBLIC_URL.fullmatch(self.url):
             raise InputError(f"--url: '{self.url}' won't do. Write https://HOST or https://HOST:PORT, with no path.")
+        if self.url and not self.sandbox:
+            raise InputError("--no-sandbox is for one person alone, and --url is for a team. Remove one of the two.")
 
     @property
     def host(self) -> str:

@@ -1,4 +1,4 @@
-"""Files that leave the service. None of them is ever a page of the site."""
+"""Files that leave the service. None of them is ever a page of the site, or names a path on the server."""
 
 import io
 import tempfile
@@ -13,64 +13,62 @@ from filelock import FileLock
 
 from neurofuzz.errors import InputError
 from neurofuzz.jobs.run import Run
+from neurofuzz.remedy_files.writing import MODEL
+from neurofuzz.report import spreadsheet
+from neurofuzz.report.case import ReportData
 from neurofuzz.report.export import export
-from neurofuzz.store import directory
+from neurofuzz.store.directory import JUNIT, REPORT, SUMMARY, TABLE
+from neurofuzz.triage.problems import group
 from neurofuzz.web import config, layout
+from neurofuzz.web.actions import files
 from neurofuzz.web.errors import NOT_FOUND, HttpError
 from neurofuzz.web.evidence import browsing, progress
+from neurofuzz.web.intake import paths
 from neurofuzz.web.models import File, JobRecord, Project, TargetRecord
 
 INPUTS, WHOLE_RUN = "findings.npz", "run.zip"
 RESULTS = {
-    directory.REPORT: "The report, as one page",
-    directory.TABLE: "Findings, for a spreadsheet",
+    REPORT: "The report, as one page",
+    MODEL: "The new model",
+    TABLE: "Findings, for a spreadsheet",
     INPUTS: "The findings' inputs, for NumPy",
-    directory.SUMMARY: "Verdicts, for a script",
-    directory.JUNIT: "Verdicts, for CI",
+    SUMMARY: "Verdicts, for a script",
+    JUNIT: "Verdicts, for CI",
     layout.TARGET: "The target as it was tested",
-    WHOLE_RUN: "Everything, for the command line",
+    WHOLE_RUN: "Everything, with the model and seeds, for the command line",
 }
-_REPORTS = {directory.REPORT, directory.TABLE, directory.JUNIT}
+_MAY_NAME_PATHS = (".json", ".html", ".xml", ".md", ".toml")
 # The sandbox gives it an origin of its own, with no scripts, forms or cookies.
 _REPORT_POLICY = "sandbox; default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'"
 
 
 def available(job: JobRecord) -> dict[str, str]:
-    if not (job.run_folder / directory.SUMMARY).exists():
-        return {layout.TARGET: RESULTS[layout.TARGET]}
-    names = {INPUTS, directory.SUMMARY, layout.TARGET}
-    if not job.is_active:
-        names |= {WHOLE_RUN, *_REPORTS}
-    if not progress.search_of(job):
-        names -= {INPUTS, directory.TABLE, directory.JUNIT}
-    return {name: description for name, description in RESULTS.items() if name in names}
+    """Return what can be downloaded from a job now: each name, with a description."""
+    checkpoint, has_findings, has_ended = progress.checkpoint_of(job), progress.searches_of(job), not job.is_active
+    offered = {
+        REPORT: checkpoint and has_ended,
+        MODEL: "model" in progress.outcome_of(job),
+        TABLE: has_findings and has_ended,
+        INPUTS: has_findings,
+        SUMMARY: checkpoint,
+        JUNIT: checkpoint and checkpoint.is_search and has_ended,
+        layout.TARGET: True,
+        WHOLE_RUN: (checkpoint or has_findings) and has_ended,
+    }
+    tables = (path.name for path in sorted(job.run_folder.glob("[!.]*.csv")) if has_ended and path.name != TABLE)
+    return {name: words for name, words in RESULTS.items() if offered[name]} | dict.fromkeys(
+        tables, "For a spreadsheet"
+    )
 
 
 def report(request: HttpRequest, project: Project, job: JobRecord) -> HttpResponse:
-    _require(job, directory.REPORT)
-    response = FileResponse((job.run_folder / directory.REPORT).open("rb"), content_type="text/html; charset=utf-8")
+    response = FileResponse(_content(job, REPORT), content_type="text/html; charset=utf-8")
     response["Content-Security-Policy"] = _REPORT_POLICY
     return response
 
 
 def result(request: HttpRequest, project: Project, job: JobRecord, name: str) -> HttpResponse:
-    _require(job, name)
-    content: IO[bytes]
-    if name == INPUTS:
-        with tempfile.TemporaryDirectory(dir=_scratch()) as folder:
-            export(browsing.of(job).evidence, exported := Path(folder, INPUTS))
-            content = exported.open("rb")
-    elif name == WHOLE_RUN:
-        # A run that is too large or too damaged to read here must still be downloadable.
-        with suppress(InputError):
-            _update_reports(job)
-        held = {str(path.relative_to(job.folder)): path for path in job.run_folder.rglob("[!.]*") if path.is_file()}
-        content = _zipped(held | {layout.TARGET: job.folder / layout.TARGET})
-    elif name == layout.TARGET:
-        content = io.BytesIO(job.target_text.encode())
-    else:
-        content = (job.run_folder / name).open("rb")
-    return _attachment(content, f"job-{job.pk}-{name}")
+    return _attachment(_content(job, name, request.GET.get("search")), f"job-{job.pk}-{name}")
 
 
 def target(request: HttpRequest, project: Project, target: TargetRecord) -> HttpResponse:
@@ -78,35 +76,73 @@ def target(request: HttpRequest, project: Project, target: TargetRecord) -> Http
 
 
 def file(request: HttpRequest, project: Project, file: File) -> HttpResponse:
-    if file.path.is_file():
-        return _attachment(file.path.open("rb"), file.name)
-    held = {str(path.relative_to(project.files_folder)): path for path in file.path.rglob("*") if path.is_file()}
-    return _attachment(_zipped(held), f"{file.name}.zip")
+    path = files.path_in(file, request.GET["path"]) if "path" in request.GET else file.path
+    if path.is_file():
+        return _attachment(path.open("rb"), path.name)
+    return _attachment(_zipped(_by_name(path)), f"{file.name}.zip")
 
 
-def _require(job: JobRecord, name: str) -> None:
+def _content(job: JobRecord, name: str, search: str | None = None) -> IO[bytes]:
     if name not in available(job):
-        raise HttpError(404, f"{job} has no {name} yet." if name in RESULTS else NOT_FOUND)
-    if name in _REPORTS:
+        raise HttpError(404, f"{job} has no {name}{' yet' * job.is_active}." if name in RESULTS else NOT_FOUND)
+    if name == layout.TARGET:
+        return io.BytesIO(job.target_text.encode())
+    if name == MODEL:
+        return paths.inside(job.run_folder, progress.outcome_of(job)["model"]).open("rb")
+    if name == WHOLE_RUN:
+        return _whole_run(job)
+    if name == INPUTS:
+        with tempfile.TemporaryDirectory(dir=_scratch()) as folder:
+            export(browsing.of(job, search).evidence, exported := Path(folder, INPUTS))
+            return exported.open("rb")
+    if name == TABLE and not progress.search_of(job):
+        evidence = browsing.of(job, search).evidence
+        return io.BytesIO(spreadsheet.render(ReportData(evidence, group(evidence))).encode())
+    if name in (REPORT, TABLE, JUNIT):
         _update_reports(job)
+    content = _public(job, job.run_folder / name)
+    return io.BytesIO(content) if isinstance(content, bytes) else content.open("rb")
+
+
+def _whole_run(job: JobRecord) -> IO[bytes]:
+    """Zip the run with its target and files. Where it is unpacked, each command that the report shows works."""
+    # A run that is too large or too damaged to read here must still be downloadable.
+    with suppress(InputError, FileNotFoundError):
+        _update_reports(job)
+    held = {name: _public(job, path) for name, path in _by_name(job.run_folder).items()}
+    for name in job.hashes:
+        held |= _by_name(job.folder / name)
+    for shared in () if job.hashes else job.project_files():  # Jobs of version 0.1 have no links of their own.
+        held |= _by_name(shared.path)
+    targets = (layout.TARGET, layout.target_file_name(job.target_name))
+    return _zipped(held | dict.fromkeys(targets, job.target_text.encode()))
+
+
+def _public(job: JobRecord, path: Path) -> Path | bytes:
+    return layout.without_server_paths(path.read_bytes(), job.folder) if path.suffix in _MAY_NAME_PATHS else path
 
 
 def _update_reports(job: JobRecord) -> None:
-    """A job that was killed wrote no report of its last checkpoint, so it is written on the first request."""
+    """Write the report of a job's last checkpoint, if the job was killed before it could."""
     folder = job.run_folder
-    with FileLock(folder / ".reporting"):
-        saved = (folder / directory.SUMMARY).stat().st_mtime_ns
-        if not (page := folder / directory.REPORT).exists() or page.stat().st_mtime_ns < saved:
+    with FileLock(job.folder / ".reporting"):
+        saved = (folder / SUMMARY).stat().st_mtime_ns
+        wanted = (REPORT, TABLE, JUNIT) if progress.search_of(job) else (REPORT,)
+        if not all((folder / name).exists() and (folder / name).stat().st_mtime_ns >= saved for name in wanted):
             run = Run(folder)
             run.shown_as = Path(layout.RUN)
             run.report()
 
 
-def _zipped(paths: Mapping[str, Path]) -> IO[bytes]:
+def _by_name(path: Path) -> dict[str, Path]:
+    return {each.relative_to(path.parent).as_posix(): each for each in layout.files_under(path)}
+
+
+def _zipped(held: Mapping[str, Path | bytes]) -> IO[bytes]:
     content = tempfile.TemporaryFile(dir=_scratch())  # noqa: SIM115  The response closes it.
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for name, path in sorted(paths.items()):
-            archive.write(path, name)
+        for name, each in sorted(held.items()):
+            archive.writestr(name, each) if isinstance(each, bytes) else archive.write(each, name)
     content.seek(0)
     return content
 

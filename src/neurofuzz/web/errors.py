@@ -9,7 +9,7 @@ from neurofuzz.errors import InputError
 
 API_PREFIX = "api/v1/"
 NOT_FOUND = "There is nothing here, or it is in a project that you don't belong to."
-_TITLES = {403: "Not allowed", 404: "Not found", 413: "Too large", 429: "Too many attempts"}
+_TITLES = {403: "Not allowed", 404: "Not found", 413: "Too large", 429: "Too many attempts", 503: "Try again"}
 
 
 class HttpError(InputError):
@@ -41,5 +41,4 @@ def _view(status: int, message: str, has_session: bool = True) -> Callable[..., 
 not_found = _view(404, NOT_FOUND)
 bad_request = _view(400, "The request is malformed or too large, or names a host that this service is not.", False)
 server_error = _view(500, "The service failed. Its log has the details, and your work is unharmed.", False)
-stale_form = _view(403, "This form is out of date, or came from another site. Go back and reload it.")
 locked_out = _view(429, "There were five wrong passwords for this name. Try again in 15 minutes.")

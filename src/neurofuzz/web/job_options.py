@@ -53,21 +53,15 @@ def checked(kind: str, given: dict[str, Any], most_seconds: float) -> dict[str, 
     return settings | {name: given[name] for name in given if parameters[name].kind is Path}
 
 
-def files_named(kind: str, settings: dict[str, Any]) -> dict[str, list[str]]:
-    """Return the paths among a project's files that the settings name, by option."""
-    return {
-        name: as_list(settings[name]) for name, each in offered(kind).items() if each.kind is Path and name in settings
-    }
+def files_named(kind: str, settings: dict[str, Any]) -> list[keys.FileReference]:
+    """Return the project's files that the settings name."""
+    given = (name for name, each in offered(kind).items() if each.kind is Path and name in settings)
+    return [keys.FileReference(name, path, keys.DATA) for name in given for path in as_list(settings[name])]
 
 
 def for_engine(kind: str, settings: dict[str, Any], target: Target) -> dict[str, Any]:
     """Return the keywords of `jobs.life.start`, in the sandbox."""
     options = _as_options(settings, target)
-    for name, given in files_named(kind, settings).items():
-        for path in given:
-            keys.FileReference(name, path, keys.SEEDS).require_inside(layout.FILES_FROM_WORK)
-        found = [str(layout.FILES_FROM_WORK / path) for path in given]
-        options[name] = found if isinstance(settings[name], list) else found[0]
     # A GPU's memory could be held to no limit.
     return options | ({"device": "cpu"} if "device" in registry.options_type(kind).model_fields else {})
 

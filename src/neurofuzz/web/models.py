@@ -64,6 +64,10 @@ class Project(models.Model):  # type: ignore[misc]
     def get_absolute_url(self) -> str:
         return str(reverse("project", args=[self.pk]))
 
+    @property
+    def has_owner(self) -> bool:
+        return bool(self.members.filter(role=Role.OWNER, user__is_active=True).exists())
+
     def lock(self) -> None:
         """Lock the project's row until the transaction ends. SQLite's transactions are exclusive already."""
         Project.objects.select_for_update().filter(pk=self.pk).first()
@@ -95,14 +99,31 @@ class Token(models.Model):  # type: ignore[misc]
     used = models.DateTimeField(null=True)
 
 
+class PasswordLink(models.Model):  # type: ignore[misc]
+    """The one link that may set a user's password. Only its SHA-256 digest is stored."""
+
+    user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+    digest = models.CharField(max_length=64)
+    created = models.DateTimeField(default=timezone.now)
+
+
+class Submission(models.Model):  # type: ignore[misc]
+    """A form that has been acted on, so that sending it again does nothing more."""
+
+    digest = models.CharField(max_length=64, primary_key=True)
+    location = models.TextField(blank=True)  # where the first answer led
+    created = models.DateTimeField(default=timezone.now, db_index=True)
+
+
 class File(models.Model):  # type: ignore[misc]
-    """A file or a whole folder that passed its checks. It never changes."""
+    """A file or a whole folder that passed its checks. A folder may gain and lose files, but no file changes."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="files")
     name = models.CharField(max_length=200)
     size = models.BigIntegerField()
     sha256 = models.CharField(max_length=64)
-    facts = models.JSONField()  # see intake.uploads.describe
+    facts = models.JSONField()  # see intake.listing.describe
+    made_by = models.ForeignKey("JobRecord", models.SET_NULL, null=True, related_name="+")  # the job that wrote it
     author = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")
     created = models.DateTimeField(default=timezone.now)
 
@@ -158,6 +179,7 @@ class Upload(Work):
     name = models.CharField(max_length=200)
     size = models.BigIntegerField()
     media_folder = models.CharField(max_length=200)  # for loose pictures and recordings
+    made_by = models.ForeignKey("JobRecord", models.SET_NULL, null=True, related_name="+")  # the job that wrote it
 
     class Meta:
         default_related_name = "uploads"
@@ -173,6 +195,10 @@ class TargetRecord(Work):
     keys_json = models.TextField(blank=True)
     dry_run = models.JSONField(null=True)
     revision = models.PositiveIntegerField(default=1)
+    uses = models.JSONField(default=list)  # names of the files that it needed when it last could run
+    made_by = models.ForeignKey(
+        "JobRecord", models.SET_NULL, null=True, related_name="fixed_targets"
+    )  # the job that wrote it
 
     class Meta:
         db_table, default_related_name = "web_target", "targets"
@@ -190,7 +216,7 @@ class JobRecord(Work):
     """One run of a job of the registry, on one target."""
 
     task = "job"
-    kind = models.CharField(max_length=10)  # its name in the registry
+    kind = models.CharField(max_length=40)  # its name in the registry
     settings = models.JSONField()
     baseline = models.ForeignKey("self", models.SET_NULL, null=True, related_name="followers")
     target = models.ForeignKey(TargetRecord, models.SET_NULL, null=True)
@@ -198,6 +224,7 @@ class JobRecord(Work):
     target_name = models.CharField(max_length=100)
     target_text = models.TextField()
     uses = models.JSONField()  # names of files
+    hashes = models.JSONField(default=dict)  # of those files and their weights, by name, as the job first saw them
     cancelling = models.BooleanField(default=False)
 
     class Meta:
@@ -209,7 +236,16 @@ class JobRecord(Work):
 
     @property
     def is_outdated(self) -> bool:
-        return bool(self.target and self.target.text != self.target_text)
+        """Whether its target, or a file that it used, has been changed since."""
+        now = dict(self.project.files.filter(name__in=self.hashes).values_list("name", "sha256"))
+        return bool(self.target and self.target.text != self.target_text) or not now.items() <= self.hashes.items()
+
+    def project_files(self) -> list[File]:
+        """Return the project's files that the job names, with the weights that go with each model among them."""
+        held, names = list(self.project.files.all()), set(self.uses)
+        needs = [model["needs"] for file in held for model in file.facts["models"]]
+        names.update(*(each for each in needs if not names.isdisjoint(each)))
+        return [file for file in held if file.name in names]
 
     @property
     def can_resume(self) -> bool:

@@ -1,5 +1,6 @@
 """Declares routes. Each must say who may use it, and its view is called only once that has been checked."""
 
+import logging
 from collections.abc import Callable
 from enum import Enum, auto
 from typing import Any
@@ -9,16 +10,16 @@ from django.contrib import messages
 from django.contrib.auth.models import User
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import TooManyFilesSent
+from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
 from django.urls import URLPattern, path
 from django.utils.cache import add_never_cache_headers
-from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.csrf import csrf_exempt, csrf_protect
 
 from neurofuzz.errors import InputError
 from neurofuzz.files import MEGABYTE
-from neurofuzz.web import config
+from neurofuzz.web import config, submissions
 from neurofuzz.web.actions import accounts
 from neurofuzz.web.api import serializers
 from neurofuzz.web.errors import NOT_FOUND, HttpError, is_for_api, refuse
@@ -50,6 +51,10 @@ def route(pattern: str, name: str, **handlers: Handler) -> URLPattern:
         except TooManyFilesSent:
             most = settings.DATA_UPLOAD_MAX_NUMBER_FILES
             response = refuse(request, 413, f"An upload may have {most} loose files. Put more into a zip file.")
+        except (OperationalError, InterfaceError):
+            logging.getLogger(__name__).warning("the database did not answer", exc_info=True)
+            message = "The database is not answering. Jobs carry on. Reload this page in a moment."
+            response = refuse(request, 503, message, has_session=False)
         except InputError as error:
             response = _error_response(request, error)
         add_never_cache_headers(response)
@@ -92,13 +97,24 @@ def _authorise_and_call(
         # Tokens only. A browser's cookie means nothing here, so another site can't borrow it.
         request.user = accounts.user_of_token(request.headers.get("Authorization", ""))
     elif who is not Access.ANYONE and not request.user.is_authenticated:
-        return redirect_to_login(request.get_full_path() if request.method == "GET" else "/")
+        return redirect_to_login(_after_sign_in(request, takes_files))
     if who is Access.ADMINISTRATOR and not request.user.is_superuser:
         raise HttpError(403, "Only an administrator may do this.")
     found = _in_project(request, who, given) if isinstance(who, Role) else _of_service(request, given)
     _require_size(request, takes_files)
-    result = (view if is_for_api(request) else csrf_protect(view))(request, **(given | found))
+    result = (view if is_for_api(request) else csrf_protect(submissions.once(view)))(request, **(given | found))
     return result if isinstance(result, HttpResponseBase) else serializers.respond(request, result)
+
+
+def _after_sign_in(request: HttpRequest, takes_files: bool) -> str:
+    """Return where to go once signed in. A form is kept until then, but a stranger's upload is never read."""
+    if request.method != "POST":
+        return str(request.get_full_path())
+    if takes_files:
+        messages.error(request, "You were signed out, so nothing was uploaded. Sign in, and choose the files again.")
+    else:
+        _require_size(request, takes_files)
+    return (None if takes_files else submissions.keep_unsent(request)) or submissions.previous_page(request) or "/"
 
 
 def _in_project(request: HttpRequest, needed: Role, given: dict[str, Any]) -> dict[str, Any]:
@@ -134,9 +150,9 @@ def _require_size(request: HttpRequest, takes_files: bool) -> None:
 
 def _error_response(request: HttpRequest, error: InputError) -> HttpResponse:
     """Show a button's error on the page that the button is on, and any other as a page or as JSON."""
-    status, back = getattr(error, "status", 400), request.headers.get("Referer", "")
+    status, back = getattr(error, "status", 400), submissions.previous_page(request)
     is_button = request.method == "POST" and status in (400, 409) and not is_for_api(request)
-    if is_button and url_has_allowed_host_and_scheme(back, {request.get_host()}):
+    if is_button and back:
         messages.error(request, str(error))
         return redirect(back)
     return refuse(request, status, str(error))

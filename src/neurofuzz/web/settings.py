@@ -65,7 +65,7 @@ AUTH_PASSWORD_VALIDATORS = [
 LOGIN_URL, LOGIN_REDIRECT_URL = "sign-in", "projects"
 # Browsers share cookies between the ports of one host.
 SESSION_COOKIE_NAME, CSRF_COOKIE_NAME, CSRF_COOKIE_HTTPONLY = "neurofuzz_session", "neurofuzz_csrf", True
-CSRF_FAILURE_VIEW = "neurofuzz.web.errors.stale_form"
+CSRF_FAILURE_VIEW = "neurofuzz.web.submissions.stale_form"
 
 AXES_FAILURE_LIMIT, AXES_COOLOFF_TIME = 5, 0.25  # hours
 # By name and address together, so that nobody can lock a colleague out from another machine.

@@ -2,7 +2,8 @@
 
 from django.contrib.auth.views import LogoutView
 
-from neurofuzz.web import downloads
+from neurofuzz.web import downloads, submissions
+from neurofuzz.web.actions import files as file_actions
 from neurofuzz.web.actions import jobs as job_actions
 from neurofuzz.web.actions import projects as project_actions
 from neurofuzz.web.actions import targets as target_actions
@@ -27,11 +28,12 @@ _ACCOUNTS = [
     route("sign-out", "sign-out", post=(SIGNED_IN, LogoutView.as_view(next_page="sign-in"))),
     route("setup/<str:key>", "setup", get=(ANYONE, accounts.setup), post=(ANYONE, accounts.setup)),
     route("welcome/<int:person>/<str:key>", "welcome", get=(ANYONE, accounts.welcome), post=(ANYONE, accounts.welcome)),
+    route("unsent/<str:key>", "unsent", get=(SIGNED_IN, submissions.send_again)),
     route("account", "account", get=(SIGNED_IN, accounts.account), post=(SIGNED_IN, accounts.change_password)),
     route("account/tokens", "tokens", get=(SIGNED_IN, accounts.account), post=(SIGNED_IN, accounts.new_token)),
     route("account/tokens/<int:token>/revoke", "revoke", post=(SIGNED_IN, on_record(Token.delete, "account"))),
     route("people", "people", get=(ADMINISTRATOR, accounts.people), post=(ADMINISTRATOR, accounts.invite)),
-    route("people/<int:person>/link", "new-link", get=(ADMINISTRATOR, accounts.people)),
+    route("people/<int:person>/link", "new-link", post=(ADMINISTRATOR, accounts.people)),
     route("people/<int:person>/access", "access", post=(ADMINISTRATOR, accounts.set_access)),
 ]
 _PAGES = [
@@ -41,10 +43,12 @@ _PAGES = [
     route(f"{PROJECT}/settings", "settings", get=(VIEWER, projects.settings), post=(OWNER, projects.change)),
     route(f"{PROJECT}/delete", "delete-project", post=(OWNER, projects.delete)),
     route(f"{PROJECT}/members", "members", post=(OWNER, projects.set_member)),
+    route(f"{PROJECT}/members/<int:member>", "member", post=(OWNER, projects.set_member)),
     route(f"{PROJECT}/members/<int:member>/remove", "remove-member", post=(OWNER, projects.remove_member)),
     route(f"{PROJECT}/files", "files", get=(VIEWER, files.listing)),
+    route(FILE, "folder", get=(VIEWER, files.folder), post=(EDITOR, files.remove_from_folder)),
     route(f"{FILE}/download", "file", get=(VIEWER, downloads.file)),
-    route(f"{FILE}/delete", "delete-file", post=(EDITOR, on_record(uploads.delete, "files"))),
+    route(f"{FILE}/delete", "delete-file", post=(EDITOR, on_record(file_actions.delete, "files"))),
     route(f"{PROJECT}/uploads", "uploads", post=(EDITOR, files.upload)),
     route(f"{PROJECT}/demo", "demo", post=(EDITOR, on_record(uploads.receive_demo, "project", by_user=True))),
     route(f"{PROJECT}/targets", "targets", post=(EDITOR, targets.create)),
@@ -78,7 +82,8 @@ _API: dict[str, dict[str, Handler]] = {
     f"{PROJECT}/members": {"get": (VIEWER, api.listing("members")), "post": (OWNER, api.set_member)},
     f"{PROJECT}/members/<int:member>": {"delete": (OWNER, on_record(project_actions.remove_member))},
     f"{PROJECT}/files": {"get": (VIEWER, api.listing("files", "name"))},
-    FILE: {"get": (VIEWER, downloads.file), "delete": (EDITOR, on_record(uploads.delete))},
+    FILE: {"get": (VIEWER, downloads.file), "delete": (EDITOR, on_record(file_actions.delete))},
+    f"{FILE}/contents": {"get": (VIEWER, api.contents), "delete": (EDITOR, api.remove_from_folder)},
     f"{PROJECT}/uploads": {"post": (EDITOR, api.create_upload)},
     f"{PROJECT}/uploads/<int:upload>": {"get": (VIEWER, _SHOW)},
     f"{PROJECT}/demo": {"post": (EDITOR, on_record(uploads.receive_demo, by_user=True))},

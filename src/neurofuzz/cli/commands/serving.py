@@ -40,6 +40,14 @@ def serve(
     job_disk_mb: Annotated[int, _limit("Disk for a job.")] = Config.job_disk_mb,
     upload_mb: Annotated[int, _limit("Size of an upload, also once unpacked.")] = Config.upload_mb,
     project_mb: Annotated[int, _limit("Size of a project's files.")] = Config.project_mb,
+    allow_environment: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ID", help="A Gymnasium environment that targets may use.", rich_help_panel=_LIMITS),
+    ] = None,
+    no_sandbox: Annotated[
+        bool,
+        typer.Option("--no-sandbox", help="For one person, on a host that has no sandbox.", rich_help_panel=_LIMITS),
+    ] = False,
     nginx: Annotated[
         bool, typer.Option("--nginx", help="Print the Nginx configuration.", rich_help_panel=_INSTEAD)
     ] = False,
@@ -58,7 +66,8 @@ def serve(
 
     seconds = Config.job_seconds if job_time is None else to_seconds(job_time, "job_time")
     ports = tuple(port or Config.ports)
-    config = Config(data, ports, url, jobs, seconds, job_memory_mb, job_disk_mb, upload_mb, project_mb)
+    limits = jobs, seconds, job_memory_mb, job_disk_mb, upload_mb, project_mb
+    config = Config(data, ports, url, *limits, tuple(allow_environment or ()), not no_sandbox)
     if nginx:
         print(configuration(config), end="")
     elif check:

@@ -1,6 +1,5 @@
 """Starting, stopping and resuming jobs."""
 
-import shutil
 from typing import Any
 
 from django.contrib.auth.models import User
@@ -9,9 +8,10 @@ from django.utils import timezone
 
 from neurofuzz.errors import OptionError, suggest
 from neurofuzz.jobs import registry
-from neurofuzz.web import config, job_options, queues
+from neurofuzz.web import config, job_options, layout, queues
 from neurofuzz.web.errors import HttpError
-from neurofuzz.web.intake import keys, paths
+from neurofuzz.web.evidence import comparing
+from neurofuzz.web.intake import keys
 from neurofuzz.web.models import ACTIVE, JobRecord, Project, State, TargetRecord, atomic
 
 MOST_WAITING, DEFAULT_KIND = 20, "run"
@@ -29,8 +29,10 @@ def start(target: TargetRecord, author: User, given: dict[str, Any]) -> JobRecor
     if not target.is_ready:
         raise HttpError(409, f"The target '{target.name}' has not passed its dry run. Correct it, or wait for that.")
     _require_room_in_queue(project)
-    baseline = _baseline(project, settings.pop(job_options.BASELINE)) if job_options.BASELINE in settings else None
-    named = [paths.parts_of(path)[0] for each in job_options.files_named(kind, settings).values() for path in each]
+    baseline = _baseline(target, settings.pop(job_options.BASELINE)) if job_options.BASELINE in settings else None
+    named = job_options.files_named(kind, settings)
+    for reference in named:
+        reference.require_inside(project.files_folder)
     job: JobRecord = project.jobs.create(
         author=author,
         kind=kind,
@@ -39,7 +41,7 @@ def start(target: TargetRecord, author: User, given: dict[str, Any]) -> JobRecor
         target=target,
         target_name=target.name,
         target_text=target.text,
-        uses=[*keys.files_used(target.keys), *named],
+        uses=[*keys.files_used(target.keys), *(each.top for each in named)],
     )
     queues.submit(job)
     return job
@@ -63,18 +65,18 @@ def resume(job: JobRecord) -> None:
     queues.submit(job, cancelling=False)
 
 
+@atomic
 def delete(job: JobRecord) -> None:
+    job.project.lock()
+    job.refresh_from_db()
+    if job.is_active:
+        raise HttpError(409, f"{job} is {job.state}. Cancel it first.")
+    # Without its baseline, such a job would quietly become a plain search.
+    if waiting := job.followers.exclude(state=State.FINISHED).first():
+        raise HttpError(409, f"{job} is the baseline of {str(waiting).lower()}. Finish or delete that first.")
     folder = job.folder
-    with transaction.atomic():
-        job.project.lock()
-        job.refresh_from_db()
-        if job.is_active:
-            raise HttpError(409, f"{job} is {job.state}. Cancel it first.")
-        # Without its baseline, such a job would quietly become a plain search.
-        if waiting := job.followers.exclude(state=State.FINISHED).first():
-            raise HttpError(409, f"{job} is the baseline of {str(waiting).lower()}. Finish or delete that first.")
-        job.delete()
-    shutil.rmtree(folder, ignore_errors=True)
+    job.delete()
+    transaction.on_commit(lambda: layout.remove(folder))
 
 
 def in_queue() -> list[JobRecord]:
@@ -89,10 +91,12 @@ def queue_for(user: User) -> list[tuple[str, JobRecord | None]]:
     return [(job.state, job if job.project_id in own else None) for job in in_queue()]
 
 
-def _baseline(project: Project, number: int) -> JobRecord:
-    baseline: JobRecord | None = project.jobs.filter(pk=number, state=State.FINISHED).first()
+def _baseline(target: TargetRecord, number: int) -> JobRecord:
+    baseline: JobRecord | None = target.project.jobs.filter(pk=number, state=State.FINISHED).first()
     if not baseline:
         raise OptionError("baseline", f"the project has no finished job {number}. Name one.")
+    if not comparing.is_baseline_for(baseline, target):
+        raise OptionError("baseline", f"{baseline} has no findings for inputs of these names and shapes. Name another.")
     return baseline
 
 

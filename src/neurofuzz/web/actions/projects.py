@@ -1,11 +1,10 @@
 """Projects and their members."""
 
-import shutil
-
 from django.contrib.auth.models import User
 from django.db import transaction
 
 from neurofuzz.errors import InputError, suggest
+from neurofuzz.web import layout
 from neurofuzz.web.actions import accounts
 from neurofuzz.web.actions.text import line
 from neurofuzz.web.errors import HttpError
@@ -35,7 +34,17 @@ def delete(project: Project) -> None:
         if any(rows.filter(state__in=ACTIVE).exists() for rows in (project.jobs, project.uploads, project.targets)):
             raise HttpError(409, "The project has work under way. Cancel its jobs, or wait for them.")
         project.delete()
-    shutil.rmtree(folder, ignore_errors=True)
+    transaction.on_commit(lambda: layout.remove(folder))
+
+
+@atomic
+def add_member(project: Project, username: str, role: str) -> Member:
+    """Add someone who is not a member yet. The role of one who is stays as it was."""
+    project.lock()
+    if member := project.members.filter(user=accounts.named(username)).first():
+        name = member.user.username
+        raise HttpError(409, f"{name} is already among the {member.role_name}s. To change that, use the list.")
+    return set_member(project, username, role)
 
 
 @atomic
@@ -56,7 +65,7 @@ def remove_member(member: Member) -> None:
 
 
 def _require_owner(project: Project) -> None:
-    if not project.members.filter(role=Role.OWNER, user__is_active=True).exists():
+    if not project.has_owner:
         raise HttpError(409, "A project needs an owner. Make someone else an owner first.")
 
 

@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import re
+from pathlib import PurePosixPath
 from typing import Any, cast
 
 from django.contrib.auth.models import User
@@ -9,13 +11,12 @@ from django.contrib.auth.models import User
 from neurofuzz.errors import InputError
 from neurofuzz.files import MEGABYTE
 from neurofuzz.target.schema import FORMAT
-from neurofuzz.web import queues
-from neurofuzz.web.actions import target_text
+from neurofuzz.web import queues, target_text
 from neurofuzz.web.actions.text import line
 from neurofuzz.web.errors import HttpError
 from neurofuzz.web.intake import kinds
-from neurofuzz.web.intake.keys import require_allowed
-from neurofuzz.web.models import Project, TargetRecord, atomic
+from neurofuzz.web.intake.keys import files_used, require_allowed
+from neurofuzz.web.models import JobRecord, Project, TargetRecord, atomic
 
 
 def models_of(project: Project) -> dict[str, dict[str, Any]]:
@@ -27,25 +28,38 @@ def inputs_of(model: dict[str, Any]) -> dict[str, dict[str, Any]]:
     return {port["name"]: {} if None in port["shape"] else {"shape": port["shape"]} for port in model["inputs"]}
 
 
-@atomic
+def uses(target: TargetRecord, name: str) -> bool:
+    """Return whether a target needs this file of its project, or did before a mistake was made in it."""
+    if name in (*target.uses, *files_used(target.keys)):
+        return True
+    return not target.keys_json and bool(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])", target.text))
+
+
 def from_model(project: Project, author: User, path: str) -> TargetRecord:
     """Create a draft with the model's inputs and their shapes. Bounds, units and limits are left to the user."""
     if not (model := models_of(project).get(path)):
         raise InputError(f"The project has no model '{path}'. Upload one first.")
     keys = {"format": FORMAT, "model": model["keys"], "inputs": inputs_of(model)}
-    name = path.rpartition("/")[2].rpartition(".")[0][:90]
-    return _create(project, author, name, target_text.written(keys), json.dumps(keys))
+    text = target_text.written(keys)
+    return _create(project, PurePosixPath(path).stem, author=author, text=text, keys_json=json.dumps(keys))
 
 
 @atomic
 def from_text(project: Project, author: User, name: str, text: str) -> TargetRecord:
-    target = _create(project, author, name, _checked_text(text))
-    check(target)
+    """Create a target under a name that the user chose."""
+    project.lock()
+    return from_file(project, author, _unused(project, name), text)
+
+
+@atomic
+def from_file(project: Project, author: User, name: str, text: str, made_by: JobRecord | None = None) -> TargetRecord:
+    """Create a target under this name or, if that is taken, under this name with a number."""
+    check(target := _create(project, name, author=author, text=_checked_text(text), made_by=made_by))
     return target
 
 
 def copy(target: TargetRecord, author: User) -> TargetRecord:
-    return from_text(target.project, author, target.name[:90], target.text)
+    return from_file(target.project, author, target.name, target.text)
 
 
 def save_text(target: TargetRecord, revision: int, name: str, text: str) -> None:
@@ -65,8 +79,9 @@ def check(target: TargetRecord) -> None:
 
 @atomic
 def _save(target: TargetRecord, revision: int, name: str, text: str, keys_json: str) -> None:
-    changes = {"name": line("The name", name, 100), "text": text, "keys_json": keys_json, "revision": revision + 1}
     target.project.lock()
+    changes: dict[str, Any] = {"name": _unused(target.project, name, target), "text": text, "keys_json": keys_json}
+    changes |= {"revision": revision + 1, "uses": target.uses or files_used(target.keys)}
     if not TargetRecord.objects.filter(pk=target.pk, revision=revision).update(**changes):
         raise HttpError(
             409, "Someone else has saved this target since you opened it. Open it again to see their change."
@@ -81,8 +96,22 @@ def _checked_text(text: str) -> str:
     return text.replace("\r\n", "\n").encode(errors="replace").decode()
 
 
-def _create(project: Project, author: User, wanted: str, text: str, keys_json: str = "") -> TargetRecord:
-    """Store a target under the wanted name or, if that is taken, under that name with a number."""
-    name, taken = line("The name", wanted, 90), set(project.targets.values_list("name", flat=True))
-    name = next(each for n in itertools.count(1) if (each := name if n == 1 else f"{name}-{n}") not in taken)
-    return cast(TargetRecord, project.targets.create(author=author, name=name, text=text, keys_json=keys_json))
+def _unused(project: Project, given: str, own: TargetRecord | None = None) -> str:
+    name = line("The name", given, 100)
+    if name.casefold() in _names(project, own):
+        raise HttpError(409, f"name: the project has a target named '{name}' already. Choose another name.")
+    return name
+
+
+def _names(project: Project, but: TargetRecord | None = None) -> set[str]:
+    return {name.casefold() for name in project.targets.exclude(pk=but and but.pk).values_list("name", flat=True)}
+
+
+@atomic
+def _create(project: Project, wanted: str, **fields: Any) -> TargetRecord:
+    project.lock()
+    wanted, taken = line("The name", wanted[:100], 100), _names(project)
+    names = itertools.chain([wanted], (f"{wanted[:90]}-{number}" for number in itertools.count(2)))
+    return cast(
+        TargetRecord, project.targets.create(name=next(n for n in names if n.casefold() not in taken), **fields)
+    )

@@ -81,7 +81,7 @@ def _plain(value: Any, request: HttpRequest) -> Any:
         return value
     facts = _fields(value, "id state message created ended") | {"author": value.author.username}
     if isinstance(value, TargetRecord):
-        return facts | _fields(value, "name revision text dry_run")
+        return facts | _fields(value, "name revision text dry_run") | {"made_by": value.made_by_id}
     return facts | _job(value) if isinstance(value, JobRecord) else facts
 
 
@@ -90,8 +90,9 @@ def _job(job: JobRecord) -> Facts:
     return (
         _fields(job, "kind settings target_name is_outdated started restarts")
         | {"target": job.target_id, "baseline": job.baseline_id, "verdict": progress.verdict_of(job, checkpoint).key}
-        | {"progress": checkpoint.done if checkpoint else 0.0, "downloads": [*downloads.available(job)]}
-        | {"summary": checkpoint.keys if checkpoint else None}
+        | {"progress": progress.share_done(job, checkpoint), "downloads": [*downloads.available(job)]}
+        | {"summary": checkpoint.keys if checkpoint else None, "searches": [*progress.searches_of(job)]}
+        | {"fixed_target": job.fixed_targets.values_list("pk", flat=True).first()}
     )
 
 

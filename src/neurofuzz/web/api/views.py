@@ -7,11 +7,11 @@ from typing import Any
 from django.http import HttpRequest
 
 from neurofuzz.files.validation import validate
-from neurofuzz.web.actions import jobs, projects, targets, uploads
+from neurofuzz.web.actions import files, jobs, projects, targets, uploads
 from neurofuzz.web.api import serializers
 from neurofuzz.web.api.serializers import Facts, body_of
 from neurofuzz.web.evidence import browsing, comparing
-from neurofuzz.web.models import JobRecord, Member, Project, TargetRecord, Upload
+from neurofuzz.web.models import File, JobRecord, Member, Project, TargetRecord, Upload
 
 
 def listing(relation: str, order: str = "pk") -> Callable[..., Any]:
@@ -33,6 +33,14 @@ def save_project(request: HttpRequest, project: Project | None = None) -> Projec
 def set_member(request: HttpRequest, project: Project) -> Member:
     body = validate(serializers.MemberBody, body_of(request))
     return projects.set_member(project, body.user, body.role)
+
+
+def contents(request: HttpRequest, project: Project, file: File) -> list[str]:
+    return files.contents(file)
+
+
+def remove_from_folder(request: HttpRequest, project: Project, file: File) -> None:
+    files.remove_from_folder(file, request.GET.get("path", ""))
 
 
 def create_upload(request: HttpRequest, project: Project) -> Upload:
@@ -61,12 +69,12 @@ def start_job(request: HttpRequest, project: Project, target: TargetRecord) -> J
 
 
 def findings(request: HttpRequest, project: Project, job: JobRecord) -> list[Facts]:
-    rows = browsing.of(job).rows(request.GET.get("limit", ""), request.GET.get("site", ""))
+    rows = browsing.of(job, request.GET.get("search")).rows(request.GET.get("limit", ""), request.GET.get("site", ""))
     return [serializers.finding(row.finding) | {"sites": row.sites, "worst": asdict(row.worst)} for row in rows]
 
 
 def finding(request: HttpRequest, project: Project, job: JobRecord, test: int) -> Facts:
-    found = browsing.of(job).finding(test)
+    found = browsing.of(job, request.GET.get("search")).finding(test)
     return serializers.finding(found) | {"violations": [asdict(site) for site in found.violations]}
 
 

@@ -73,21 +73,29 @@ class FindingBrowser:
             return found[0]
         raise HttpError(404, f"This job holds no finding {test}. A search drops a finding once it has worse ones.")
 
+    def successor(self, test: int, limit: str, site: str) -> Finding:
+        """Return the finding with this number or, if the search has dropped it, the worst on that limit and site."""
+        is_dropped = 0 < test <= self.evidence.summary.tests and all(f.test != test for f in self.evidence.findings)
+        rows = self.rows(limit, site) if is_dropped else []
+        return rows[0].finding if rows else self.finding(test)
+
 
 def site_names(limit: Limit) -> list[str]:
     """Return the names of a limit's sites, such as "A1". A limit over the whole array has none."""
     return [place(limit, site).partition(" ")[2] for site in range(limit.sites if limit.shape else 0)]
 
 
-def of(job: JobRecord) -> FindingBrowser:
-    if not progress.search_of(job):
-        raise HttpError(404, f"{job} has stored no findings.")
-    stored = (job.run_folder / DATABASE).stat()
+def of(job: JobRecord, search: str | None = None) -> FindingBrowser:
+    """Open one of a job's searches, named as `progress.searches_of` does. By default, the first."""
+    searches = progress.searches_of(job)
+    if not (chosen := searches.get(search or next(iter(searches), ""))):
+        raise HttpError(404, f"{job} has stored no findings{f' under {search!r}' if search else ''}.")
+    stored = (chosen.folder / DATABASE).stat()
     if stored.st_size > MOST_BROWSED_MB * MEGABYTE:
         raise HttpError(413, f"{job} holds over {MOST_BROWSED_MB:,} MB. Download run.zip, and use: neurofuzz show run")
-    return _read(job.run_folder, stored.st_mtime_ns)
+    return _read(chosen.folder, stored.st_mtime_ns, chosen)
 
 
 @lru_cache(maxsize=2)
-def _read(folder: Path, _modified: int) -> FindingBrowser:
+def _read(folder: Path, _modified: int, _checkpoint: progress.JobSnapshot) -> FindingBrowser:
     return FindingBrowser(folder)

@@ -2,13 +2,13 @@
 
 import difflib
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
 from neurofuzz.errors import InputError
 from neurofuzz.store.summary import LimitSummary
 from neurofuzz.web.errors import NOT_FOUND, HttpError
-from neurofuzz.web.evidence import browsing
-from neurofuzz.web.models import JobRecord
+from neurofuzz.web.evidence import browsing, progress
+from neurofuzz.web.models import JobRecord, State, TargetRecord
 
 _MOST_COMPARED_LINES = 2000
 
@@ -46,6 +46,8 @@ def other_job(job: JobRecord, number: str) -> JobRecord:
 
 
 def compare(other: JobRecord, this: JobRecord) -> JobComparison:
+    if others := [job for job in (other, this) if not progress.search_of(job)]:
+        raise HttpError(404, f"{others[0]} is no search, proof or estimate with results, so it can't be compared.")
     browsers = [browsing.of(job) for job in (other, this)]
     then, now = (each.evidence for each in browsers)
     limits = []
@@ -67,3 +69,14 @@ def _violated(browser: browsing.FindingBrowser, name: str) -> dict[str, None]:
     if name not in browser.limits.columns or not (names := browsing.site_names(limit := browser.limit(name))):
         return {}
     return dict.fromkeys(names[site] for site in browser.violated_sites(limit))
+
+
+def is_baseline_for(job: JobRecord, target: TargetRecord) -> bool:
+    """Return whether a job is a finished search whose findings fit the target's inputs, by name and by shape."""
+    if job.state != State.FINISHED or not (search := progress.search_of(job)):
+        return False
+    return _model_inputs(search.manifest["target"]) == _model_inputs(target.keys)
+
+
+def _model_inputs(keys: dict[str, Any]) -> dict[str, list[int]]:
+    return {name: each.get("shape") for name, each in keys.get("inputs", {}).items() if each.get("to_model", True)}

@@ -14,6 +14,9 @@ from neurofuzz.store.directory import MANIFEST, SUMMARY, RunDirectory
 from neurofuzz.store.summary import NOTHING_FOUND, VIOLATION, JobSummary, Summary
 from neurofuzz.web import layout
 from neurofuzz.web.models import JobRecord, State
+from neurofuzz.web.sandbox import feed
+
+_MOST_DEPTH, _MOST_SEARCHES = 4, 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,48 +67,93 @@ class JobVerdict:
 
 
 def checkpoint_of(job: JobRecord) -> JobSnapshot | None:
-    path = job.run_folder / SUMMARY
-    return _read(job.run_folder, path.read_bytes()) if path.exists() else None
+    return _snapshot(job, job.run_folder)
 
 
 def search_of(job: JobRecord) -> JobSnapshot | None:
+    """Return the job's checkpoint if the job is itself one search."""
     return snapshot if (snapshot := checkpoint_of(job)) and snapshot.is_search else None
+
+
+def searches_of(job: JobRecord) -> dict[str, JobSnapshot]:
+    """Return the searches that a job is or holds, by their path in its run. The one to show first comes first."""
+    if own := search_of(job):
+        return {"": own}
+    found = {}
+    for depth in range(1, _MOST_DEPTH + 1):
+        for path in sorted(job.run_folder.glob("[!.]*/" * depth + SUMMARY))[: _MOST_SEARCHES - len(found)]:
+            if (snapshot := _snapshot(job, path.parent)) and snapshot.is_search:
+                found[path.parent.relative_to(job.run_folder).as_posix()] = snapshot
+    main = outcome_of(job).get("search")
+    return dict(sorted(found.items(), key=lambda pair: (pair[0] != main, not pair[1].summary.violated)))
 
 
 def outcome_of(job: JobRecord) -> dict[str, Any]:
     """Return what the sandbox stored when the job finished. Empty for a job that has not."""
-    path = job.folder / layout.OUTCOME
-    return dict(json.loads(path.read_bytes())) if job.state == State.FINISHED and path.exists() else {}
+    if job.state != State.FINISHED or not (path := job.folder / layout.OUTCOME).exists():
+        return {}
+    return dict(json.loads(layout.without_server_paths(path.read_bytes(), job.folder)))
 
 
-def feed_of(job: JobRecord) -> dict[str, Any]:
-    path = job.folder / layout.FEED
-    return dict(json.loads(path.read_bytes())) if path.exists() else {"stage": "loading", "remark": "", "found": []}
+def share_done(job: JobRecord, checkpoint: JobSnapshot | None) -> float:
+    return float(max(feed.read(job.folder)["share"], checkpoint.done if checkpoint else 0))
 
 
 def verdict_of(job: JobRecord, checkpoint: JobSnapshot | None) -> JobVerdict:
     """Judge a job. A violation stands whatever became of the job. Anything milder needs a job that finished."""
-    summary = checkpoint.summary if checkpoint else None
-    is_whole = job.state == State.FINISHED and bool(checkpoint and checkpoint.is_search)
-    if not is_whole and (outcome := outcome_of(job)):
+    if checkpoint and checkpoint.is_search and job.state == State.FINISHED:
+        return _of_search(checkpoint.summary)
+    if outcome := outcome_of(job):
         headline = next(block for block in outcome["blocks"] if block["type"] == Headline.__name__)
         clear = "proved" if headline["tone"] == "proved" else "not_found"
         key = "violated" if outcome["violated"] else clear if outcome["passed"] else "no_verdict"
-        return JobVerdict(key, headline["title"], headline["rest"].lstrip(".:,; "))
-    if checkpoint and checkpoint.keys.get("exit_code") == VIOLATION and not checkpoint.summary.violated:
-        return JobVerdict("violated", "A violation was found")
-    if summary and is_whole and summary.probability and not summary.doubts:
-        return JobVerdict("violated" if summary.violated else "estimated", *wording.headline(summary))
-    if summary and summary.violated:
-        return JobVerdict("violated", *wording.headline(summary))
+        rest_of_title, _, detail = headline["rest"].partition(". ")
+        return JobVerdict(key, headline["title"] + rest_of_title.rstrip("."), detail)
+    if checkpoint and checkpoint.summary.violated:
+        return _of_search(checkpoint.summary)
+    has_failed_already = checkpoint and checkpoint.keys.get("exit_code") == VIOLATION
+    if has_failed_already or any(each.summary.violated for each in searches_of(job).values()):
+        return JobVerdict("violated", "A violation was found", "The job has not finished.")
     if job.is_active:
         return JobVerdict("pending", "No verdict yet")
-    if summary and is_whole:
-        clear = "proved" if all(limit.verdict == "proved" for limit in summary.limits.values()) else "not_found"
-        return JobVerdict(clear if summary.outcome == NOTHING_FOUND else "no_verdict", *wording.headline(summary))
     return JobVerdict("no_verdict", "No verdict", "This job did not finish, so it does not show that the limits hold.")
 
 
+def unsampled_violations(summary: Summary) -> str:
+    """Say why an estimate can list a limit as violated, although none of its samples broke that limit."""
+    limits = summary.limits.items()
+    unsampled = [
+        n for n, each in limits if each.verdict == "violated" and each.probability and not each.probability.hits
+    ]
+    if not (unsampled and summary.probability):
+        return ""
+    return (
+        f"None of the {summary.probability.samples:,} random samples broke {', '.join(unsampled)}. The confirmed "
+        "violation came from an input that was not drawn at random, such as a seed or an extreme, and so counts for no "
+        "sample. Both are true: it can happen, and it is rare under this distribution."
+    )
+
+
+def _of_search(summary: Summary) -> JobVerdict:
+    title, detail = wording.headline(summary)
+    if summary.violated:
+        if summary.probability and summary.is_complete:
+            broken, chance = ", ".join(wording.named(summary, "violated")), summary.probability
+            title = f"Violated: {broken}. Probability {wording.probability(chance)}"
+            detail = f"{detail.removesuffix(f'Violated: {broken}.')} {unsampled_violations(summary)}"
+        return JobVerdict("violated", title, detail)
+    if summary.probability and summary.is_complete:
+        return JobVerdict("estimated", title, detail)
+    clear = "proved" if all(limit.verdict == "proved" for limit in summary.limits.values()) else "not_found"
+    return JobVerdict(clear if summary.outcome == NOTHING_FOUND else "no_verdict", title, detail)
+
+
+def _snapshot(job: JobRecord, folder: Path) -> JobSnapshot | None:
+    if not ((folder / SUMMARY).exists() and (folder / MANIFEST).exists()):
+        return None
+    return _parsed(folder, layout.without_server_paths((folder / SUMMARY).read_bytes(), job.folder))
+
+
 @lru_cache(maxsize=128)
-def _read(folder: Path, summary: bytes) -> JobSnapshot:
+def _parsed(folder: Path, summary: bytes) -> JobSnapshot:
     return JobSnapshot(folder, json.loads(summary))

@@ -1,7 +1,10 @@
-"""Seeds must be what their suffix says. Their readers go by content, and know formats that name other files."""
+"""Seeds must be whole, and what their suffix says. Their readers go by content, and know formats that name other files."""
 
+import math
+import os
 import re
 import zipfile
+import zlib
 from pathlib import Path
 from typing import IO
 
@@ -9,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from neurofuzz.errors import InputError, brief
-from neurofuzz.files import tiff
+from neurofuzz.files import pictures, tiff
 from neurofuzz.web.intake import kinds
 from neurofuzz.web.intake.archives import UnpackBudget
 
@@ -28,8 +31,8 @@ _BYTE_ORDER_MARKS = (b"\xff\xfe", b"\xfe\xff")
 def require_matching_suffix(path: Path, budget: UnpackBudget) -> None:
     suffix = kinds.suffix(path)
     try:
-        if suffix in kinds.PICTURES and kinds.PICTURES[suffix] != "TIFF":
-            Image.open(path, formats=[kinds.PICTURES[suffix]]).close()
+        if suffix in kinds.PICTURES:
+            _check_picture(path, kinds.PICTURES[suffix])
         elif suffix in kinds.SOUNDS:
             _check_sound(path, kinds.SOUNDS[suffix])
         elif suffix == ".npz":
@@ -37,10 +40,32 @@ def require_matching_suffix(path: Path, budget: UnpackBudget) -> None:
         else:
             with path.open("rb") as file:
                 _check_array(file) if suffix == ".npy" else _check_head(file.read(4096), suffix)
-    except (OSError, ValueError, RuntimeError, zipfile.BadZipFile, Image.DecompressionBombError) as error:
+    except (
+        OSError,
+        ValueError,
+        RuntimeError,
+        SyntaxError,
+        EOFError,
+        zlib.error,
+        zipfile.BadZipFile,
+        Image.DecompressionBombError,
+    ) as error:
         raise InputError(
-            f"{path} is not the {suffix} file that its name says ({brief(error)}). Save it again, or rename it."
+            f"{path} is damaged, or is not the {suffix} file that its name says ({brief(error)}). Save it again."
         ) from error
+
+
+def _check_picture(path: Path, wanted: str) -> None:
+    if wanted != "TIFF":
+        with Image.open(path, formats=[wanted]) as image:
+            image.verify()
+    else:
+        # Pillow can't open every TIFF, and the reader of seeds goes by this signature.
+        with path.open("rb") as file:
+            if not file.read(8).startswith(tiff.SIGNATURES):
+                raise ValueError("it does not begin as a TIFF does")
+    for _ in pictures.read_pages(path):
+        pass
 
 
 def _check_sound(path: Path, wanted: str) -> None:
@@ -51,11 +76,7 @@ def _check_sound(path: Path, wanted: str) -> None:
 
 
 def _check_head(head: bytes, suffix: str) -> None:
-    if suffix in kinds.PICTURES:
-        # Pillow can't open every TIFF, and the reader of seeds goes by this signature.
-        if not head.startswith(tiff.SIGNATURES):
-            raise ValueError("it does not begin as a TIFF does")
-    elif suffix in kinds.VIDEOS:
+    if suffix in kinds.VIDEOS:
         if not re.match(_VIDEO_HEADS[suffix], head, re.DOTALL):
             raise ValueError("it does not begin as such a video does")
     elif b"\0" in head and not head.startswith(_BYTE_ORDER_MARKS):
@@ -73,5 +94,9 @@ def _check_arrays(path: Path, budget: UnpackBudget) -> None:
 def _check_array(file: IO[bytes]) -> None:
     is_first_version = np.lib.format.read_magic(file) == (1, 0)
     read_header = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
-    if read_header(file)[2].hasobject:
+    shape, _, dtype = read_header(file)
+    if dtype.hasobject:
         raise ValueError("it holds pickled objects, which can run code")
+    start = file.tell()
+    if file.seek(0, os.SEEK_END) - start < math.prod(shape) * dtype.itemsize:
+        raise ValueError("it is cut short")

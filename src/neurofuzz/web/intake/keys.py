@@ -1,6 +1,6 @@
 """The keys of a target file that the service allows. One that the schema gains is refused until it is listed here."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -26,7 +26,7 @@ def _values(keys: str) -> dict[str, Any]:
     return dict.fromkeys(keys.split(), _VALUE)
 
 
-SEEDS = FileRule(kinds.SEEDS, or_folder=True)
+SEEDS = DATA = FileRule(kinds.SEEDS, or_folder=True)
 _CELLS = _values(_ANY_NAME)
 ALLOWED: dict[str, Any] = {
     **_values("format name notes"),
@@ -77,6 +77,11 @@ class FileReference:
     path: str
     rule: FileRule
 
+    @property
+    def top(self) -> str:
+        """The project's file or folder that the path starts with."""
+        return "".join(PurePosixPath(file_of(self)).parts[:1])
+
     def require_inside(self, folder: Path) -> None:
         with located(self.key):
             if not paths.inside(folder, file_of(self)).is_dir():
@@ -85,23 +90,35 @@ class FileReference:
                 raise InputError(f"'{self.path}' is a folder. Name a file.")
 
 
-def references(given: Any, rule: Any = ALLOWED, key: str = "") -> Iterator[FileReference]:
-    """Yield every file that these keys name. Raises at the first key that is not allowed."""
+def with_paths(given: Any, change: Callable[[FileReference], str], rule: Any = ALLOWED, key: str = "") -> Any:
+    """Return the keys with `change` applied to each path. Raises at the first key that is not allowed."""
     if isinstance(given, list):
-        for each in given:
-            yield from references(each, rule, key)
-    elif isinstance(given, dict):
-        allowed = (rule.or_tables if isinstance(rule, FileRule) else rule) or {}
+        return [with_paths(each, change, rule, key) for each in given]
+    if isinstance(given, dict):
+        allowed, changed = (rule.or_tables if isinstance(rule, FileRule) else rule) or {}, {}
         for name, value in given.items():
             place = f"{key}.{name}" if key else name
             if name not in allowed and _ANY_NAME not in allowed:
                 reason = _REASONS.get(place, "it is not among the keys that are allowed here. Remove it")
                 raise InputError(f"{place}: the web service refuses this key, because {reason}.")
-            yield from references(value, allowed.get(name, allowed.get(_ANY_NAME)), place)
-    elif isinstance(rule, FileRule) and given != rule.or_word:
-        yield FileReference(key, str(given), rule)
-    elif isinstance(rule, dict) and not key.startswith(("signals.", "limits.")):
+            changed[name] = with_paths(value, change, allowed.get(name, allowed.get(_ANY_NAME)), place)
+        return changed
+    if isinstance(rule, dict) and not key.startswith(("signals.", "limits.")):
         raise InputError(f"{key}: the web service takes only a table of keys here.")
+    is_path = isinstance(rule, FileRule) and given != rule.or_word
+    return change(FileReference(key, str(given), rule)) if is_path else given
+
+
+def references(keys: Mapping[str, Any]) -> list[FileReference]:
+    """List every file that these keys name. Raises at the first key that is not allowed."""
+    found: list[FileReference] = []
+
+    def note(reference: FileReference) -> str:
+        found.append(reference)
+        return reference.path
+
+    with_paths(keys, note)
+    return found
 
 
 def file_of(reference: FileReference) -> str:
@@ -113,8 +130,8 @@ def file_of(reference: FileReference) -> str:
 
 def files_used(keys: Mapping[str, Any]) -> list[str]:
     """Return the project's top-level files and folders that allowed keys name."""
-    return sorted({part for each in references(keys) for part in PurePosixPath(file_of(each)).parts[:1]})
+    return sorted({each.top for each in references(keys)})
 
 
 def require_allowed(keys: Mapping[str, Any]) -> None:
-    list(references(keys))
+    references(keys)

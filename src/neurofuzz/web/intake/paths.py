@@ -34,13 +34,13 @@ def parts_of(path: str) -> list[str]:
 
 def inside(folder: Path, path: str) -> Path:
     """Return the existing file or folder that `path` names, with no link on the way to it or below it."""
-    if set(path) & set("*?["):
-        raise InputError(f"'{path[:200]}' is a pattern. Name one file or folder.")
     found, way = folder, []
     for part in parts_of(path):
         way.append(found := found / part)
     if any(step.is_symlink() for step in way) or any(below.is_symlink() for below in found.rglob("*")):
         raise InputError(f"'{path}' is a link, or holds one. Upload the files themselves.")
+    if not found.exists() and set(path) & set("*?"):
+        raise InputError(f"'{path[:200]}' is a pattern. Name one file or folder.")
     if not found.exists():
         raise InputError(f"there is no '{path}' among the project's files. Upload it, or correct the name.")
     return found

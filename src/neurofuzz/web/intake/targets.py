@@ -1,5 +1,7 @@
 """The only way in which the service loads a target."""
 
+import os
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +22,21 @@ def given_keys(spec: TargetSpec) -> dict[str, Any]:
     return spec.model_dump(by_alias=True, exclude_unset=True)
 
 
-def build(spec: TargetSpec, folder: Path, name: str) -> Target:
+def build(spec: TargetSpec, folder: Path, name: str, environments: Collection[str] = ()) -> Target:
+    """Load a target whose files are in `folder`. `environments` are the plants that the administrator allows."""
     for reference in keys.references(given_keys(spec)):
         reference.require_inside(folder)
     if spec.model.path:
         networks.require_pure(folder / spec.model.path)
     # Under the name that it is exported by, so that the command line knows it for the same target.
     return loading.build(spec, folder, Path(target_file_name(name)))
+
+
+def seen_from(root: Path, folder: Path, given: dict[str, Any]) -> dict[str, Any]:
+    """Return the keys of a target file in `folder`, with the paths of files that exist made relative to `root`."""
+
+    def moved(reference: keys.FileReference) -> str:
+        exists = (folder / keys.file_of(reference)).exists()
+        return os.path.relpath(folder / reference.path, root) if exists else reference.path
+
+    return dict(keys.with_paths(given, moved))

@@ -1,9 +1,8 @@
 """Unpacks and checks the files of one upload, and describes each for the pages."""
 
-import hashlib
 import math
+import re
 import shutil
-from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -17,15 +16,16 @@ from neurofuzz.models import loading
 from neurofuzz.models.base import Model, Port
 from neurofuzz.target.inputs import MOST_ELEMENTS
 from neurofuzz.target.template import Shape, shape_in_target, signal_sources
-from neurofuzz.web.intake import archives, contents, kinds, networks
+from neurofuzz.web import layout, target_text
+from neurofuzz.web.intake import archives, contents, kinds, listing, networks, targets
 
-_MOST_TARGETS, _MOST_MODELS, _MOST_CHOICES = 20, 20, 50
+_MOST_TARGETS, _MOST_MODELS = 20, 20
+_TARGET_KEY = re.compile(r"^\s*(format\s*=|\[?\s*(model|inputs)\b)", re.MULTILINE)
 
 
 def admit(received: Path, unpacked: Path, media_folder: str, most_mb: int) -> dict[str, Any]:
     """Fills `unpacked`. Target files are handed back as text, to be checked as any other target is."""
-    shutil.rmtree(unpacked, ignore_errors=True)
-    unpacked.mkdir()
+    unpacked.mkdir(exist_ok=True)
     budget = archives.UnpackBudget(most_mb)
     for path in sorted(received.iterdir()):
         kinds.require_accepted(path.name)
@@ -33,51 +33,39 @@ def admit(received: Path, unpacked: Path, media_folder: str, most_mb: int) -> di
             archives.unpack(path, unpacked, budget)
         else:
             budget.take(path.stat().st_size)
-            parts = [media_folder, path.name] if kinds.suffix(path) in kinds.MEDIA else [path.name]
+            parts = [*media_folder.split("/"), path.name] if kinds.suffix(path) in kinds.MEDIA else [path.name]
             shutil.copyfile(path, archives.new_file(unpacked, parts))
-    targets = _take_targets(unpacked, budget)
+    texts = _take_targets(unpacked, budget)
     for path in _files_in(unpacked, kinds.SEEDS):
         contents.require_matching_suffix(path, budget)
     models = _read_models(unpacked)
-    entries = [describe(entry, models) for entry in sorted(unpacked.iterdir()) if _files_in(entry)]
-    return {"entries": entries, "targets": targets, "left_out": budget.left_out}
-
-
-def describe(entry: Path, models: dict[Path, dict[str, Any]]) -> dict[str, Any]:
-    held, root = _files_in(entry), entry.parent
-    names = [path.relative_to(root).as_posix() for path in held]
-    digests = [files.sha256(path) for path in held]
-    listing = "".join(f"{digest}  {name}\n" for digest, name in zip(digests, names, strict=True))
-    folders = {path.parent.relative_to(root).as_posix() for path in held if kinds.suffix(path) in kinds.SEEDS} - {"."}
-    single = [name for name in names if kinds.suffix(name) in (*kinds.ARRAYS, *kinds.TABLES)]
-    return {
-        "name": entry.name,
-        "size": sum(path.stat().st_size for path in held),
-        "sha256": hashlib.sha256(listing.encode()).hexdigest() if entry.is_dir() else digests[0],
-        "facts": {
-            "is_folder": entry.is_dir(),
-            "suffixes": Counter(map(kinds.suffix, held)).most_common(),
-            "models": [models[path] for path in held if path in models],
-            "seeds": sorted({entry.name, *folders} if folders else ())[:_MOST_CHOICES] + single[:_MOST_CHOICES],
-        },
-    }
+    entries = [listing.describe(entry, models.values()) for entry in sorted(unpacked.iterdir()) if _files_in(entry)]
+    return {"entries": entries, "targets": texts, "left_out": budget.left_out}
 
 
 def _files_in(entry: Path, suffixes: tuple[str, ...] = kinds.ACCEPTED) -> list[Path]:
-    return sorted(path for path in (entry, *entry.rglob("*")) if path.is_file() and kinds.suffix(path) in suffixes)
+    return [path for path in layout.files_under(entry) if kinds.suffix(path) in suffixes]
 
 
-def _take_targets(unpacked: Path, budget: archives.UnpackBudget) -> dict[str, str]:
-    targets = {}
+def _take_targets(unpacked: Path, budget: archives.UnpackBudget) -> list[tuple[str, str]]:
+    """Remove the target files, and return the name and text of each."""
+    found = []
     for path in _files_in(unpacked, (kinds.TARGET,)):
+        text = files.read_text(path, kinds.MOST_TARGET_BYTES)
         if path.parent == unpacked:
-            targets[path.stem] = files.read_text(path, kinds.MOST_TARGET_BYTES)
+            found.append((path.stem, text))
+        elif _TARGET_KEY.search(text):
+            # A project's paths start at its top. If the file can't be read, its dry run will say why.
+            with suppress(InputError):
+                given = targets.given_keys(targets.read(path))
+                text = target_text.rewritten(text, given, targets.seen_from(unpacked, path.parent, given))
+            found.append((path.stem, text))
         else:
             budget.left_out.append(path.relative_to(unpacked).as_posix())
         path.unlink()
-    if len(targets) > _MOST_TARGETS:
+    if len(found) > _MOST_TARGETS:
         raise InputError(f"the upload holds more than the limit of {_MOST_TARGETS} target files. Send fewer.")
-    return targets
+    return found
 
 
 def _read_models(unpacked: Path) -> dict[Path, dict[str, Any]]:

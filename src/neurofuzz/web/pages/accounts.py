@@ -6,14 +6,14 @@ from axes.utils import reset
 from django.contrib import auth, messages
 from django.contrib.auth.forms import AuthenticationForm, PasswordChangeForm, SetPasswordForm
 from django.contrib.auth.models import User
-from django.contrib.auth.tokens import default_token_generator
 from django.contrib.auth.views import LoginView
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from neurofuzz.errors import InputError
+from neurofuzz.web import submissions
 from neurofuzz.web.actions import accounts
-from neurofuzz.web.errors import NOT_FOUND, HttpError
+from neurofuzz.web.errors import HttpError
 
 _BACKEND = "django.contrib.auth.backends.ModelBackend"
 
@@ -26,7 +26,7 @@ class _SignInForm(AuthenticationForm):  # type: ignore[misc]
 
 
 def sign_in(request: HttpRequest) -> HttpResponse:
-    facts = {"has_no_accounts": accounts.has_no_accounts()}
+    facts = {"has_no_accounts": accounts.has_no_accounts(), "has_unsent": submissions.has_unsent(request)}
     return LoginView.as_view(template_name="accounts/sign_in.html", form_class=_SignInForm, extra_context=facts)(
         request
     )
@@ -48,10 +48,14 @@ def setup(request: HttpRequest, key: str) -> HttpResponse:
 
 
 def welcome(request: HttpRequest, person: User, key: str) -> HttpResponse:
-    if not person.is_active or not default_token_generator.check_token(person, key):
-        raise HttpError(404, NOT_FOUND + " A link for setting a password works once, for three days.")
+    gone = HttpError(404, "This link has expired, been used, or been replaced. Ask an administrator for a new one.")
+    if not (link := accounts.password_link(person, key)).exists():
+        raise gone
     form = SetPasswordForm(person, request.POST or None)
     if form.is_valid():
+        # Of two requests with one link, only one can delete it.
+        if not link.delete()[0]:
+            raise gone
         reset(username=person.username)
         return _enter(request, form.save())
     return _choose_password(request, form, {"username": person.username})
@@ -66,7 +70,8 @@ def change_password(request: HttpRequest) -> HttpResponse:
     if not (form := PasswordChangeForm(request.user, request.POST)).is_valid():
         return account(request, 400, form=form)
     auth.update_session_auth_hash(request, form.save())
-    messages.success(request, "Your password is changed, and your other browsers are signed out.")
+    accounts.revoke_access(request.user, but_session=request.session.session_key)
+    messages.success(request, "Your password is changed. Your other browsers are signed out, and your tokens revoked.")
     return redirect("account")
 
 
@@ -75,7 +80,10 @@ def new_token(request: HttpRequest) -> HttpResponse:
 
 
 def people(request: HttpRequest, person: User | None = None) -> HttpResponse:
-    link = request.build_absolute_uri(accounts.password_path(person)) if person else ""
+    """List the accounts. Given a person, reset their password first, and show their link."""
+    if person == request.user:
+        raise HttpError(409, "Change your own password on your account page.")
+    link = request.build_absolute_uri(accounts.reset_password(person)) if person else ""
     facts = {"people": User.objects.order_by("-is_active", "username"), "invited": person, "link": link}
     return render(request, "accounts/people.html", facts)
 

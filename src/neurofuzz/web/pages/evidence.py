@@ -22,14 +22,16 @@ _MOST_CLICKABLE = 256
 
 
 def findings(request: HttpRequest, project: Project, job: JobRecord) -> HttpResponse:
-    if not progress.search_of(job):
+    if not (searches := progress.searches_of(job)):
         return render(request, "evidence/findings.html", heading(job))
-    browser = browsing.of(job)
+    browser = browsing.of(job, search := request.GET.get("search") or next(iter(searches)))
     name, site = request.GET.get("limit", ""), request.GET.get("site", "")
     facts: dict[str, Any] = {
         "page": Paginator(browser.rows(name, site), _FINDINGS_A_PAGE).get_page(request.GET.get("page")),
         "limits": list(browser.evidence.summary.limits.items()),
         "chosen": name,
+        "search": search,
+        "searches": {key: searches[key].summary for key in sorted(searches)},
         "maps": _maps(browser, name),
     }
     if name and (names := browsing.site_names(limit := browser.limit(name))):
@@ -40,8 +42,11 @@ def findings(request: HttpRequest, project: Project, job: JobRecord) -> HttpResp
 
 
 def finding(request: HttpRequest, project: Project, job: JobRecord, test: int) -> HttpResponse:
-    browser = browsing.of(job)
-    evidence, found = browser.evidence, browser.finding(test)
+    browser = browsing.of(job, request.GET.get("search"))
+    evidence, found = (
+        browser.evidence,
+        browser.successor(test, request.GET.get("limit", ""), request.GET.get("site", "")),
+    )
     results = found.results
     broken = [limit.name for limit, flag in zip(evidence.limits.all, results.violated_limits[0], strict=True) if flag]
     limit = browser.limit(request.GET["limit"] if request.GET.get("limit") in broken else found.worst.limit)
@@ -52,6 +57,7 @@ def finding(request: HttpRequest, project: Project, job: JobRecord, test: int) -
     compared = inputs.compared(evidence, problem, evidence.minimised.get((test, limit.name)), _PICTURE_SIDE)
     facts = {
         "finding": found,
+        "dropped": test if test != found.test else None,
         "problem": problem,
         "broken": broken,
         "sites": [results.at(0, columns.start + site) for site in worst_first[:_MOST_SITES]],

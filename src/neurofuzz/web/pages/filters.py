@@ -7,6 +7,8 @@ from django.utils.html import format_html
 
 from neurofuzz.limits.sites import show_ratio
 from neurofuzz.report import blocks, text, wording
+from neurofuzz.web import submissions
+from neurofuzz.web.pages.target_errors import FieldError
 
 register = template.Library()
 
@@ -52,6 +54,16 @@ def cell(content: blocks.Cell) -> str:
     return cast(str, format_html('<b class="{}">{}</b>', style, words)) if style else words
 
 
+def invalid(wrong: FieldError | None, field: str) -> str:
+    """Return the attributes that mark a field as the one that an error is about."""
+    is_marked = wrong and wrong.field == field
+    return (
+        cast(str, format_html(' aria-invalid="true" aria-describedby="{}" autofocus', "field-error"))
+        if is_marked
+        else ""
+    )
+
+
 def settings(given: dict[str, Any]) -> str:
     """Put a job's settings on one line."""
     words = {name: ", ".join(map(str, value)) if isinstance(value, list) else value for name, value in given.items()}
@@ -61,8 +73,9 @@ def settings(given: dict[str, Any]) -> str:
     return " · ".join(shown).replace("_", " ")
 
 
+register.simple_tag(lambda context: submissions.hidden_fields(context.request), takes_context=True, name="form_keys")
 register.filter("times", show_ratio)
 for _name in "affected amount bound counted grounds most_plausible origin proven ratio verdict".split():  # noqa: SIM905
     register.filter(getattr(wording, _name))
-for _own in (printable, number, duration, shape, gauge, cell, settings):
+for _own in (printable, number, duration, shape, gauge, cell, invalid, settings):
     register.filter(_own)

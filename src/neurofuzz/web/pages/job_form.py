@@ -9,19 +9,21 @@ from django.http import QueryDict
 from neurofuzz.errors import OptionError
 from neurofuzz.jobs.options import Parameter
 from neurofuzz.web import job_options
-from neurofuzz.web.evidence import progress
+from neurofuzz.web.evidence import comparing
 from neurofuzz.web.models import State, TargetRecord
+from neurofuzz.web.pages.target_errors import sentence
 
 _WHOLE_NUMBER = re.compile(r"\d{1,15}|\d{1,3}([ ,_]\d{3}){1,4}")
 _DECIMAL = re.compile(r"(\d+\.?\d*|\.\d+)(e-?\d+)?")
 
 
-def fields(kind: str, target: TargetRecord, post: QueryDict) -> list[dict[str, Any]]:
+def fields(kind: str, target: TargetRecord, post: QueryDict, problem: str) -> list[dict[str, Any]]:
     """Describe a field for each option, holding what was posted. An empty field means the option's default."""
     return [
         {
             "option": each,
             "label": name.replace("_", " ").capitalize(),
+            "error": sentence(problem.partition(": ")[2]) if problem.startswith(f"{name}: ") else "",
             "values": post.getlist(name),
             "choices": _choices(each, target),
             "is_flag": each.default is False,
@@ -43,8 +45,10 @@ def settings(post: QueryDict) -> dict[str, Any]:
 def _choices(option: Parameter, target: TargetRecord) -> dict[str, str] | None:
     """Return the label of each value that can be chosen, or None for a field that is typed into."""
     if option.name == job_options.BASELINE:
-        finished = target.project.jobs.filter(state=State.FINISHED)[:50]
-        return {str(job.pk): f"{job} of {job.target_name}" for job in finished if progress.search_of(job)}
+        finished = target.project.jobs.filter(state=State.FINISHED)[:200]
+        return {
+            str(job.pk): f"{job} of {job.target_name}" for job in finished if comparing.is_baseline_for(job, target)
+        }
     if option.kind is Path:
         return {path: path for file in target.project.files.all() for path in file.facts["seeds"]}
     return {"on": "yes", "off": "no"} if option.kind is bool else {name: name for name in option.choices} or None

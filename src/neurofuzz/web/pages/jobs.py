@@ -9,13 +9,15 @@ from django.template.loader import render_to_string
 
 from neurofuzz.errors import InputError
 from neurofuzz.jobs import registry
-from neurofuzz.limits.limit import FINITE, PHYSICAL
+from neurofuzz.limits.limit import BUILT_IN
 from neurofuzz.report import wording
+from neurofuzz.store.summary import Summary
 from neurofuzz.web import config, downloads
 from neurofuzz.web.actions import jobs
 from neurofuzz.web.evidence import progress
-from neurofuzz.web.models import JobRecord, Project, State, TargetRecord, noun_of
+from neurofuzz.web.models import ACTIVE, JobRecord, Project, State, TargetRecord, noun_of
 from neurofuzz.web.pages import charts, job_form
+from neurofuzz.web.sandbox import feed
 
 _SHOWN_FINDINGS = 6
 
@@ -24,11 +26,13 @@ def new(
     request: HttpRequest, project: Project, target: TargetRecord, problem: InputError | None = None
 ) -> HttpResponse:
     kind = request.POST.get("kind") or request.GET.get("kind", next(iter(registry.JOBS)))
+    fields = job_form.fields(kind, target, request.POST, str(problem or ""))
     facts = {
         "target": target,
         "kind": kind,
         "kinds": {name: (noun_of(name), each.purpose) for name, each in registry.JOBS.items()},
-        "fields": job_form.fields(kind, target, request.POST),
+        "fields": fields,
+        "is_beside_field": any(each["error"] for each in fields),
         "problem": problem,
         "ahead": len(jobs.in_queue()),
         "config": config.current(),
@@ -57,27 +61,42 @@ def page(request: HttpRequest, project: Project, job: JobRecord) -> HttpResponse
 def heading(job: JobRecord) -> dict[str, Any]:
     """Return what the top of each of a job's pages shows."""
     offered = downloads.available(job)
-    return {"job": job, "downloads": offered, "has_report": "report.html" in offered}
+    return {
+        "job": job,
+        "downloads": offered,
+        "has_report": "report.html" in offered,
+        "can_compare": progress.search_of(job),
+    }
 
 
 def _live(job: JobRecord) -> dict[str, Any]:
-    checkpoint, feed = progress.checkpoint_of(job), progress.feed_of(job)
+    # The feed first, so that it is never ahead of the table.
+    news, checkpoint = feed.read(job.folder), progress.checkpoint_of(job)
     summary = checkpoint.summary if checkpoint else None
+    found = feed.with_worst(news["found"], summary) if summary else news["found"]
+    is_search = bool(checkpoint and checkpoint.is_search)
     facts = {
         "job": job,
         "checkpoint": checkpoint,
         "summary": summary,
         "verdict": progress.verdict_of(job, checkpoint),
-        "stage": feed["stage"],
-        "remark": feed["remark"],
-        "done": max(feed.get("share", 0), checkpoint.done if checkpoint else 0),
-        "found": feed["found"][::-1][:_SHOWN_FINDINGS],
+        "stage": news["stage"],
+        "remark": news["remark"] if is_search else ": ".join(filter(None, (news["activity"], news["remark"]))),
+        "done": progress.share_done(job, checkpoint),
+        "found": found[::-1][:_SHOWN_FINDINGS] if is_search or job.state != State.FINISHED else [],
+        "is_search": is_search,
     }
     if job.state == State.QUEUED:
         facts["ahead"] = next((place for place, each in enumerate(jobs.in_queue()) if each == job), 0)
-    if not (checkpoint and checkpoint.is_search):
-        facts |= {"summary": None, "blocks": progress.outcome_of(job).get("blocks")}
-    elif summary:
+    if not is_search:
+        outcome = progress.outcome_of(job)
+        facts |= {"summary": None, "blocks": outcome.get("blocks"), "has_model": "model" in outcome}
+        facts |= {
+            "fixed": job.fixed_targets.first(),
+            "is_adding": job.project.uploads.filter(made_by=job, state__in=ACTIVE).exists(),
+        }
+        facts["refused"] = job.project.uploads.filter(made_by=job, state=State.FAILED).first()
+    elif checkpoint and summary:
         facts |= _drawn(checkpoint, job.is_active, job.get_absolute_url())
         facts["speed"] = summary.tests / summary.seconds if summary.seconds else 0
         facts["doubts"] = wording.doubts(summary) if job.state == State.FINISHED else []
@@ -88,20 +107,28 @@ def _live(job: JobRecord) -> dict[str, Any]:
 def _drawn(checkpoint: progress.JobSnapshot, is_active: bool, address: str) -> dict[str, str]:
     """Render the table of limits and the charts, once for all who watch this checkpoint."""
     summary = checkpoint.summary
-    limits = [
-        {"name": name, "limit": limit, "is_built_in": name in (FINITE, PHYSICAL)}
-        for name, limit in summary.limits.items()
-    ]
+    limits = [{"name": name, "limit": limit, "is_built_in": name in BUILT_IN} for name, limit in summary.limits.items()]
     facts = {
         "limits": limits,
         "is_active": is_active,
         "address": address,
         "needs_proof": summary.needs_proof,
-        "has_bounds": summary.needs_proof or bool({*wording.named(summary, "proved")} - {FINITE, PHYSICAL}),
+        "has_bounds": summary.needs_proof or bool({*wording.named(summary, "proved")} - {*BUILT_IN}),
         "assumptions": summary.assumptions,
-        "probabilities": [] if is_active else wording.probabilities(summary),
+        "probabilities": [] if is_active else _probabilities(summary),
     }
     return {
         "limits_table": render_to_string("jobs/limits.html", facts),
         "charts": render_to_string("parts/charts.html", {"figures": charts.of_job(checkpoint)}),
     }
+
+
+def _probabilities(summary: Summary) -> list[list[str]]:
+    """Return the table of probabilities, in which a violated limit is never shown only as improbable."""
+    rows = wording.probabilities(summary)
+    for row in rows[1:]:
+        limit = summary.limits.get(row[0])
+        chance, is_violated = (limit.probability, limit.sites) if limit else (summary.probability, summary.violated)
+        if is_violated and chance and chance.method == "upper bound":
+            row[-1] += ", but violated by another input"
+    return rows

@@ -62,8 +62,13 @@ def delete(request: HttpRequest, project: Project) -> HttpResponse:
     return redirect("projects")
 
 
-def set_member(request: HttpRequest, project: Project) -> HttpResponse:
-    member = projects.set_member(project, request.POST.get("user", ""), request.POST.get("role", ""))
+def set_member(request: HttpRequest, project: Project, member: Member | None = None) -> HttpResponse:
+    """Change this member's role or, given none, add the user whom the form names."""
+    role = request.POST.get("role", "")
+    if member:
+        member = projects.set_member(project, member.user.username, role)
+    else:
+        member = projects.add_member(project, request.POST.get("user", ""), role)
     messages.success(request, f"{member.user.username} is now among the {member.role_name}s.")
     return redirect("settings", project.pk)
 

@@ -43,14 +43,39 @@ def applied(rows: dict[str, list[Row]], old: Keys) -> Keys:
             if not row["name"]:
                 # An output that the form offered, and that the user passed over.
                 if any(row[field] for field in FIELDS[table] if field != "from"):
-                    raise InputError(f"One of the {table} has no name. Give it one, or remove its row.")
+                    raise InputError(f"{table}..name: this has no name. Give it one, or remove its row.")
             elif row["name"] in entries:
-                raise InputError(f"Two {table} are named '{row['name']}'. Rename one.")
+                raise InputError(f"{table}.{row['name']}.name: two {table} are named '{row['name']}'. Rename one.")
             else:
                 entries[row["name"]] = _entry(table, row, old.get(table, {}).get(row["was"], {}))
         if entries or table in keys:
             keys[table] = entries
     return keys
+
+
+def fitted_to(inputs: Keys, rows: dict[str, list[Row]], old: Keys) -> bool:
+    """Fit the rows to another model's `inputs`. Returns whether they did already, by name, so that none was guessed.
+
+    Settings whose name the model lacks go to an input that has none: one of the same shape, or else the next. Those
+    that are left over keep their row, for the user to move or remove.
+    """
+    own = [row for row in rows["inputs"] if old.get("inputs", {}).get(row["was"], {}).get("to_model", True)]
+    spare = [row for row in own if row["name"] not in inputs]
+    unset = {name: _row("inputs", name, inputs[name]) for name in inputs if all(row["name"] != name for row in own)}
+    is_fitting = not spare and not unset
+    for needs_same_shape in (True, False):
+        for name, blank in list(unset.items()):
+            if row := next((r for r in spare if r["shape"] == blank["shape"] or not needs_same_shape), None):
+                spare.remove(row)
+                row["name"] = unset.pop(name)["name"]
+    rows["inputs"] += [blank | {"was": ""} for blank in unset.values()]
+    renamed = {row["was"]: row["name"] for row in own if row["was"] and row["was"] not in inputs}
+    for row in rows["inputs"]:
+        row["shape"] = _text(inputs.get(row["name"], {}).get("shape")) or row["shape"]
+    for signal in rows["signals"]:
+        source, bracket, rest = signal["from"].partition("[")
+        signal["from"] = renamed.get(source, source) + bracket + rest
+    return is_fitting
 
 
 def unshown(keys: Keys) -> list[str]:

@@ -9,8 +9,10 @@ from django.shortcuts import redirect, render
 from neurofuzz.errors import InputError
 from neurofuzz.target.schema import InputSpec
 from neurofuzz.web.actions import targets
-from neurofuzz.web.models import Project, TargetRecord
-from neurofuzz.web.pages import target_form
+from neurofuzz.web.errors import HttpError
+from neurofuzz.web.evidence import progress
+from neurofuzz.web.models import Project, State, TargetRecord
+from neurofuzz.web.pages import target_errors, target_form
 
 _LAYOUTS = typing.get_args(typing.get_args(InputSpec.model_fields["layout"].annotation)[0])
 _UNITS = ("uA", "mA", "A", "Hz", "ms", "us", "s", "nC", "V", "xTh", "1")
@@ -35,7 +37,8 @@ def save_form(request: HttpRequest, project: Project, target: TargetRecord) -> H
     try:
         if not target.keys:
             raise InputError("Someone else has saved this target as a file since you opened it. Open it again.")
-        keys = _with_model(target_form.applied(rows, target.keys), project, shown["model"])
+        model_keys = _model_keys(target, shown["model"], rows)
+        keys = target_form.applied(rows, target.keys) | model_keys
         if (notes := shown["notes"].replace("\r\n", "\n")).strip() != keys.get("notes", "").strip():
             keys["notes"] = notes.strip()
         targets.save_keys(target, _revision(shown), shown["name"], keys)
@@ -62,17 +65,18 @@ def dry_run(request: HttpRequest, project: Project, target: TargetRecord) -> Htt
     return render(request, "targets/dry_run.html", {"target": target})
 
 
-def _with_model(keys: dict[str, Any], project: Project, path: str) -> dict[str, Any]:
-    """Return the keys with another model and its inputs. An input that both have keeps its settings."""
-    old = keys.get("model", {})
-    if path == old.get("path", ""):
-        return keys
-    if not (model := targets.models_of(project).get(path)):
-        raise InputError(f"The project has no model '{path}'. Choose another.")
-    given = keys.get("inputs", {})
-    inputs = {name: given.get(name, {}) | read for name, read in targets.inputs_of(model).items()}
-    inputs |= {name: entry for name, entry in given.items() if entry.get("to_model") is False}
-    return keys | {"model": {key: old[key] for key in old if key != "weights"} | model["keys"], "inputs": inputs}
+def _model_keys(target: TargetRecord, path: str, rows: dict[str, list[target_form.Row]]) -> dict[str, Any]:
+    """Return the [model] table if the form names another model, and fit the rows to that model's inputs."""
+    if path == (old := target.keys.get("model", {})).get("path", ""):
+        return {}
+    if not (model := targets.models_of(target.project).get(path)):
+        raise InputError(f"model: the project has no model '{path}'. Choose another.")
+    if not target_form.fitted_to(targets.inputs_of(model), rows, target.keys):
+        raise HttpError(
+            409,
+            f"The inputs of {path} have other names. Your settings are offered for them below. Check them, and save again.",
+        )
+    return {"model": {key: old[key] for key in old if key != "weights"} | model["keys"]}
 
 
 def _form(
@@ -82,11 +86,17 @@ def _form(
     rows: dict[str, Any],
     error: InputError | None = None,
 ) -> HttpResponse:
-    models = targets.models_of(target.project)
+    models, rows = targets.models_of(target.project), rows | {"limits": rows["limits"] or [{}]}
+    wrong = target_errors.place(str(error or (target.message if target.state == State.FAILED else "")), rows)
+    if wrong and wrong.table:
+        rows[wrong.table][wrong.row] |= {"wrong": wrong}
+    model = models.get(shown["model"])
     facts = {
-        "rows": rows | {"limits": rows["limits"] or [{}]},
+        "rows": rows,
+        "wrong": wrong,
         "models": models,
-        "model": models.get(shown["model"]),
+        "model": model,
+        "new_inputs": model and shown["model"] != target.keys.get("model", {}).get("path") and targets.inputs_of(model),
         "seeds": [path for file in target.project.files.all() for path in file.facts["seeds"]],
         "layouts": _LAYOUTS,
         "units": _UNITS,
@@ -98,7 +108,8 @@ def _form(
 def _render(
     request: HttpRequest, page: str, target: TargetRecord, shown: dict[str, Any], error: InputError | None, **more: Any
 ) -> HttpResponse:
-    facts = {"target": target, "shown": shown, "problem": error, **more}
+    made_by = target.made_by and progress.verdict_of(target.made_by, progress.checkpoint_of(target.made_by))
+    facts = {"target": target, "its_verdict": made_by, "shown": shown, "problem": error, **more}
     return render(request, f"targets/{page}.html", facts, status=getattr(error, "status", 400) if error else 200)
 
 

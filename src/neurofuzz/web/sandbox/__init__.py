@@ -1,1 +1,1 @@
-"""The process that opens uploads and runs jobs. It has resource limits, and no access to the service's secrets."""
+"""The process that opens uploads and runs jobs. It has no network, and sees only the files of its own task."""

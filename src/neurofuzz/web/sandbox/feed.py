@@ -7,7 +7,6 @@ from typing import Any
 
 from neurofuzz import files
 from neurofuzz.engine.events import Ended, Event, Found, Progressed, Started, Tested
-from neurofuzz.limits.sites import SiteValue
 from neurofuzz.store.directory import SUMMARY
 from neurofuzz.store.summary import JobSummary
 from neurofuzz.web import layout
@@ -15,43 +14,58 @@ from neurofuzz.web import layout
 _MOST_KEPT, _SECONDS_APART = 50, 0.5
 
 
+def read(folder: Path) -> dict[str, Any]:
+    """Return the feed of the job in this folder. `found` is oldest first."""
+    stored = json.loads(path.read_bytes()) if (path := folder / layout.FEED).exists() else {}
+    return {"stage": "loading", "activity": "", "remark": "", "share": 0.0, "found": []} | stored
+
+
+def with_worst(found: list[dict[str, Any]], summary: JobSummary) -> list[dict[str, Any]]:
+    """Add each violated limit's worst finding, unless it is there. So each entry is worse than the one before."""
+    worst = [
+        {"test": limit.worst_finding, "limit": name, "text": str(limit.worst_site)}
+        for name, limit in summary.limits.items()
+        if limit.verdict == "violated" and limit.worst_finding and limit.worst_site
+    ]
+    return [*found, *(each for each in worst if each not in found)][-_MOST_KEPT:]
+
+
 class ProgressWriter:
     """A listener that keeps feed.json up to date."""
 
     def __init__(self) -> None:
-        self._path, self._next = Path(layout.FEED), 0.0
-        self._found: list[dict[str, Any]] = json.loads(self._path.read_bytes())["found"] if self._path.exists() else []
-        self._stage, self._remark, self._share = "loading", "", 0.0
+        self._feed, self._next = read(Path()) | {"stage": "loading"}, 0.0
         self._write()
 
     def __call__(self, event: Event) -> None:
-        before = self._stage, self._remark, self._found[-1:]
+        is_due, feed = time.monotonic() >= self._next, self._feed
         match event:
             case Started():
-                self._stage = "working"
-            case Progressed(share, status):
-                self._stage, self._remark, self._share = "working", status, share
-            case Found(test, worst):
-                self._add(test, worst)
-            case Ended(summary):
-                self._stage = "reporting"
-                self._add_worst(summary)
-            case Tested() if time.monotonic() >= self._next:
-                self._next, self._remark = time.monotonic() + _SECONDS_APART, event.remark
-                if (checkpoint := Path(layout.RUN, SUMMARY)).exists():
-                    self._add_worst(JobSummary.model_validate_json(checkpoint.read_bytes()))
-        if before != (self._stage, self._remark, self._found[-1:]):
-            self._write()
+                feed |= {"stage": "working", "activity": event.activity, "remark": ""}
+            case Progressed() if is_due or event.is_milestone:
+                feed |= {"stage": "working", "activity": "", "remark": event.status, "share": event.share}
+            case Tested() if is_due:
+                feed["remark"] = event.remark
+                self._add_worst()
+            case Found():
+                if not self._add_worst():
+                    # The search is one part of a larger job, and its findings have no address yet.
+                    entry = {"limit": event.worst.limit, "text": f"{feed['activity']}: {event.worst}"}
+                    feed["found"] = [*(each for each in feed["found"] if each != entry), entry][-_MOST_KEPT:]
+            case Ended():
+                feed["stage"] = "reporting"
+            case _:
+                return
+        self._write()
 
-    def _add_worst(self, summary: JobSummary) -> None:
-        for limit in summary.limits.values():
-            if limit.verdict == "violated" and limit.worst_finding and limit.worst_site:
-                self._add(limit.worst_finding, limit.worst_site)
-
-    def _add(self, test: int, worst: SiteValue) -> None:
-        if not any((each["test"], each["limit"]) == (test, worst.limit) for each in self._found):
-            self._found = [*self._found[1 - _MOST_KEPT :], {"test": test, "limit": worst.limit, "text": str(worst)}]
+    def _add_worst(self) -> bool:
+        """Add the worst findings of the last checkpoint. Returns whether it has any."""
+        if not (path := Path(layout.RUN, SUMMARY)).exists():
+            return False
+        summary = JobSummary.model_validate_json(path.read_bytes())
+        self._feed["found"] = with_worst(self._feed["found"], summary)
+        return summary.violated
 
     def _write(self) -> None:
-        facts = {"stage": self._stage, "remark": self._remark, "share": self._share, "found": self._found}
-        files.write_text(self._path, json.dumps(facts))
+        self._next = time.monotonic() + _SECONDS_APART
+        files.write_text(layout.FEED, json.dumps(self._feed))

@@ -1,27 +1,36 @@
 """The tasks that open users' files: checking an upload, a target's dry run, and a job."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from neurofuzz import files
 from neurofuzz.checks.dry_run import dry_run
-from neurofuzz.errors import NeurofuzzError
+from neurofuzz.errors import InputError, NeurofuzzError
 from neurofuzz.jobs import life
+from neurofuzz.jobs.remedy import RemedyRun
+from neurofuzz.jobs.run import Run
 from neurofuzz.limits.sites import show_ratio
+from neurofuzz.remedy_files.writing import MODEL, TARGET
 from neurofuzz.web import job_options, layout
 from neurofuzz.web.intake import targets, uploads
 from neurofuzz.web.sandbox.feed import ProgressWriter
 
+_FIXED = "fixed"  # where a job that is made of others keeps the model that it fixed
 
-def check_target(name: str) -> dict[str, Any]:
+
+def check_upload(media_folder: str, most_mb: int) -> dict[str, Any]:
+    return uploads.admit(Path(layout.RECEIVED), Path(layout.UNPACKED), media_folder, most_mb)
+
+
+def check_target(name: str, environments: Collection[str]) -> dict[str, Any]:
     """Return the target's keys, with its dry run or the reason why there is none."""
     spec = targets.read(Path(layout.TARGET))
     try:
-        result = dry_run(targets.build(spec, layout.FILES_FROM_WORK, name))
+        result = dry_run(targets.build(spec, layout.FILES_FROM_WORK, name, environments))
     except NeurofuzzError as error:
         return {"keys": targets.given_keys(spec), "error": str(error)}
     limits = [
@@ -34,17 +43,26 @@ def check_target(name: str) -> dict[str, Any]:
     return {"keys": targets.given_keys(spec), "dry_run": facts}
 
 
-def run_job(kind: str, name: str, settings: dict[str, Any]) -> dict[str, Any]:
+def run_job(kind: str, name: str, settings: dict[str, Any], environments: Collection[str]) -> dict[str, Any]:
     """Start a job or resume it. Its verdict is stored as data, so that the pages need not import the job's code."""
     listener = ProgressWriter()
-    target = targets.build(targets.read(Path(layout.TARGET)), layout.FILES_FROM_WORK, name)
+    target = targets.build(targets.read(Path(layout.target_file_name(name))), Path(), name, environments)
     options = job_options.for_engine(kind, settings, target)
     run = life.start_or_resume(kind, out=layout.RUN, listener=listener, **options)
     blocks = [{"type": type(block).__name__, **vars(block)} for block in run.describe()]
     outcome = {"violated": run.summary.violated, "passed": run.passed, "blocks": blocks}
-    files.write_text(Path(layout.OUTCOME), json.dumps(outcome))
-    return {"status": run.summary.status, "doubts": run.summary.doubts, "warnings": run.warnings}
+    with suppress(InputError):  # Some jobs have no one search that holds their findings.
+        outcome["search"] = run.evidence.path.relative_to(layout.RUN).as_posix()
+    if fix := _fix_of(run):
+        outcome["model"] = fix["model"]
+    files.write_text(layout.OUTCOME, json.dumps(outcome))
+    return {"status": run.summary.status, "doubts": run.summary.doubts, "warnings": run.warnings, "fix": fix}
 
 
-_check_upload = partial(uploads.admit, Path(layout.RECEIVED), Path(layout.UNPACKED))
-TASKS: dict[str, Callable[..., dict[str, Any]]] = {"upload": _check_upload, "target": check_target, "job": run_job}
+def _fix_of(run: Run) -> dict[str, Any] | None:
+    """Describe the model that a job wrote: its path in the run, and its target's keys as the project would see them."""
+    folder = run.path if isinstance(run, RemedyRun) else run.path / _FIXED
+    if not (folder / MODEL).exists():
+        return None
+    keys = targets.seen_from(Path(), folder, targets.given_keys(targets.read(folder / TARGET)))
+    return {"model": (folder / MODEL).relative_to(layout.RUN).as_posix(), "keys": keys}

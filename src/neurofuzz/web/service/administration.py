@@ -4,11 +4,14 @@ import io
 import os
 import secrets
 import shutil
+import subprocess
+import sys
 from importlib.util import find_spec
 
 from neurofuzz import files
 from neurofuzz.errors import InputError, brief
 from neurofuzz.web.config import DATABASE, PARTIAL, SECRET, Config
+from neurofuzz.web.sandbox import confinement
 
 _NEEDED = ("django", "gunicorn", "huey", "axes", "whitenoise", "csp", "dj_database_url", "psutil", "bootstrap")
 
@@ -35,6 +38,22 @@ def open_data(config: Config) -> None:
     django.setup()
 
 
+def require_sandbox(config: Config) -> None:
+    """Refuse to serve unless tasks can be confined, and kept from the data folder."""
+    if not config.sandbox:
+        return
+    if holders := [folder for folder in confinement.installation() if config.data.resolve().is_relative_to(folder)]:
+        raise InputError(
+            f"--data: {config.data} is inside {holders[0]}, which every job may read. Name another folder."
+        )
+    trial = subprocess.run([sys.executable, "-P", "-m", confinement.__name__], capture_output=True, text=True)
+    if trial.returncode:
+        raise InputError(
+            f"jobs can't be sandboxed on this host ({trial.stderr.strip()[-300:]}). Use another host or, if nobody "
+            "else will use the service, add --no-sandbox."
+        )
+
+
 def migrate(config: Config) -> None:
     """Bring the database up to date. No other process of the service may be running."""
     from django.core.management import call_command
@@ -59,6 +78,7 @@ def check_deployment(config: Config) -> str:
     """Django's `check --deploy`. Any warning is an error."""
     if not config.url:
         raise InputError("--check is for the team set-up. Give the same --url as you serve with.")
+    require_sandbox(config)
     open_data(config)
     from django.core.management import CommandError, call_command
 
@@ -76,7 +96,7 @@ def password_link(config: Config, username: str) -> str:
     open_data(config)
     from neurofuzz.web.actions import accounts
 
-    return config.address + accounts.password_path(accounts.named(username))
+    return config.address + accounts.reset_password(accounts.named(username))
 
 
 def _require_unicode() -> None:

@@ -49,6 +49,7 @@ def run(config: Config, say: Callable[[str], object]) -> None:
     with ExitStack() as stack:
         sockets = [stack.enter_context(_listening(port)) for port in config.ports]
         config = replace(config, ports=tuple(each.getsockname()[1] for each in sockets))
+        administration.require_sandbox(config)
         administration.open_data(config)
         stack.enter_context(_only_service(config))
         administration.migrate(config)
@@ -96,6 +97,8 @@ def _greeting(config: Config) -> Iterator[str]:
     connection.close()
     if config.url:
         yield "Gunicorn: " + ", ".join(f"127.0.0.1:{port}" for port in config.ports)
+    if not config.sandbox:
+        yield "Without the sandbox, a flaw in a runtime lets an uploaded model do all that you can."
     if first:
         yield f"Create the first account at {config.address}{first}"
     yield f"Serving at {config.address}/ (Ctrl-C stops it)"

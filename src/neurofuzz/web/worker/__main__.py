@@ -15,12 +15,12 @@ def main() -> None:
     die_with_parent()
     django.setup()
     from neurofuzz.web import queues
-    from neurofuzz.web.worker import runner
+    from neurofuzz.web.worker import monitor, runner
 
     settings = config.current()
+    monitor.forget_secrets()
     with FileLock(settings.data / "worker.lock"):
-        runner.await_database()
-        runner.recover()
+        runner.retrying(runner.recover)
         queues.dequeued.connect(runner.perform)
         consumers = [
             queue.create_consumer(workers=count, periodic=False, initial_delay=0.1, max_delay=0.3)

@@ -1,51 +1,52 @@
-"""Starts the sandboxed process, and enforces its limits on time, memory and disk."""
+"""Starts a sandboxed process, and enforces its limits on time, memory and disk."""
 
 import json
+import multiprocessing
 import os
 import signal
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import psutil
 
-from neurofuzz import files
 from neurofuzz.files import MEGABYTE
-from neurofuzz.processes.child import ChildProcess, describe_exit
+from neurofuzz.processes.child import describe_exit
 from neurofuzz.report.text import printable
 from neurofuzz.web import layout
+from neurofuzz.web.sandbox import process as sandbox
+from neurofuzz.web.sandbox.process import SandboxedTask
 
 GRACE_SECONDS = 60.0
 _SECONDS_APART = 0.5
-_INHERITED = ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH", "OMP_NUM_THREADS")
-# Stacks and arenas that are reserved and never touched count against the kernel's limit.
-_RESERVED_MB = 4096
-
-
-@dataclass(frozen=True)
-class ResourceLimits:
-    """The time, memory and disk that one job's process may use."""
-
-    seconds: float
-    memory_mb: int
-    disk_mb: int
+_INHERITED = ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH", "OMP_NUM_THREADS", "TMPDIR")
+_FIXED = {"OMP_WAIT_POLICY": "PASSIVE", "HF_HUB_OFFLINE": "1", "PYTHONUTF8": "1", "USER": "neurofuzz"}
+# Each task is forked from a server that has imported the engine, and has never opened a user's file.
+_PROCESSES = multiprocessing.get_context("forkserver")
+_PROCESSES.set_forkserver_preload(["neurofuzz.web.sandbox.preload"])
 
 
 @dataclass(frozen=True)
 class ProcessResult:
-    """How a job's process ended: with a result, at one of its limits, or by a crash."""
+    """How a sandboxed process ended: with a result, at one of its limits, on request, or by a crash."""
 
     result: dict[str, Any] | None  # None if it ended without one
     exceeded: str  # the limit, in words
+    was_asked_to_stop: bool
     exit_code: int
 
     @property
-    def was_killed(self) -> bool:
-        """Whether something other than the service killed it."""
-        return not self.exceeded and self.result is None and -self.exit_code in (signal.SIGKILL, signal.SIGTERM)
+    def was_cut_short(self) -> bool:
+        """Whether it was stopped or killed before its end, through no fault of its own."""
+        if self.exceeded:
+            return False
+        if self.result is None:
+            return self.was_asked_to_stop or -self.exit_code in (signal.SIGKILL, signal.SIGTERM)
+        return self.result.get("status") == "interrupted" or (self.was_asked_to_stop and "error" in self.result)
 
     @property
     def problem(self) -> str:
@@ -58,59 +59,58 @@ class ProcessResult:
         return printable(text.replace(f"{layout.FILES_FROM_WORK}/", "").replace(f"{layout.UNPACKED}/", "")[:2000])
 
 
-def run_sandboxed(
-    folder: Path, task: str, arguments: dict[str, Any], limits: ResourceLimits, should_stop: Callable[[], bool]
-) -> ProcessResult:
-    """Carry out a task in a child process, and stop it at its limits or when `should_stop` says so.
+def forget_secrets() -> None:
+    """Clear this process's environment, which the fork server and every task would otherwise inherit."""
+    kept = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    os.environ.clear()
+    os.environ.update(kept | _FIXED)
+
+
+def run_sandboxed(task: SandboxedTask, should_stop: Callable[[], bool]) -> ProcessResult:
+    """Run a task, and stop it at its limits or when `should_stop` says so.
 
     Polling covers its children too, and can name the cause. The kernel's limits cover the time between two polls.
     """
-    rlimits = {
-        "RLIMIT_CORE": 0,
-        "RLIMIT_FSIZE": (limits.disk_mb + 1) * MEGABYTE,
-        "RLIMIT_DATA": (limits.memory_mb + _RESERVED_MB) * MEGABYTE,
-    }
-    files.write_text(folder / layout.REQUEST, json.dumps({"task": task, "arguments": arguments, "rlimits": rlimits}))
-    (answer := folder / layout.RESULT).unlink(missing_ok=True)
-    with (folder / layout.LOG).open("ab") as log:
-        process = ChildProcess("neurofuzz.web.sandbox", cwd=folder, env=_environment(folder), stdout=log, stderr=log)
+    for folder in (*task.writable_folders, task.folder / layout.SCRATCH):
+        folder.mkdir(parents=True, exist_ok=True)
+    (answer := task.folder / layout.RESULT).unlink(missing_ok=True)
+    (process := _PROCESSES.Process(target=sandbox.main, args=(task,))).start()
     try:
-        exceeded = _watch(process, folder, limits, should_stop)
+        exceeded, was_asked = _monitor(process, task, should_stop)
     finally:
-        process.end()
-    return ProcessResult(json.loads(answer.read_bytes()) if answer.exists() else None, exceeded, process.returncode)
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(cast(int, process.pid), signal.SIGKILL)
+        process.kill()
+        process.join()
+    layout.remove(task.folder / layout.SCRATCH)
+    result = json.loads(layout.without_server_paths(answer.read_bytes(), task.folder)) if answer.exists() else None
+    return ProcessResult(result, exceeded, was_asked, process.exitcode or 0)
 
 
-def _watch(process: ChildProcess, folder: Path, limits: ResourceLimits, stop: Callable[[], bool]) -> str:
+def _monitor(process: BaseProcess, task: SandboxedTask, should_stop: Callable[[], bool]) -> tuple[str, bool]:
+    """Wait for the process. Returns the limit that it exceeded, if any, and whether it was asked to stop."""
     began, asked, exceeded = time.monotonic(), None, ""
     while True:
-        has_ended = process.has_ended_within(_SECONDS_APART)
-        if _disk_bytes(folder) > limits.disk_mb * MEGABYTE:
-            return f"{limits.disk_mb:,} MB of disk"
-        if has_ended:
-            return exceeded
-        if _memory_bytes(process.pid) > limits.memory_mb * MEGABYTE:
-            return f"{limits.memory_mb:,} MB of memory"
+        process.join(_SECONDS_APART)
+        if sum(map(_disk_bytes, task.writable_folders)) > task.disk_mb * MEGABYTE:
+            return f"{task.disk_mb:,} MB of disk", False
+        if not process.is_alive():
+            return exceeded, asked is not None
+        if _memory_bytes(process) > task.memory_mb * MEGABYTE:
+            return f"{task.memory_mb:,} MB of memory", False
         now = time.monotonic()
-        if asked is None and ((is_late := now - began > limits.seconds) or stop()):
-            # The engine takes this as a wish to stop at a checkpoint.
-            process.terminate()
-            asked, exceeded = now, f"{limits.seconds:,g} seconds" if is_late else ""
+        if asked is None and ((is_late := now - began > task.seconds) or should_stop()):
+            process.terminate()  # The engine then stops at a checkpoint.
+            asked, exceeded = now, f"{task.seconds:,g} seconds" if is_late else ""
         elif asked is not None and now - asked > GRACE_SECONDS:
-            return exceeded
+            return exceeded, True
 
 
-def _environment(folder: Path) -> dict[str, str]:
-    (scratch := folder / "scratch").mkdir(exist_ok=True)
-    own = {"HOME": str(scratch), "TMPDIR": str(scratch), "OMP_WAIT_POLICY": "PASSIVE", "HF_HUB_OFFLINE": "1"}
-    return {name: os.environ[name] for name in _INHERITED if name in os.environ} | own | {"PYTHONUTF8": "1"}
-
-
-def _memory_bytes(pid: int) -> int:
+def _memory_bytes(process: BaseProcess) -> int:
     total = 0
     with suppress(psutil.NoSuchProcess):
-        process = psutil.Process(pid)
-        for each in (process, *process.children(recursive=True)):
+        first = psutil.Process(process.pid)
+        for each in (first, *first.children(recursive=True)):
             total += each.memory_info().rss
     return total
 

@@ -1,33 +1,34 @@
-"""Claims a queued task, runs it in the sandbox, and stores how it ended."""
+"""Claims a queued task, runs it in the sandbox, and stores how it ended. It waits out a database that restarts."""
 
 import logging
 import threading
-import time
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
-from django.db import Error, close_old_connections, connection, transaction
+from django.db import Error, InterfaceError, OperationalError, connection
 from django.utils import timezone
 
 from neurofuzz.errors import InputError, brief
 from neurofuzz.web import queues
-from neurofuzz.web.models import JobRecord, State, Work
+from neurofuzz.web.models import ACTIVE, JobRecord, State, Work, atomic
 from neurofuzz.web.worker.handlers import HANDLERS, TaskHandler
 from neurofuzz.web.worker.monitor import ProcessResult, run_sandboxed
 
 STOPPING = threading.Event()
-_RETRY_SECONDS = 2
+_RETRY_SECONDS = 1
 _MODELS = {model.task: model for model in HANDLERS}
 _log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 
 def perform(task: str, pk: int, ticket: int, **_signal: Any) -> None:
-    close_old_connections()
-    rows = _MODELS[task].objects.filter(pk=pk, ticket=ticket)
+    rows, now = _MODELS[task].objects.filter(pk=pk, ticket=ticket), timezone.now()
     try:
-        # Only one claim can succeed, so nothing runs twice.
-        if STOPPING.is_set() or not rows.filter(state=State.QUEUED).update(state=State.RUNNING, started=timezone.now()):
+        if STOPPING.is_set():
             return
-        if work := rows.select_related("project").first():
+        # Only one claim can succeed, so nothing runs twice.
+        retrying(lambda: rows.filter(state=State.QUEUED).update(state=State.RUNNING, started=now))
+        if work := retrying(lambda: rows.filter(state=State.RUNNING, started=now).select_related("project").first()):
             _run(work, HANDLERS[type(work)](work))
     except Error:
         # Its row can't be trusted now. The next worker's recovery puts that right.
@@ -35,19 +36,22 @@ def perform(task: str, pk: int, ticket: int, **_signal: Any) -> None:
         STOPPING.set()
     except Exception as error:
         _log.exception("%s %s failed in the worker", task, pk)
-        rows.update(state=State.FAILED, message=f"The worker failed ({brief(error)}).", ended=timezone.now())
+        message = f"The worker failed ({brief(error)})."
+        retrying(lambda: rows.update(state=State.FAILED, message=message, ended=timezone.now()))
     finally:
         connection.close()
 
 
-def await_database() -> None:
+def retrying(step: Callable[[], T]) -> T:
+    """Call `step` until the database answers, or the worker is told to stop."""
     while True:
         try:
-            connection.ensure_connection()
-            return
-        except Error as error:
+            return step()
+        except (OperationalError, InterfaceError) as error:
             _log.warning("waiting for the database (%s)", brief(error))
-            time.sleep(_RETRY_SECONDS)
+            connection.close()
+            if STOPPING.wait(_RETRY_SECONDS):
+                raise
 
 
 def recover() -> None:
@@ -70,22 +74,31 @@ def _run(work: Work, handler: TaskHandler) -> None:
             connection.close()
             return False
 
-    with handler.working_folder() as folder:
-        ending = run_sandboxed(folder, work.task, handler.arguments(), handler.limits, should_stop)
-        if not _was_cut_short(ending):
-            _conclude(work, handler, ending)
-        elif STOPPING.is_set() and _is_wanted(work):
-            work.current_row().update(state=State.QUEUED)
-        elif _requeue_after_kill(work):
-            queues.enqueue(work)
+    try:
+        ended = run_sandboxed(retrying(handler.prepare), should_stop)
+        retrying(lambda: _conclude(work, handler, ended))
+    except InputError as error:
+        message = str(error)
+        retrying(lambda: _end(work, State.FAILED, message=message))
+    if not retrying(lambda: work.current_row().filter(state__in=ACTIVE).exists()):
+        handler.clean_up()
+
+
+@atomic
+def _conclude(work: Work, handler: TaskHandler, ended: ProcessResult) -> None:
+    work.project.lock()
+    if not work.current_row().filter(state=State.RUNNING).exists():
+        return
+    if not ended.was_cut_short:
+        _end(work, **handler.outcome(ended))
+    elif STOPPING.is_set() and _is_wanted(work):
+        work.current_row().update(state=State.QUEUED)
+    elif _requeue_after_kill(work):
+        queues.enqueue(work)
 
 
 def _is_wanted(work: Work) -> bool:
     return bool(work.current_row().filter(**({"cancelling": False} if isinstance(work, JobRecord) else {})).exists())
-
-
-def _was_cut_short(ending: ProcessResult) -> bool:
-    return ending.was_killed or (not ending.exceeded and (ending.result or {}).get("status") == "interrupted")
 
 
 def _requeue_after_kill(work: Work) -> bool:
@@ -97,16 +110,6 @@ def _requeue_after_kill(work: Work) -> bool:
     else:
         return bool(work.current_row().update(state=State.QUEUED, restarts=1))
     return False
-
-
-def _conclude(work: Work, handler: TaskHandler, ending: ProcessResult) -> None:
-    try:
-        with transaction.atomic():
-            work.project.lock()
-            if work.current_row().exists():
-                _end(work, **handler.outcome(ending))
-    except InputError as error:
-        _end(work, State.FAILED, message=str(error))
 
 
 def _end(work: Work, state: str, **changes: Any) -> None:

@@ -15,7 +15,7 @@ on("click", "[data-add]", (button) => {
 });
 on("click", "[data-remove]", (button) => {
   markUnsaved(button);
-  button.parentElement.remove();
+  button.closest("[data-row]").remove();
 });
 on("click", "[data-copy]", async (button) => {
   const field = document.getElementById(button.dataset.copy);
@@ -33,7 +33,10 @@ on("keydown", ".menu[open]", (menu, event) => {
 });
 
 on("input", "[data-guard]", markUnsaved);
-on("change", "[data-send]", (field) => field.form.requestSubmit());
+on("change", "[data-send]", (field) => {
+  if (field.hasAttribute("data-alone")) location.search = new URLSearchParams({ [field.name]: field.value });
+  else field.form.requestSubmit();
+});
 on("change", "[data-most-bytes]", (field) => {
   const { mostBytes, mostFiles } = field.dataset;
   const bytes = [...field.files].reduce((sum, file) => sum + file.size, 0);
@@ -43,15 +46,25 @@ on("change", "[data-most-bytes]", (field) => {
   field.reportValidity();
 });
 
-on("submit", "form", (form, event) => {
-  if (form.dataset.confirm && !confirm(form.dataset.confirm)) return event.preventDefault();
-  form.removeAttribute("data-unsaved");
-  if (form.dataset.busy && event.submitter) {
-    const button = event.submitter, label = button.textContent;
-    Object.assign(button, { disabled: true, textContent: form.dataset.busy });
-    addEventListener("pageshow", () => Object.assign(button, { disabled: false, textContent: label }), { once: true });
+on("submit", "form[method=post]", (form, event) => {
+  if (form.hasAttribute("data-sent")) return event.preventDefault();
+  if (form.dataset.confirm && !confirm(form.dataset.confirm)) {
+    form.reset();
+    return event.preventDefault();
   }
+  form.removeAttribute("data-unsaved");
+  form.toggleAttribute("data-sent", true);
+  // The button is not disabled, since its name and value would then not be sent.
+  const button = event.submitter, label = button?.textContent;
+  if (button && form.dataset.busy) button.textContent = form.dataset.busy;
+  const release = () => {
+    form.removeAttribute("data-sent");
+    if (button) button.textContent = label;
+  };
+  addEventListener("pageshow", release, { once: true });
+  window.navigation?.addEventListener("navigateerror", release, { once: true });
 });
+document.querySelector("[data-send-now]")?.requestSubmit();
 addEventListener("beforeunload", (event) => {
   if (document.querySelector("[data-unsaved]")) event.preventDefault();
 });

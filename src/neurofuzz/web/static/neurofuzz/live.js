@@ -12,7 +12,7 @@ function showLocalTimes(root) {
 function isInUse(element) {
   const selection = getSelection();
   return (
-    element.querySelector("details[open], :active, input[type=file]:focus") ||
+    element.querySelector("details[open], [data-sent], :active, input[type=file]:focus") ||
     (!selection.isCollapsed && element.contains(selection.anchorNode))
   );
 }
@@ -32,7 +32,9 @@ async function follow(element) {
     offline.hidden = fresh !== undefined;
     if (fresh === undefined) continue;
     // It is gone, or the buttons around it are out of date.
-    if (fresh === null || fresh.dataset.state !== element.dataset.state) return location.reload();
+    const isOutdated = fresh === null || fresh.dataset.state !== element.dataset.state;
+    if (isOutdated && !document.querySelector("[data-unsaved]")) return location.reload();
+    if (fresh === null) return;
     if (isInUse(element)) continue;
     const focused = [...element.querySelectorAll("a, button, summary")].indexOf(document.activeElement);
     showLocalTimes(fresh);
@@ -47,7 +49,8 @@ function linkSites(figure) {
   figure.querySelectorAll(".tip").forEach((mark, index) => {
     mark.classList.toggle("chosen", names[index] === figure.dataset.chosen);
     mark.addEventListener("click", () => {
-      location.search = new URLSearchParams({ limit: figure.dataset.limit, site: names[index] });
+      const search = new URLSearchParams(location.search).get("search");
+      location.search = new URLSearchParams({ ...(search && { search }), limit: figure.dataset.limit, site: names[index] });
     });
   });
 }
