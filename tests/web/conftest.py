@@ -17,7 +17,9 @@ def service(tmp_path_factory):
     """It has one job more than neurofuzz does, which each of its processes adds to the registry as it starts."""
     (site := tmp_path_factory.mktemp("site")).joinpath("sitecustomize.py").write_text(ONE_MORE_JOB)
     path = f"{site}:{Path(__file__).parents[2]}"
-    with Service(tmp_path_factory.mktemp("service"), "--upload-mb", 2, "--project-mb", 3, PYTHONPATH=path) as running:
+    with Service(
+        tmp_path_factory.mktemp("service"), "--upload-mb", 2, "--project-mb", 3, PYTHONPATH=path, LAB_SECRET="1"
+    ) as running:
         yield running
 
 
@@ -41,5 +43,4 @@ def lab(ada):
 @pytest.fixture(scope="session")
 def scratch(ada):
     """The target of another project, for tests to start jobs from."""
-    ada.upload(project := ada.project("Hidden work"), samples.tiny_files())
-    return ada.target(project)
+    return ada.tiny_target("Hidden work")[1]

@@ -3,16 +3,19 @@
 import os
 import re
 import shutil
+import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from html import unescape
 from pathlib import Path
 
 import psutil
 import pytest
 import requests
+
+from tests.web import samples
 
 PASSWORD = "correct horse battery"
 PATIENCE_SECONDS = 240
@@ -23,7 +26,7 @@ def until(condition):
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not (value := condition()):
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.25)
+        time.sleep(0.15)
     return value
 
 
@@ -74,6 +77,18 @@ class Service:
             with suppress(psutil.NoSuchProcess):
                 found += [each] if word in " ".join(each.cmdline()) else []
         return found
+
+    def job_processes(self):
+        found = []
+        for each in self.processes("web.sandbox"):
+            with suppress(psutil.NoSuchProcess):
+                found += [each] if "/jobs/" in each.cwd() else []
+        return found
+
+    def sql(self, statement):
+        """Change its SQLite database behind its back, as the passing of time would."""
+        with closing(sqlite3.connect(self.data / "neurofuzz.sqlite", timeout=60)) as database, database:
+            return database.execute(statement).fetchall()
 
     def stop(self):
         self.process.terminate()
@@ -135,6 +150,21 @@ class Person:
     def post(self, path, files=None, headers=None, **fields):
         sent = {"X-CSRFToken": self.browser.cookies.get("neurofuzz_csrf", ""), "Origin": self.service.url}
         return self.request("POST", path, data=fields, files=files, headers=sent | (headers or {}))
+
+    def form_key(self, path):
+        return re.search('name="form_key" value="([^"]+)"', self.get(path).text)[1]
+
+    def download(self, job, name, **query):
+        answer = self.call("GET", f"{job}/downloads/{name}", params=query)
+        assert answer.ok, answer.text
+        assert answer.headers["Content-Disposition"].startswith("attachment")
+        return answer.content
+
+    def tiny_target(self, name="Retina", **more_files):
+        """A new project with the tiny encoder. Returns it, and its target."""
+        project = self.project(name)
+        assert self.upload(project, samples.tiny_files() | more_files)["state"] == "finished"
+        return project, self.target(project)
 
     def call(self, method, path, **options):
         return self.request(method, f"/api/v1{path}", headers={"Authorization": f"Bearer {self.token}"}, **options)

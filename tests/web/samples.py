@@ -30,16 +30,22 @@ QUICK = {"tests": 600, "black_box": True}
 ENDLESS = {"tests": 10**11, "black_box": True}
 
 
-def tiny_model(gains=(50, 80, 120, 150)):
+def tiny_model(gains=(50, 80, 120, 150), name="x", shape=(4,)):
     """y = gains * x, so electrodes 2 and 3 can pass 100 uA."""
-    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", 4]) for name in "xy")
-    weights = numpy_helper.from_array(np.array(gains, np.float32), "gains")
-    graph = helper.make_graph([helper.make_node("Mul", ["x", "gains"], ["y"])], "tiny", [x], [y], [weights])
+    x, y = (helper.make_tensor_value_info(each, TensorProto.FLOAT, ["batch", *shape]) for each in (name, "y"))
+    weights = numpy_helper.from_array(np.array(gains, np.float32).reshape(shape), "gains")
+    graph = helper.make_graph([helper.make_node("Mul", [name, "gains"], ["y"])], "tiny", [x], [y], [weights])
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
 
 
 def tiny_files():
     return {"tiny.onnx": tiny_model().SerializeToString(), "tiny.toml": TARGET.encode()}
+
+
+def picture_files(folder="seeds"):
+    """The tiny encoder, with a picture of two by two pixels as its input, and one seed."""
+    text = TARGET.replace("shape = [4]", f'shape = [2, 2]\nlayout = "HW"\nseeds = "{folder}"')
+    return {"tiny.onnx": tiny_model(shape=(2, 2)).SerializeToString(), "tiny.toml": text, "grey.png": picture()}
 
 
 def zipped(files):
@@ -53,6 +59,12 @@ def zipped(files):
 def picture(kind="PNG"):
     buffer = io.BytesIO()
     Image.new("L", (2, 2), 128).save(buffer, kind)
+    return buffer.getvalue()
+
+
+def noise(kind="PNG", seed=0, side=48):
+    buffer = io.BytesIO()
+    Image.fromarray(np.random.default_rng(seed).integers(0, 256, (side, side), np.uint8)).save(buffer, kind)
     return buffer.getvalue()
 
 

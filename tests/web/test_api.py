@@ -17,13 +17,6 @@ from tests.web import samples
 from tests.web.harness import environment, until
 
 
-def download(person, job, name):
-    answer = person.call("GET", f"{job}/downloads/{name}")
-    assert answer.ok, answer.text
-    assert answer.headers["Content-Disposition"].startswith("attachment")
-    return answer.content
-
-
 def test_the_dry_run_is_in_physical_units(ada, lab):
     target = ada.api(lab.target)
     (amplitude,), (peak, total, *_) = target["dry_run"]["signals"], target["dry_run"]["limits"]
@@ -39,9 +32,9 @@ def test_a_job_finds_what_the_command_line_finds(ada, lab, tmp_path):
     local, job = nf.fuzz(tmp_path / "tiny.toml", **samples.QUICK), ada.api(lab.job)
     assert (job["verdict"], job["progress"]) == ("violated", 1)
     assert job["summary"]["limits"] == local.summary.model_dump(mode="json")["limits"]
-    exported = np.load(io.BytesIO(download(ada, lab.job, "findings.npz")))["x"]
+    exported = np.load(io.BytesIO(ada.download(lab.job, "findings.npz")))["x"]
     np.testing.assert_array_equal(exported, local.stacked(local.findings)["x"])
-    table = csv.DictReader(io.StringIO(download(ada, lab.job, "findings.csv").decode()))
+    table = csv.DictReader(io.StringIO(ada.download(lab.job, "findings.csv").decode()))
     assert {int(row["finding"]) for row in table} == {each.test for each in local.findings}
 
     for site, gain in enumerate((50, 80, 120, 150)):
@@ -52,7 +45,7 @@ def test_a_job_finds_what_the_command_line_finds(ada, lab, tmp_path):
         ratios = [each["worst"]["ratio"] for each in listed if each["worst"]["site"] == site]
         assert ratios == sorted(ratios, reverse=True) and len(ratios) == len(listed)
     assert ada.api(f"{lab.job}/findings?limit=total") == []
-    zipfile.ZipFile(io.BytesIO(download(ada, lab.job, "run.zip"))).extractall(tmp_path)
+    zipfile.ZipFile(io.BytesIO(ada.download(lab.job, "run.zip"))).extractall(tmp_path)
     replayed = nf.Run(tmp_path / "run").replay(tmp_path / "target.toml")
     assert (replayed.exit_code, replayed.notes) == (1, [])
     worst = local.findings[0]
@@ -65,7 +58,7 @@ def test_the_report_cannot_act_as_the_site(ada, lab, service):
     assert "unsafe" not in page.headers["Content-Security-Policy"]
     assert "default-src 'none'" in page.headers["Content-Security-Policy"]
     assert str(service.data) not in report.text
-    assert ada.get(f"{lab.job}/downloads/request.json").status_code == 404
+    assert ada.get(f"{lab.job}/downloads/feed.json").status_code == 404
 
 
 @pytest.mark.parametrize(
@@ -98,7 +91,7 @@ def test_a_wrong_filter_is_not_an_empty_list(ada, lab, query):
 def test_uploads_are_refused_by_name_and_size_before_the_worker_sees_them(ada):
     uploads = f"{ada.project()}/uploads"
     assert "can run code" in ada.error("POST", uploads, files={"files": ("model.pt2", b"x")})
-    assert "won't do" in ada.error("POST", uploads, files={"files": ("a.png", b"x")}, data={"folder": "../a"})
+    assert "won't do" in ada.error("POST", uploads, files={"files": ("a.png", b"x")}, data={"folder": "a:b"})
     assert "No file" in ada.error("POST", uploads)
     assert "2 MB" in ada.error("POST", uploads, status=413, files={"files": ("a.csv", bytes(2 * 2**20 + 1))})
     assert "zip file" in ada.error(
@@ -166,7 +159,7 @@ def test_a_retrained_model_is_compared_with_the_old_one(ada):
 
     old = ada.settled(before)
     assert old["is_outdated"] and "has been edited since" in ada.get(before).text
-    assert download(ada, before, "target.toml").decode() == samples.TARGET
+    assert ada.download(before, "target.toml").decode() == samples.TARGET
     new = ada.settled(after := ada.start(target, baseline=old["id"], **samples.QUICK))
     assert (new["verdict"], new["is_outdated"]) == ("proved", False)
     assert new["summary"]["baseline"]["fixed"] == old["summary"]["findings"]
@@ -202,12 +195,12 @@ def test_a_proof_and_an_estimate(ada, scratch):
 def test_a_job_that_is_added_to_the_registry_needs_no_change_here(ada, scratch):
     assert "Try grey levels." in ada.get(f"{scratch}/start").text
     assert "How many grey levels" in ada.get(f"{scratch}/start?kind=sweep").text
-    assert "levels: '1' won" in ada.post(f"{scratch}/start", kind="sweep", levels=1).text.replace("&#x27;", "'")
+    assert "greater than or equal to 2" in ada.post(f"{scratch}/start", kind="sweep", levels=1).text
     job = ada.post(f"{scratch}/start", kind="sweep", levels=3).headers["Location"]
     ended = ada.settled(job)
     assert (ended["verdict"], ended["summary"]["unsafe_levels"]) == ("violated", [1.0]), ended
     assert "1 unsafe levels" in ada.get(job).text
-    assert "Grey levels" in download(ada, job, "report.html").decode()
+    assert "Grey levels" in ada.download(job, "report.html").decode()
     assert [ada.get(f"{job}/{page}").status_code for page in ("findings", "compare")] == [200, 200]
 
 

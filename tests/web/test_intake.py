@@ -21,7 +21,7 @@ from neurofuzz.errors import InputError
 from neurofuzz.target.schema import ModelSpec, TargetSpec
 from neurofuzz.web.intake import keys, targets, uploads
 from tests.web import samples
-from tests.web.samples import array, picture, zipped
+from tests.web.samples import array, noise, picture, zipped
 
 ONNX = samples.tiny_model().SerializeToString()
 CAFFE = """
@@ -139,7 +139,23 @@ def test_an_archive_unpacks_where_one_would_expect(admit, tmp_path, held, expect
     result = admit({"photos.zip": zipped({name: b"" if name.endswith("toml") else picture() for name in held})})
     assert stored(tmp_path) == expected
     assert result["left_out"] == [name for name in held if name == "README.txt"]
-    assert list(result["targets"]) == ["tiny"] * ("work/tiny.toml" in held)
+    assert [name for name, _ in result["targets"]] == ["tiny"] * ("work/tiny.toml" in held)
+
+
+@pytest.mark.parametrize(
+    ("place", "written", "model"),
+    [
+        ("work/tiny.toml", "tiny.onnx", "work/tiny.onnx"),
+        ("targets/new/tiny.toml", "../../models/tiny.onnx", "models/tiny.onnx"),
+        ("targets/tiny.toml", "..\\models\\tiny.onnx", "models/tiny.onnx"),
+    ],
+)
+def test_a_target_in_a_subfolder_is_found_with_its_files(admit, tmp_path, place, written, model):
+    held = {place: samples.TARGET.replace("tiny.onnx", written), model: ONNX, "tools/ruff.toml": "fix = true"}
+    result = admit({"all.zip": zipped(held)})
+    ((name, text),) = result["targets"]
+    assert (name, tomllib.loads(text)) == ("tiny", tomllib.loads(samples.TARGET.replace("tiny.onnx", f"all/{model}")))
+    assert (stored(tmp_path), result["left_out"]) == ([f"all/{model}"], ["all/tools/ruff.toml"])
 
 
 def link_in_zip():
@@ -185,6 +201,8 @@ REFUSED = [
     (caffe_with('type: "ReLU" hdf5_output_param { file_name: "out" }'), "'file_name' names a file"),
     (caffe_with('type: "ReLU" transform_param < mean_file: "../mean" >'), "'mean_file' names a file"),
     (caffe_with('type: "ImageData" image_data_param { source: "../list" }'), "'source' names a file"),
+    *(({f"cut.{kind}": noise(kind)[:-600]}, f"cut.{kind}") for kind in ("png", "jpeg", "bmp", "webp", "tiff")),
+    ({"cut.npy": array(np.ones(40))[:-8]}, "cut.npy is damaged"),
     ({"a.png": picture("EPS")}, "not the .png file"),
     ({"a.png": picture("JPEG")}, "not the .png file"),
     ({"a.mp4": b"ffconcat version 1.0\nfile ../other.mp4"}, "not the .mp4 file"),

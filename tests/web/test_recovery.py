@@ -14,8 +14,7 @@ def own(tmp_path_factory):
     """A service that no other tests use."""
     with Service(tmp_path_factory.mktemp("recovery")) as service:
         ada = service.owner()
-        ada.upload(project := ada.project(), samples.tiny_files())
-        yield service, ada, ada.target(project)
+        yield service, ada, ada.tiny_target()[1]
 
 
 def spent(person, job):
@@ -28,7 +27,7 @@ def advances(service, person, job):
     counts = []
     until(lambda: counts.append(spent(person, job)) or counts[-1] > before)
     assert min(counts) >= before
-    (process,) = service.processes("web.sandbox")
+    (process,) = service.job_processes()
     return process
 
 

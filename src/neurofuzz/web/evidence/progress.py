@@ -79,7 +79,7 @@ def searches_of(job: JobRecord) -> dict[str, JobSnapshot]:
     """Return the searches that a job is or holds, by their path in its run. The one to show first comes first."""
     if own := search_of(job):
         return {"": own}
-    found = {}
+    found: dict[str, JobSnapshot] = {}
     for depth in range(1, _MOST_DEPTH + 1):
         for path in sorted(job.run_folder.glob("[!.]*/" * depth + SUMMARY))[: _MOST_SEARCHES - len(found)]:
             if (snapshot := _snapshot(job, path.parent)) and snapshot.is_search:

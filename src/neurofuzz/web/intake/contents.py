@@ -1,4 +1,4 @@
-"""Seeds must be whole, and what their suffix says. Their readers go by content, and know formats that name other files."""
+"""Seeds must be whole, and what their suffix says. Readers go by content, and some formats name other files."""
 
 import math
 import os

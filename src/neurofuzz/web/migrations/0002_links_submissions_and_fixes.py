@@ -13,7 +13,7 @@ def _made_by(related_name: str) -> models.Field:
 def _number_repeated_names(apps: Any, _editor: Any) -> None:
     """Two targets of a project could have one name. The later one gets a number."""
     targets = list(apps.get_model("web", "TargetRecord").objects.order_by("pk"))
-    taken, seen = {(each.project_id, each.name.casefold()) for each in targets}, set()
+    taken, seen = {(each.project_id, each.name.casefold()) for each in targets}, set[tuple[Any, str]]()
     for target in targets:
         if (target.project_id, target.name.casefold()) in seen:
             numbered = (f"{target.name[:90]}-{number}" for number in itertools.count(2))

@@ -88,7 +88,7 @@ def _reworded(field: str | None, text: str, table: str, row: Row) -> tuple[str, 
 
 def _as_typed(base_units: str, typed: str) -> str:
     """Rewrite "A*s^-1" as "uA/ms" or "uA*Hz", with the prefixes that the user typed."""
-    above, below = [], []
+    above, below = list[str](), list[str]()
     for factor in base_units.split("*"):
         symbol, _, exponent = factor.partition("^")
         power = float(exponent or 1)

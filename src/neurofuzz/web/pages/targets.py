@@ -71,10 +71,12 @@ def _model_keys(target: TargetRecord, path: str, rows: dict[str, list[target_for
         return {}
     if not (model := targets.models_of(target.project).get(path)):
         raise InputError(f"model: the project has no model '{path}'. Choose another.")
-    if not target_form.fitted_to(targets.inputs_of(model), rows, target.keys):
+    carried = {*old.get("state", {}), *old.get("state", {}).values()}  # from call to call, so they need no settings
+    inputs = {name: keys for name, keys in targets.inputs_of(model).items() if name not in carried}
+    if not target_form.fitted_to(inputs, rows, target.keys):
         raise HttpError(
             409,
-            f"The inputs of {path} have other names. Your settings are offered for them below. Check them, and save again.",
+            f"The inputs of {path} have other names. Check the settings that are offered for them, and save again.",
         )
     return {"model": {key: old[key] for key in old if key != "weights"} | model["keys"]}
 

@@ -45,7 +45,7 @@ class SandboxUnavailable(NeurofuzzError):
 
 def installation() -> list[Path]:
     """Return the folders of programs and libraries, which every task may read."""
-    own = (sys.prefix, sys.base_prefix, Path(neurofuzz.__file__).parent, *sys.path)
+    own = (sys.prefix, sys.base_prefix, *neurofuzz.__path__, *sys.path)
     libraries = os.environ.get("LD_LIBRARY_PATH", "").split(":")
     return [Path(each).resolve() for each in (*_SYSTEM, *own, *libraries) if each]
 

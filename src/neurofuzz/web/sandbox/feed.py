@@ -34,7 +34,7 @@ class ProgressWriter:
     """A listener that keeps feed.json up to date."""
 
     def __init__(self) -> None:
-        self._feed, self._next = read(Path()) | {"stage": "loading"}, 0.0
+        self._feed: dict[str, Any] = read(Path()) | {"stage": "loading"}
         self._write()
 
     def __call__(self, event: Event) -> None:

@@ -38,7 +38,7 @@ class SandboxedTask:
 
     @property
     def writable_folders(self) -> list[Path]:
-        return [self.folder / name for name in (layout.STATUS, *self.writable)]
+        return [self.folder / name for name in (str(layout.STATUS), *self.writable)]
 
 
 def main(task: SandboxedTask) -> None:
