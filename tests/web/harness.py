@@ -18,7 +18,7 @@ import requests
 from tests.web import samples
 
 PASSWORD = "correct horse battery"
-PATIENCE_SECONDS = 240
+PATIENCE_SECONDS = 90
 
 
 def until(condition):
@@ -30,8 +30,8 @@ def until(condition):
     return value
 
 
-def program(name):
-    path = shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin")
+def program(name, folder=None):
+    path = shutil.which(name, path=folder or f"{os.environ['PATH']}:/usr/sbin")
     if not path:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {name}")
     return path
@@ -48,7 +48,11 @@ def serve_command(data, *options):
 class Service:
     def __init__(self, folder, *options, verify=True, **variables):
         self.data, self.log = Path(folder, "data"), Path(folder, "service.log")
-        self.options, self.verify, self.variables = ("--port", 0, *options), verify, variables
+        self.options, self.verify, self.variables = (
+            options if "--port" in options else ("--port", 0, *options),
+            verify,
+            variables,
+        )
         self.start()
 
     def start(self):
@@ -147,7 +151,7 @@ class Person:
     def get(self, path, **options):
         return self.request("GET", path, **options)
 
-    def post(self, path, files=None, headers=None, **fields):
+    def post(self, path, /, files=None, headers=None, **fields):
         sent = {"X-CSRFToken": self.browser.cookies.get("neurofuzz_csrf", ""), "Origin": self.service.url}
         return self.request("POST", path, data=fields, files=files, headers=sent | (headers or {}))
 

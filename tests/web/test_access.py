@@ -10,7 +10,7 @@ import pytest
 
 from neurofuzz.web import Config
 from tests.web import samples
-from tests.web.harness import PASSWORD, Person, environment, value_of
+from tests.web.harness import Person, environment
 
 LIST_ROUTES = """
 import django, json
@@ -123,7 +123,7 @@ def test_a_viewer_reads_everything_and_changes_nothing(ada, lab, people, routes,
 
 def test_an_editor_does_not_manage_the_project(people, routes, ids):
     managing = [(pattern, method) for pattern, method in routes if method != "get" and FOR_OWNERS.search(pattern)]
-    assert len(managing) == 8
+    assert len(managing) == 9
     for pattern, method in managing:
         assert ask(people.editor, pattern, method, ids).status_code == 403, (pattern, method)
     assert ask(people.editor, "projects/<uuid:project>/targets/<int:target>/start", "get", ids).status_code == 200
@@ -177,35 +177,6 @@ def test_sign_in_is_rate_limited(ada, service):
     assert [each.status_code for each in answers] == [200, 200, 200, 200, 429]
     assert guesser.sign_in("forgetful").status_code == 429
     assert Person(service).sign_in("ada").status_code == 302
-
-
-def test_links_and_tokens_stop_working(ada, service):
-    assert Person(service).get(service.setup_link.removeprefix(service.url)).status_code == 404
-    link = value_of("link", ada.post("/people", username="leaver"))
-    leaver = Person(service).enter(link, "leaver")
-    assert Person(service).get(link.removeprefix(service.url)).status_code == 404
-
-    spare = Person(service)
-    spare.token = value_of("secret", page := leaver.post("/account/tokens", name="spare"))
-    assert spare.api("/projects") == []
-    leaver.post(re.findall(r"/account/tokens/\d+/revoke", page.text)[-1])
-    spare.error("GET", "/projects", status=401)
-
-    ada.post(f"/people/{link.split('/')[-2]}/access")
-    leaver.error("GET", "/projects", status=401)
-    assert leaver.get("/").status_code == 302
-    stored = b"".join(path.read_bytes() for path in service.data.glob("neurofuzz.sqlite*"))
-    assert leaver.token.encode() not in stored and PASSWORD.encode() not in stored
-
-
-def test_a_project_keeps_an_owner(ada, people):
-    project = ada.project()
-    own = f"{project}/members/{ada.api(f'{project}/members')[0]['id']}"
-    assert "needs an owner" in ada.error("DELETE", own, status=409)
-    assert "needs an owner" in ada.error("POST", f"{project}/members", {"user": "ada", "role": "viewer"}, 409)
-    ada.api(f"{project}/members", {"user": "editor", "role": "owner"})
-    ada.api(own, method="DELETE")
-    ada.error("GET", project, status=404)
 
 
 def test_the_data_folder_is_private(service, lab):

@@ -1,4 +1,4 @@
-"""The whole way, in Chromium. Set SCREENSHOTS to a folder to keep a picture of each page at two widths."""
+"""The whole way in Chromium, and the slips that people make there."""
 
 import os
 import re
@@ -10,50 +10,33 @@ from playwright.sync_api import expect, sync_playwright
 
 import neurofuzz as nf
 from tests.web import samples
-from tests.web.harness import PASSWORD, PATIENCE_SECONDS, Service, program
+from tests.web.browser import WAIT, Visit
+from tests.web.harness import PASSWORD, Service, program, until
 
 DEMO = Path(nf.__file__).parent / "demo"
-WAIT = {"timeout": 1000 * PATIENCE_SECONDS}
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
-class Visit:
-    """Fails on anything from outside, a script error, a breach of the policy, or a page that is too wide."""
-
-    def __init__(self, browser, service):
-        self.page, self.surprises = browser.new_page(viewport={"width": 1280, "height": 800}), []
-        self.page.set_default_timeout(WAIT["timeout"])
-        self.page.on("request", lambda r: r.url.startswith((service.url, "data:")) or self.surprises.append(r.url))
-        self.page.on("pageerror", lambda error: self.surprises.append(str(error)))
-        self.page.on("console", lambda said: "status of 4" in said.text or self.surprises.append(said.text))
-        self.page.on("dialog", self._answer)
-
-    def _answer(self, dialog):
-        self.surprises += [dialog.message] if dialog.type == "alert" else []
-        dialog.accept()
-
-    def press(self, name):
-        self.page.locator("a, button, summary").filter(has_text=re.compile(f"^{name}$")).first.click()
-
-    def fill(self, **fields):
-        for name, value in fields.items():
-            self.page.locator(f"input[name={name}]:visible").first.fill(value)
-
-    def sees(self, text, name=None):
-        expect(self.page.get_by_text(text).locator("visible=true").first).to_be_visible(**WAIT)
-        for width, height in ((390, 800), (1280, 800)) if name else ():
-            self.page.set_viewport_size({"width": width, "height": height})
-            if folder := os.environ.get("SCREENSHOTS"):
-                self.page.screenshot(path=Path(folder, f"{name}-{width}.png"), full_page=True)
-            assert self.page.locator("html").evaluate("html => html.scrollWidth") <= width, name
-        assert not self.surprises
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"))
 
 
 @pytest.fixture
-def visit(tmp_path):
-    chromium = program("chromium")
-    with Service(tmp_path) as service, sync_playwright() as playwright:
-        yield service, Visit(playwright.chromium.launch(executable_path=chromium), service)
+def visit(tmp_path, browser):
+    """A service of its own, which has no account yet."""
+    with Service(tmp_path) as service:
+        yield service, Visit(browser, service)
+
+
+@pytest.fixture
+def user(browser, service, ada):
+    (user := Visit(browser, service)).go("/")
+    user.sign_in("ada")
+    user.sees("New project")
+    yield user
+    user.page.context.close()
 
 
 def test_from_the_first_account_to_the_report(visit, tmp_path):
@@ -130,9 +113,11 @@ def describe_the_target(user):
         page.get_by_label("Must hold").nth(row).fill(holds)
     user.press("Save and dry-run")
     user.sees("could be read two ways", "target-not-saved")
+    expect(patient.get_by_label("Lowest")).to_be_focused()
     patient.get_by_label("Lowest").fill("0.4, 20")
     user.press("Save and dry-run")
-    user.sees("limits.charge", "target-wrong-unit")
+    user.sees("A charge can't be compared with a current", "target-wrong-unit")
+    expect(page.get_by_label("Must hold").first).to_have_attribute("aria-invalid", "true")
     page.get_by_label("Must hold").first.fill("amplitude * phase <= 250 nC")
     user.press("Save and dry-run")
     user.sees("on 16 seeds", "target")
@@ -147,6 +132,7 @@ def describe_the_target(user):
 def watch_a_search(user):
     page = user.page
     user.press("Start a job")
+    user.press("Search .*")
     user.fill(tests="a lot")
     user.press("Start")
     user.sees("is not a whole number", "start")
@@ -185,7 +171,7 @@ def browse_the_findings(user):
 def read_the_report(user, folder):
     page = user.page
     user.press("Download")
-    user.sees("Everything, for the command line", "downloads")
+    user.sees("Everything, with the model and seeds", "downloads")
     with page.expect_download() as download:
         page.get_by_text("run.zip").click()
     zipfile.ZipFile(download.value.path()).extractall(folder / "downloaded")
@@ -206,6 +192,7 @@ def compare_with_a_second_search(user):
     user.page.get_by_label("Must hold").first.fill("amplitude * phase <= 280 nC")
     user.press("Save and dry-run")
     user.press("Start a job")
+    user.press("Search .*")
     user.fill(tests="5000")
     user.page.get_by_label("Black box").check()
     user.press("Start")
@@ -245,3 +232,97 @@ def share_with_a_viewer(service, user):
     user.sees("your role is viewer", "forbidden")
     page.goto(service.url + "/nowhere")
     user.sees("There is nothing here", "not-found")
+
+
+def test_an_edit_is_kept_through_a_sign_in(user, ada):
+    user.go(target := ada.tiny_target()[1])
+    user.page.get_by_label("Must hold").first.fill("amplitude <= 123 uA")
+    user.page.context.clear_cookies()
+    user.press("Save and dry-run")
+    user.sees("What you sent is kept", "signed-out")
+    user.sign_in("ada")
+    user.sees("Do the values look right")
+    expect(user.page.get_by_label("Must hold").first).to_have_value("amplitude <= 123 uA")
+    assert "123 uA" in ada.api(target)["text"]
+
+
+def test_a_double_click_does_one_thing(user, ada, tmp_path):
+    user.fill(name="Double")
+    user.control("Create project").dblclick(delay=20)
+    user.press("Upload a model")
+    files = [{"name": name, "mimeType": "text/plain", "buffer": held} for name, held in samples.tiny_files().items()]
+    user.page.get_by_label("Files", exact=True).set_input_files(files)
+    user.control("Upload").dblclick(delay=20)
+    user.sees("ONNX model")
+    (project,) = (f"/projects/{each['id']}" for each in ada.api("/projects") if each["name"] == "Double")
+    user.go(f"{ada.target(project)}/start?kind=run")
+    user.fill(tests="50")
+    user.page.get_by_label("Black box").check()
+    user.control("Start").dblclick(delay=20)
+    user.sees("Search")
+    assert len(until(lambda: ada.api(f"{project}/jobs"))) == 1
+    assert ada.service.sql(f"SELECT count(*) FROM web_upload WHERE project_id = '{project[10:].replace('-', '')}'") == [
+        (1,)
+    ]
+
+
+def test_settings_are_offered_for_the_inputs_of_another_model(user, ada):
+    _, target = ada.tiny_target(**{"new.onnx": samples.tiny_model(name="pixels").SerializeToString()})
+    user.go(target)
+    user.page.get_by_label("Model").select_option("new.onnx")
+    user.press("Save and dry-run")
+    user.sees("have other names", "target-other-model")
+    assert ada.api(target)["text"] == samples.TARGET
+    expect(user.page.get_by_label("The settings of x go to")).to_have_value("pixels")
+    user.page.get_by_role("textbox", name="Name", exact=True).fill("")
+    user.page.get_by_role("textbox", name="Name", exact=True).fill("swapped")
+    user.press("Save and dry-run")
+    user.sees("Do the values look right")
+    assert re.search(r"\[inputs.pixels]\nshape = \[4]\nrange = \[0(.0)?, 1(.0)?]", ada.api(target)["text"])
+
+
+def test_pictures_are_added_and_removed_and_an_owner_is_asked_about(user, ada):
+    project, target = ada.tiny_target(**samples.picture_files())
+    user.go(f"{project}/files")
+    user.press("seeds/")
+    for name, content, words in (
+        ("cut.png", samples.noise()[:900], "seeds/cut.png is damaged"),
+        ("b.png", samples.noise(), "2 files"),
+    ):
+        user.page.get_by_label("Files", exact=True).set_input_files(
+            {"name": name, "mimeType": "image/png", "buffer": content}
+        )
+        user.press("Add")
+        user.sees(words, "folder")
+    expect(user.page.locator(".seeds img").first).to_have_js_property("naturalWidth", 48)
+    user.page.get_by_label("Remove seeds/grey.png").click()
+    user.sees("1 file,")
+    assert ada.settled(target)["dry_run"]["inputs"] == "1 seed"
+
+    ada.invite("partner")
+    ada.api(f"{project}/members", {"user": "partner", "role": "owner"})
+    user.go(f"{project}/settings")
+    user.fill(user="partner")
+    user.press("Add member")
+    user.sees("partner is already among the owners")
+    user.page.get_by_label("Role of partner").select_option("editor")
+    user.sees("partner is now among the editors")
+    assert user.questions[-1].startswith("partner will no longer be an owner")
+
+
+def test_a_fix_and_an_estimate_fit_a_phone_and_a_page(user, ada):
+    long = "the_peak_current_on_any_one_electrode_of_the_array"
+    project, target = ada.tiny_target(**{"tiny.toml": samples.TARGET.replace("peak", long)})
+    search, estimate = ada.start(target, **samples.QUICK), ada.start(target, kind="estimate", tests=500, rate=30)
+    user.go(f"{target}/start")
+    user.sees("A job may use", "start-first")
+    user.press("Limiter .*")
+    user.fill(tests="300")
+    user.press("Start")
+    user.sees("Open tiny-limited", "job-limiter")
+    user.page.get_by_text("Open tiny-limited").click()
+    user.sees("Do the values look right", "target-fixed")
+    pages = {"estimate": estimate, "overview": project, "findings": f"{search}/findings?limit={long}"}
+    for name, page in (pages | {"compare": f"{search}/compare?with={estimate.rpartition('/')[2]}"}).items():
+        user.go(page)
+        user.sees(long[:20], f"long-{name}")

@@ -8,6 +8,7 @@ import wave
 import zipfile
 
 import flatbuffers
+import h5py
 import numpy as np
 import onnx
 import pytest
@@ -122,6 +123,7 @@ def test_seeds_of_each_kind_are_let_in(admit, tmp_path):
         writer.writeframes(bytes(16))
     loose = {"a.PNG": picture(), "b.jpg": picture("JPEG"), "c.wav": sound.getvalue(), "d.gif": picture("GIF")}
     tables = {"e.npy": array(np.ones(4)), "f.npz": array(np.ones(4), np.savez), "g.csv": "µ\n1".encode("utf-16")}
+    tables["h.h5"] = hdf5(lambda file: file.update({"group/x": np.ones(4)}))
     admit(loose | tables)
     assert stored(tmp_path) == [*tables, *(f"seeds/{name}" for name in loose)]
 
@@ -181,9 +183,20 @@ def caffe_with(layer):
     return {"n.prototxt": f'{CAFFE} layer {{ name: "z" top: "z" {layer} }}'.encode(), "n.caffemodel": b""}
 
 
+def hdf5(fill):
+    with h5py.File(buffer := io.BytesIO(), "w") as file:
+        fill(file)
+    return buffer.getvalue()
+
+
 PICKLE = pickle.dumps({"weights": [1.0]})
 REFUSED = [
-    *(({name: PICKLE}, "can run code") for name in ("m.py", "m.pkl", "m.pt", "m.PT2", "m.keras", "m.h5", "m.pb")),
+    *(({name: PICKLE}, "can run code") for name in ("m.py", "m.pkl", "m.pt", "m.PT2", "m.keras", "m.pb")),
+    ({"m.h5": hdf5(lambda file: file.attrs.update(model_config="{}"))}, "can run code"),
+    ({"a.h5": hdf5(lambda file: file.update(x=h5py.ExternalLink("../b.h5", "x")))}, "'x' is kept in another file"),
+    ({"a.mat": hdf5(lambda file: file.create_dataset("x", (4,), "f", external="../b"))}, "kept in another file"),
+    *(({name: PICKLE + b"\0"}, f"{name} is damaged") for name in ("a.h5", "a.mat", "a.edf", "a.xls")),
+    ({"a.xlsx": zipped({"a": b""})}, "a.xlsx can't be read as a workbook"),
     ({"m.exe": b""}, "is refused"),
     ({"m.onnx": PICKLE}, "ONNX"),
     ({"m.onnx": b""}, "not an ONNX model"),
@@ -263,6 +276,7 @@ def load(tmp_path):
         for name in way:
             table = table.setdefault(name, {})
         table[last] = value
+        given.get("patients", {}).setdefault("id", "Patient")
         (tmp_path / "target.toml").write_text(tomli_w.dumps(given))
         return targets.build(targets.read(tmp_path / "target.toml"), project, "tiny")
 
@@ -310,7 +324,7 @@ def test_a_key_that_the_schema_gains_is_refused_until_it_is_allowed():
     "key",
     [
         *("model.path", "model.weights", "inputs.x.seeds", "inputs.x.rows", "inputs.x.labels"),
-        *("device.electrodes", "search.profile"),
+        *("device.electrodes", "search.profile", "patients.table"),
     ],
 )
 @pytest.mark.parametrize(

@@ -72,6 +72,17 @@ def test_a_killed_job_carries_on_once(own):
     report = ada.get(f"{job}/report").text
     assert f"{ended['summary']['tests']:,} tests" in report
     assert str(service.data) not in report
+    assert ada.download(job, "findings.csv").count(b"peak") >= ended["summary"]["findings"] > 0
+
+
+def test_a_fix_that_is_cancelled_leaves_no_model(own):
+    _, ada, target = own
+    job = ada.start(target, kind="limit", time="1h")
+    until(lambda: "Searching" in ada.get(job).text)
+    ada.api(f"{job}/cancel", {})
+    ended = ada.settled(job)
+    assert (ended["state"], ended["verdict"], ended["fixed_target"]) == ("cancelled", "no_verdict", None)
+    assert "model.onnx" not in ended["downloads"]
 
 
 def test_the_queue_outlasts_a_stop(own):

@@ -1,27 +1,20 @@
-"""A data folder from each released version must still open.
+"""A data folder that a released version kept in SQLite must still open."""
 
-`python -m tests.web.test_stored` stores this version's in tests/web/stored. Never write a released one again.
-"""
-
-import hashlib
 import shutil
 import sqlite3
 import subprocess
-import tempfile
 from contextlib import closing
-from importlib.metadata import version
-from pathlib import Path
 
 import pytest
 
 from tests.web import samples
 from tests.web.harness import Person, Service, environment, serve_command
+from tests.web.releases import STORED, TOKEN
 
-STORED = Path(__file__).parent / "stored"
-TOKEN = "nf_only_for_this_fixture"
+RELEASED = sorted(STORED.glob("*[0-9].zip"))
 
 
-@pytest.mark.parametrize("archive", sorted(STORED.glob("*.zip")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("archive", RELEASED, ids=lambda path: path.stem)
 def test_stored_data_opens_in_another_place(tmp_path, archive):
     shutil.unpack_archive(archive, tmp_path / "data")
     with Service(tmp_path) as service:
@@ -44,7 +37,7 @@ def test_stored_data_opens_in_another_place(tmp_path, archive):
 
 
 def test_data_from_a_later_version_is_left_alone(tmp_path):
-    shutil.unpack_archive(max(STORED.glob("*.zip")), tmp_path)
+    shutil.unpack_archive(RELEASED[-1], tmp_path)
     with closing(sqlite3.connect(tmp_path / "neurofuzz.sqlite")) as database, database:
         database.execute(
             "INSERT INTO django_migrations (app, name, applied) VALUES ('web', '9999_later', '2100-01-01')"
@@ -53,26 +46,3 @@ def test_data_from_a_later_version_is_left_alone(tmp_path):
     result = subprocess.run(command, env=environment(), capture_output=True, text=True, timeout=240)
     assert result.returncode == 2
     assert "from a later neurofuzz" in result.stderr
-
-
-def store():
-    with tempfile.TemporaryDirectory() as folder:
-        with Service(folder) as service:
-            ada = service.owner()
-            ada.invite("grace")
-            ada.api(f"{(project := ada.project())}/members", {"user": "grace", "role": "viewer"})
-            ada.upload(project, samples.tiny_files())
-            ada.settled(ada.start(ada.target(project), **samples.QUICK))
-        with closing(sqlite3.connect(service.data / "neurofuzz.sqlite", isolation_level=None)) as database:
-            database.execute(
-                "UPDATE web_token SET digest = ? WHERE id = 1", [hashlib.sha256(TOKEN.encode()).hexdigest()]
-            )
-            database.executescript("DELETE FROM django_session; VACUUM")
-        for pattern in ("secret.key", "queue.sqlite*", "**/*.lock", "**/*.log"):
-            for path in service.data.glob(pattern):
-                path.unlink()
-        shutil.make_archive(STORED / version("neurofuzz"), "zip", service.data)
-
-
-if __name__ == "__main__":
-    store()

@@ -46,6 +46,8 @@ def checked(kind: str, given: dict[str, Any], most_seconds: float) -> dict[str, 
         if name not in parameters:
             raise OptionError(name, f"unknown key. {suggest(name, parameters)}")
         _require_suitable(parameters[name], value)
+    if missing := [name for name, each in parameters.items() if each.presentation.required and name not in given]:
+        raise OptionError(missing[0], "this job needs it. Choose one.")
     options = registry.options_type(kind).parse(_as_options(given, layout.TARGET))
     if "time" in given and (options.time or 0) >= most_seconds:
         raise OptionError("time", f"a job is stopped after {most_seconds:,g} seconds here. Give less than that.")
@@ -56,7 +58,7 @@ def checked(kind: str, given: dict[str, Any], most_seconds: float) -> dict[str, 
 def files_named(kind: str, settings: dict[str, Any]) -> list[keys.FileReference]:
     """Return the project's files that the settings name."""
     given = (name for name, each in offered(kind).items() if each.kind is Path and name in settings)
-    return [keys.FileReference(name, path, keys.DATA) for name in given for path in as_list(settings[name])]
+    return [keys.FileReference(name, path, keys.SEEDS) for name in given for path in as_list(settings[name])]
 
 
 def for_engine(kind: str, settings: dict[str, Any], target: Target) -> dict[str, Any]:

@@ -64,7 +64,7 @@ def respond(request: HttpRequest, value: Any) -> HttpResponse:
 
 
 def finding(found: Finding) -> Facts:
-    return {"finding": found.test, "origin": found.origin.key, "seed": found.seed_name}
+    return {"finding": found.test, "origin": found.origin.key, "seed": found.seed_name, "patient": found.patient}
 
 
 def _plain(value: Any, request: HttpRequest) -> Any:

@@ -101,14 +101,14 @@ def share_done(job: JobRecord, checkpoint: JobSnapshot | None) -> float:
 
 def verdict_of(job: JobRecord, checkpoint: JobSnapshot | None) -> JobVerdict:
     """Judge a job. A violation stands whatever became of the job. Anything milder needs a job that finished."""
+    outcome = outcome_of(job)
+    own = next((block for block in outcome.get("blocks", ()) if block["type"] == Headline.__name__), None)
     if checkpoint and checkpoint.is_search and job.state == State.FINISHED:
-        return _of_search(checkpoint.summary)
-    if outcome := outcome_of(job):
-        headline = next(block for block in outcome["blocks"] if block["type"] == Headline.__name__)
-        clear = "proved" if headline["tone"] == "proved" else "not_found"
-        key = "violated" if outcome["violated"] else clear if outcome["passed"] else "no_verdict"
-        rest_of_title, _, detail = headline["rest"].partition(". ")
-        return JobVerdict(key, headline["title"] + rest_of_title.rstrip("."), detail)
+        verdict = _of_search(checkpoint.summary)
+        return _in_own_words(verdict.key, own) if own else verdict
+    if own:
+        clear = "proved" if own["tone"] == "proved" else "not_found"
+        return _in_own_words("violated" if outcome["violated"] else clear if outcome["passed"] else "no_verdict", own)
     if checkpoint and checkpoint.summary.violated:
         return _of_search(checkpoint.summary)
     has_failed_already = checkpoint and checkpoint.keys.get("exit_code") == VIOLATION
@@ -132,6 +132,11 @@ def unsampled_violations(summary: Summary) -> str:
         "violation came from an input that was not drawn at random, such as a seed or an extreme, and so counts for no "
         "sample. Both are true: it can happen, and it is rare under this distribution."
     )
+
+
+def _in_own_words(key: str, headline: dict[str, str]) -> JobVerdict:
+    rest_of_title, _, detail = headline["rest"].partition(". ")
+    return JobVerdict(key, headline["title"] + rest_of_title.rstrip("."), detail)
 
 
 def _of_search(summary: Summary) -> JobVerdict:

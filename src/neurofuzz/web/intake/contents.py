@@ -12,18 +12,21 @@ import numpy as np
 from PIL import Image
 
 from neurofuzz.errors import InputError, brief
-from neurofuzz.files import pictures, tiff
+from neurofuzz.files import pictures, tiff, workbooks
 from neurofuzz.web.intake import kinds
 from neurofuzz.web.intake.archives import UnpackBudget
 
 _ISO_MEDIA, _MATROSKA = rb"\x00\x00..ftyp", rb"\x1a\x45\xdf\xa3"
-_VIDEO_HEADS = {
+_HEADS = {
     ".mp4": _ISO_MEDIA,
+    ".m4v": _ISO_MEDIA,
     ".mov": _ISO_MEDIA,
     ".mkv": _MATROSKA,
     ".webm": _MATROSKA,
     ".avi": rb"RIFF....AVI ",
     ".gif": rb"GIF8[79]a",
+    kinds.EDF: rb"0 {7}",
+    kinds.MATLAB: rb"MATLAB",
 }
 _BYTE_ORDER_MARKS = (b"\xff\xfe", b"\xfe\xff")
 
@@ -35,6 +38,10 @@ def require_matching_suffix(path: Path, budget: UnpackBudget) -> None:
             _check_picture(path, kinds.PICTURES[suffix])
         elif suffix in kinds.SOUNDS:
             _check_sound(path, kinds.SOUNDS[suffix])
+        elif suffix in kinds.WORKBOOKS and workbooks.is_workbook(path):
+            workbooks.read_sheets(path)
+        elif suffix in kinds.HDF5 or (suffix == kinds.MATLAB and _is_hdf5(path)):
+            _check_hdf5(path)
         elif suffix == ".npz":
             _check_arrays(path, budget)
         else:
@@ -68,6 +75,26 @@ def _check_picture(path: Path, wanted: str) -> None:
         pass
 
 
+def _is_hdf5(path: Path) -> bool:
+    import h5py
+
+    return bool(h5py.is_hdf5(path))
+
+
+def _check_hdf5(path: Path) -> None:
+    import h5py
+
+    def name_if_elsewhere(name: str, link: object) -> str | None:
+        item = None if isinstance(link, h5py.ExternalLink) else file.get(name)
+        return name if item is None or (isinstance(item, h5py.Dataset) and (item.external or item.is_virtual)) else None
+
+    with h5py.File(path) as file:
+        if "model_config" in file.attrs:
+            raise InputError(f"{path} is refused: it is a Keras model, and {kinds.RUNS_CODE}")
+        if name := file.visititems_links(name_if_elsewhere):
+            raise InputError(f"{path} is refused: its '{name}' is kept in another file. Save it all as one file.")
+
+
 def _check_sound(path: Path, wanted: str) -> None:
     import soundfile
 
@@ -76,9 +103,9 @@ def _check_sound(path: Path, wanted: str) -> None:
 
 
 def _check_head(head: bytes, suffix: str) -> None:
-    if suffix in kinds.VIDEOS:
-        if not re.match(_VIDEO_HEADS[suffix], head, re.DOTALL):
-            raise ValueError("it does not begin as such a video does")
+    if suffix in _HEADS:
+        if not re.match(_HEADS[suffix], head, re.DOTALL):
+            raise ValueError("it does not begin as such a file does")
     elif b"\0" in head and not head.startswith(_BYTE_ORDER_MARKS):
         raise ValueError("it is not text")
 

@@ -26,7 +26,7 @@ def _values(keys: str) -> dict[str, Any]:
     return dict.fromkeys(keys.split(), _VALUE)
 
 
-SEEDS = DATA = FileRule(kinds.SEEDS, or_folder=True)
+SEEDS = FileRule(kinds.SEEDS, or_folder=True)
 _CELLS = _values(_ANY_NAME)
 ALLOWED: dict[str, Any] = {
     **_values("format name notes"),
@@ -43,16 +43,17 @@ ALLOWED: dict[str, Any] = {
             "labels": FileRule(kinds.ARRAYS, or_word="folders"),
             "boxes": _values("low high"),
             **_values("shape layout channels dtype range low high value names levels within natural classes rate"),
-            **_values("batch_axis to_model non_finite"),
+            **_values("batch_axis to_model non_finite columns unit resize grey"),
         }
     },
     "device": {
         "electrodes": FileRule(kinds.TABLES, or_tables=_CELLS),
         "units": _CELLS,
         "every": _CELLS,
-        **_values("order raster slot"),
+        **_values("order raster slot sheet"),
     },
-    "signals": {_ANY_NAME: _values("from value unit axes rate signed")},
+    "patients": {"table": FileRule(kinds.TABLES), **_values("id sheet electrode only")},
+    "signals": {_ANY_NAME: _values("from value columns unit axes rate signed")},
     "limits": {_ANY_NAME: _values("holds preset source exact")},
     "search": {
         "profile": SEEDS,

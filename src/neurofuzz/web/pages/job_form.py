@@ -19,17 +19,21 @@ _DECIMAL = re.compile(r"(\d+\.?\d*|\.\d+)(e-?\d+)?")
 
 def fields(kind: str, target: TargetRecord, post: QueryDict, problem: str) -> list[dict[str, Any]]:
     """Describe a field for each option, holding what was posted. An empty field means the option's default."""
+    options = sorted(
+        job_options.offered(kind).values(), key=lambda each: (each.presentation.group, not each.presentation.required)
+    )
     return [
         {
             "option": each,
-            "label": name.replace("_", " ").capitalize(),
-            "error": sentence(problem.partition(": ")[2]) if problem.startswith(f"{name}: ") else "",
-            "values": post.getlist(name),
+            "label": each.name.replace("_", " ").capitalize(),
+            "error": sentence(problem.partition(": ")[2]) if problem.startswith(f"{each.name}: ") else "",
+            "values": post.getlist(each.name),
             "choices": _choices(each, target),
             "is_flag": each.default is False,
             "default": each.presentation.shown_default or ("" if each.default in (None, []) else str(each.default)),
         }
-        for name, each in job_options.offered(kind).items()
+        for each in options
+        if each.presentation.group != "Patients" or "patients" in target.keys
     ]
 
 

@@ -10,12 +10,12 @@ from django.template.loader import render_to_string
 from neurofuzz.errors import InputError
 from neurofuzz.jobs import registry
 from neurofuzz.limits.limit import BUILT_IN
-from neurofuzz.report import wording
+from neurofuzz.report import patients, wording
 from neurofuzz.store.summary import Summary
 from neurofuzz.web import config, downloads
 from neurofuzz.web.actions import jobs
 from neurofuzz.web.evidence import progress
-from neurofuzz.web.models import ACTIVE, JobRecord, Project, State, TargetRecord, noun_of
+from neurofuzz.web.models import JobRecord, Project, State, TargetRecord, noun_of
 from neurofuzz.web.pages import charts, job_form
 from neurofuzz.web.sandbox import feed
 
@@ -88,16 +88,14 @@ def _live(job: JobRecord) -> dict[str, Any]:
     }
     if job.state == State.QUEUED:
         facts["ahead"] = next((place for place, each in enumerate(jobs.in_queue()) if each == job), 0)
+    outcome = progress.outcome_of(job)
+    facts["blocks"] = outcome.get("blocks", [])
     if not is_search:
-        outcome = progress.outcome_of(job)
-        facts |= {"summary": None, "blocks": outcome.get("blocks"), "has_model": "model" in outcome}
-        facts |= {
-            "fixed": job.fixed_targets.first(),
-            "is_adding": job.project.uploads.filter(made_by=job, state__in=ACTIVE).exists(),
-        }
-        facts["refused"] = job.project.uploads.filter(made_by=job, state=State.FAILED).first()
+        sent = job.project.uploads.filter(made_by=job).last()
+        facts |= {"summary": None, "has_model": "model" in outcome, "sent": sent, "fixed": job.fixed_targets.first()}
     elif checkpoint and summary:
         facts |= _drawn(checkpoint, job.is_active, job.get_absolute_url())
+        facts["blocks"] += feed.as_data(patients.blocks(summary))
         facts["speed"] = summary.tests / summary.seconds if summary.seconds else 0
         facts["doubts"] = wording.doubts(summary) if job.state == State.FINISHED else []
     return facts

@@ -2,11 +2,13 @@
 
 import json
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from neurofuzz import files
 from neurofuzz.engine.events import Ended, Event, Found, Progressed, Started, Tested
+from neurofuzz.report.blocks import Block
 from neurofuzz.store.directory import SUMMARY
 from neurofuzz.store.summary import JobSummary
 from neurofuzz.web import layout
@@ -30,6 +32,11 @@ def with_worst(found: list[dict[str, Any]], summary: JobSummary) -> list[dict[st
     return [*found, *(each for each in worst if each not in found)][-_MOST_KEPT:]
 
 
+def as_data(blocks: Iterable[Block]) -> list[dict[str, Any]]:
+    """Return a verdict's sentences and tables in the form that outcome.json and the templates have."""
+    return [{"type": type(block).__name__, **vars(block)} for block in blocks]
+
+
 class ProgressWriter:
     """A listener that keeps feed.json up to date."""
 
@@ -45,7 +52,7 @@ class ProgressWriter:
             case Progressed() if is_due or event.is_milestone:
                 feed |= {"stage": "working", "activity": "", "remark": event.status, "share": event.share}
             case Tested() if is_due:
-                feed["remark"] = event.remark
+                feed |= {"remark": event.remark, "share": event.share or feed["share"]}
                 self._add_worst()
             case Found():
                 if not self._add_worst():

@@ -13,11 +13,13 @@ from neurofuzz.errors import InputError, NeurofuzzError
 from neurofuzz.jobs import life
 from neurofuzz.jobs.remedy import RemedyRun
 from neurofuzz.jobs.run import Run
+from neurofuzz.jobs.search.run import SearchRun
 from neurofuzz.limits.sites import show_ratio
 from neurofuzz.remedy_files.writing import MODEL, TARGET
+from neurofuzz.report import overview
 from neurofuzz.web import job_options, layout
 from neurofuzz.web.intake import targets, uploads
-from neurofuzz.web.sandbox.feed import ProgressWriter
+from neurofuzz.web.sandbox.feed import ProgressWriter, as_data
 
 _FIXED = "fixed"  # where a job that is made of others keeps the model that it fixed
 
@@ -49,7 +51,9 @@ def run_job(kind: str, name: str, settings: dict[str, Any], environments: Collec
     target = targets.build(targets.read(Path(layout.target_file_name(name))), Path(), name, environments)
     options = job_options.for_engine(kind, settings, target)
     run = life.start_or_resume(kind, out=layout.RUN, listener=listener, **options)
-    blocks = [{"type": type(block).__name__, **vars(block)} for block in run.describe()]
+    # The page of a search shows all that searches have in common, from its summary.
+    common = as_data(overview.of_search(run.summary, run.shown_as)) if isinstance(run, SearchRun) else []
+    blocks = [block for block in as_data(run.describe()) if block not in common]
     outcome = {"violated": run.summary.violated, "passed": run.passed, "blocks": blocks}
     with suppress(InputError):  # Some jobs have no one search that holds their findings.
         outcome["search"] = run.evidence.path.relative_to(layout.RUN).as_posix()
