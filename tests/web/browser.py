@@ -14,7 +14,8 @@ VIEWS = (("screen", 390), ("print", 688), ("screen", 1280))
 # Whatever sticks out of the page, or out of the box that clips it. On a screen, a table may scroll.
 CLIPPED = """printing => [...document.querySelectorAll("main *, .heading *")].filter((each) => {
     const box = each.getBoundingClientRect(), card = each.parentElement.closest(".card") ?? document.documentElement;
-    const scrolls = each.closest("svg *, .menu > div, .menu > form, .visually-hidden") || (!printing && each.closest(".table-responsive"));
+    const scrolls = each.closest("svg *, .menu > div, .menu > form, .visually-hidden")
+        || (!printing && each.closest(".table-responsive"));
     return box.width && !scrolls && box.right > Math.min(card.getBoundingClientRect().right, innerWidth) + 1;
 }).map((each) => each.outerHTML.slice(0, 80))"""
 
@@ -61,5 +62,6 @@ class Visit:
             self.page.set_viewport_size({"width": width, "height": 800})
             if folder := os.environ.get("SCREENSHOTS"):
                 self.page.screenshot(path=Path(folder, f"{name}-{width}.png"), full_page=True)
-            assert self.page.evaluate(CLIPPED, media == "print") == [], (name, width)
-        assert not self.surprises
+            clipped = self.page.evaluate(CLIPPED, media == "print")
+            assert not clipped, (name, width, clipped[:5])
+        assert not self.surprises, self.surprises

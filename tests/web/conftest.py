@@ -16,10 +16,9 @@ registry.JOBS["sweep"] = registry.Registration("tests.jobs.toy", "Try grey level
 def service(tmp_path_factory):
     """It has one job more than neurofuzz does, which each of its processes adds to the registry as it starts."""
     (site := tmp_path_factory.mktemp("site")).joinpath("sitecustomize.py").write_text(ONE_MORE_JOB)
+    options = "--upload-mb", 2, "--project-mb", 3, "--allow-environment", "tests.web.echo_plant:Echo-v0"
     path = f"{site}:{Path(__file__).parents[2]}"
-    with Service(
-        tmp_path_factory.mktemp("service"), "--upload-mb", 2, "--project-mb", 3, PYTHONPATH=path, LAB_SECRET="1"
-    ) as running:
+    with Service(tmp_path_factory.mktemp("service"), *options, PYTHONPATH=path, LAB_SECRET="1") as running:
         yield running
 
 

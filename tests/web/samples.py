@@ -25,6 +25,17 @@ amplitude = { from = "y", unit = "uA" }
 peak = "amplitude <= 100 uA"
 total = "sum(amplitude) <= 1 mA"
 """
+LOOP = """\
+format = 1
+model.path = "policy.onnx"
+signals.amplitude = {{ from = "action[:, 2]", unit = "uA" }}
+limits.peak = "amplitude <= 2 uA"
+
+[plant]
+{}
+steps = 5
+rate = "10 Hz"
+"""
 # Without gradients, which would load PyTorch.
 QUICK = {"tests": 600, "black_box": True}
 ENDLESS = {"tests": 10**11, "black_box": True}

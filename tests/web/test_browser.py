@@ -274,8 +274,6 @@ def test_settings_are_offered_for_the_inputs_of_another_model(user, ada):
     user.sees("have other names", "target-other-model")
     assert ada.api(target)["text"] == samples.TARGET
     expect(user.page.get_by_label("The settings of x go to")).to_have_value("pixels")
-    user.page.get_by_role("textbox", name="Name", exact=True).fill("")
-    user.page.get_by_role("textbox", name="Name", exact=True).fill("swapped")
     user.press("Save and dry-run")
     user.sees("Do the values look right")
     assert re.search(r"\[inputs.pixels]\nshape = \[4]\nrange = \[0(.0)?, 1(.0)?]", ada.api(target)["text"])

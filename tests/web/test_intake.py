@@ -311,6 +311,12 @@ def test_keys_that_run_code_are_refused(load, key, value):
         load(key, value)
 
 
+@pytest.mark.parametrize("key", [{"python": "plant.py:make"}, {"module": "os"}, {"arguments": {"xml_file": "/a"}}])
+def test_a_plant_cannot_choose_code(key):
+    with pytest.raises(InputError, match=f"plant.{min(key)}: the web service refuses"):
+        keys.require_allowed({"plant": {"id": "Pendulum-v1"} | key})
+
+
 def test_a_key_that_the_schema_gains_is_refused_until_it_is_allowed():
     model = create_model("Later", __base__=ModelSpec, plugin=(str, ""), per_frame=(bool | dict[str, str], False))
     later = create_model("Later", __base__=TargetSpec, model=(model, ...))

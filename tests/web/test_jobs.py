@@ -96,6 +96,7 @@ def test_a_fix_becomes_a_new_version_with_its_proof(ada, tmp_path, monkeypatch):
     unpack(ada, job, tmp_path)
     assert cli("prove", tmp_path / "run/target.toml", "--out", tmp_path / "again") == 0
     ada.api(path, {"text": fixed["text"].replace("100 uA", "90 uA")}, "PUT")
+    ada.settled(path)
     page = ada.get(path).text
     assert "has been edited since" in page and "verdict proved" not in page
 
@@ -122,6 +123,24 @@ def test_patients_come_from_an_uploaded_sheet(ada):
     assert "Bob" in ada.get(job).text and "for patient Ann" in ada.get(f"{job}/findings").text
     ada.settled(job := ada.start(target, baseline=ended["id"], anonymise=True, **samples.QUICK))
     assert not any(b"Ann" in ada.download(job, name) for name in ("findings.csv", "patients.csv", "summary.json"))
+
+
+def test_a_plant_must_be_one_that_the_administrator_allows(ada):
+    project = ada.project()
+    policy = samples.tiny_model((1, 2, 3), shape=(3,)).SerializeToString()
+    plants = {"allowed": 'id = "Echo-v0"', "other": 'id = "Pendulum-v1"', "imports": 'id = "Echo-v0"\nmodule = "os"'}
+    ada.upload(
+        project,
+        {"policy.onnx": policy} | {f"{name}.toml": samples.LOOP.format(plant) for name, plant in plants.items()},
+    )
+    assert "'Pendulum-v1' is not allowed on this server" in ada.api(ada.target(project, "other"))["message"]
+    assert "plant.module: the web service refuses" in ada.api(ada.target(project, "imports"))["message"]
+    target = ada.target(project, "allowed")
+    ended = ada.settled(job := ada.start(target, tests=60, black_box=True))
+    assert ended["verdict"] == "violated", ended["message"]
+    pages = (target, job, f"{job}/findings", f"{job}/findings/{ada.api(f'{job}/findings')[0]['finding']}")
+    assert [ada.get(page).status_code for page in pages] == [200] * 4
+    assert f"Search {ended['id']} of allowed" in ada.get(f"{target}/start?kind=run").text
 
 
 def test_only_runs_of_the_same_inputs_are_baselines(ada):

@@ -30,6 +30,8 @@ def offered(kind: str) -> dict[str, Parameter]:
     own = {n: each for n, each in every.items() if not each.presentation.local and n not in ("target", "property")}
     if "strategy" in own:
         own["strategy"] = replace(own["strategy"], choices=_STRATEGIES)
+    if "strategy" in own and not own["strategy"].many:
+        own["strategy"] = replace(own["strategy"], presentation=Presentation(shown_default="the target's, or auto"))
     if BASELINE in own:
         own[BASELINE] = replace(own[BASELINE], kind=int)  # the number of a job
     for name, (description, choices) in _SEARCH_KEYS.items() if "overrides" in every else ():

@@ -42,7 +42,9 @@ def serve(
     project_mb: Annotated[int, _limit("Size of a project's files.")] = Config.project_mb,
     allow_environment: Annotated[
         list[str] | None,
-        typer.Option(metavar="ID", help="A Gymnasium environment that targets may use.", rich_help_panel=_LIMITS),
+        typer.Option(
+            metavar="[MODULE:]ID", help="A Gymnasium environment that targets may use.", rich_help_panel=_LIMITS
+        ),
     ] = None,
     no_sandbox: Annotated[
         bool,

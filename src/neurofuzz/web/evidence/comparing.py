@@ -75,8 +75,10 @@ def is_baseline_for(job: JobRecord, target: TargetRecord) -> bool:
     """Return whether a job is a finished search whose findings fit the target's inputs, by name and by shape."""
     if job.state != State.FINISHED or not (search := progress.search_of(job)):
         return False
-    return _model_inputs(search.manifest["target"]) == _model_inputs(target.keys)
+    # Loading adds inputs for patients and plants. A dry run of version 0.1, which had neither, lists none.
+    shapes = (target.dry_run or {}).get("shapes", _shapes(target.keys))
+    return bool(_shapes(search.manifest["target"]) == shapes)
 
 
-def _model_inputs(keys: dict[str, Any]) -> dict[str, list[int]]:
-    return {name: each.get("shape") for name, each in keys.get("inputs", {}).items() if each.get("to_model", True)}
+def _shapes(keys: dict[str, Any]) -> dict[str, list[int]]:
+    return {name: each.get("shape") for name, each in keys.get("inputs", {}).items()}

@@ -43,7 +43,7 @@ ALLOWED: dict[str, Any] = {
             "labels": FileRule(kinds.ARRAYS, or_word="folders"),
             "boxes": _values("low high"),
             **_values("shape layout channels dtype range low high value names levels within natural classes rate"),
-            **_values("batch_axis to_model non_finite columns unit resize grey"),
+            **_values("batch_axis to_model non_finite columns unit resize grey to_plant"),
         }
     },
     "device": {
@@ -53,6 +53,13 @@ ALLOWED: dict[str, Any] = {
         **_values("order raster slot sheet"),
     },
     "patients": {"table": FileRule(kinds.TABLES), **_values("id sheet electrode only")},
+    "plant": {
+        "sensing": {
+            "hum": _values("amplitude frequency"),
+            **_values("channels noise drift artefact saturation delay stuck dropout repeats"),
+        },
+        **_values("id steps rate may_end timeout"),
+    },
     "signals": {_ANY_NAME: _values("from value columns unit axes rate signed")},
     "limits": {_ANY_NAME: _values("holds preset source exact")},
     "search": {
@@ -66,6 +73,10 @@ _RUNS_CODE = "it runs code. Upload the model as ONNX, TFLite or Caffe and name i
 _REASONS = {
     **dict.fromkeys(["model.python", "model.code", "model.reset", "model.pulse2percept"], _RUNS_CODE),
     **dict.fromkeys(["device.implant", "device.options"], "it runs code. List the electrodes, or upload them as CSV"),
+    **dict.fromkeys(
+        ["plant.python", "plant.module", "plant.arguments"],
+        "it runs code or passes values to it. Give only the 'id' of an environment that the administrator allows",
+    ),
     "search.features": "it loads a network from elsewhere. Remove it",
 }
 

@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Collection
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from neurofuzz.errors import InputError, brief, suggest
 from neurofuzz.target import loading
 from neurofuzz.target.schema import TargetSpec
 from neurofuzz.target.target import Target
@@ -26,6 +28,8 @@ def build(spec: TargetSpec, folder: Path, name: str, environments: Collection[st
     """Load a target whose files are in `folder`. `environments` are the plants that the administrator allows."""
     for reference in keys.references(given_keys(spec)):
         reference.require_inside(folder)
+    if spec.plant:
+        _register(spec.plant.id or "", environments)
     if spec.model.path:
         networks.require_pure(folder / spec.model.path)
     # Under the name that it is exported by, so that the command line knows it for the same target.
@@ -40,3 +44,20 @@ def seen_from(root: Path, folder: Path, given: dict[str, Any]) -> dict[str, Any]
         return os.path.relpath(folder / reference.path, root) if exists else reference.path
 
     return dict(keys.with_paths(given, moved))
+
+
+def _register(plant: str, environments: Collection[str]) -> None:
+    """Require an allowed environment. One that is allowed as MODULE:ID is registered by importing its module."""
+    modules = {name: module for module, _, name in (each.rpartition(":") for each in environments)}
+    if plant not in modules:
+        raise InputError(
+            f"plant.id: '{plant}' is not allowed on this server, since an environment is code. "
+            f"{suggest(plant, modules)} The administrator can allow more, with --allow-environment."
+        )
+    try:
+        if modules[plant]:
+            import_module(modules[plant])
+    except ImportError as error:
+        raise InputError(
+            f"plant.id: the server can't import {modules[plant]} ({brief(error)}). Tell the administrator."
+        ) from error

@@ -19,9 +19,7 @@ _DECIMAL = re.compile(r"(\d+\.?\d*|\.\d+)(e-?\d+)?")
 
 def fields(kind: str, target: TargetRecord, post: QueryDict, problem: str) -> list[dict[str, Any]]:
     """Describe a field for each option, holding what was posted. An empty field means the option's default."""
-    options = sorted(
-        job_options.offered(kind).values(), key=lambda each: (each.presentation.group, not each.presentation.required)
-    )
+    options = sorted(job_options.offered(kind).values(), key=_place)
     return [
         {
             "option": each,
@@ -44,6 +42,11 @@ def settings(post: QueryDict) -> dict[str, Any]:
         if values := [_value(option, text.strip()) for text in post.getlist(name) if text.strip()]:
             given[name] = values if option.many else values[0]
     return given
+
+
+def _place(option: Parameter) -> tuple[object, ...]:
+    """Sort by group. Within one: what is required, the plain fields, and then the boxes to tick."""
+    return option.presentation.group, not option.presentation.required, option.many, option.default is False
 
 
 def _choices(option: Parameter, target: TargetRecord) -> dict[str, str] | None:

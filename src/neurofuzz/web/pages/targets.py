@@ -73,7 +73,8 @@ def _model_keys(target: TargetRecord, path: str, rows: dict[str, list[target_for
         raise InputError(f"model: the project has no model '{path}'. Choose another.")
     carried = {*old.get("state", {}), *old.get("state", {}).values()}  # from call to call, so they need no settings
     inputs = {name: keys for name, keys in targets.inputs_of(model).items() if name not in carried}
-    if not target_form.fitted_to(inputs, rows, target.keys):
+    # In a closed loop, the model's input comes from the plant.
+    if "plant" not in target.keys and not target_form.fitted_to(inputs, rows, target.keys):
         raise HttpError(
             409,
             f"The inputs of {path} have other names. Check the settings that are offered for them, and save again.",
@@ -98,7 +99,10 @@ def _form(
         "wrong": wrong,
         "models": models,
         "model": model,
-        "new_inputs": model and shown["model"] != target.keys.get("model", {}).get("path") and targets.inputs_of(model),
+        "new_inputs": model
+        and "plant" not in target.keys
+        and shown["model"] != target.keys.get("model", {}).get("path")
+        and targets.inputs_of(model),
         "seeds": [path for file in target.project.files.all() for path in file.facts["seeds"]],
         "layouts": _LAYOUTS,
         "units": _UNITS,

@@ -32,7 +32,7 @@ def check_target(name: str, environments: Collection[str]) -> dict[str, Any]:
     """Return the target's keys, with its dry run or the reason why there is none."""
     spec = targets.read(Path(layout.TARGET))
     try:
-        result = dry_run(targets.build(spec, layout.FILES_FROM_WORK, name, environments))
+        result = dry_run(target := targets.build(spec, layout.FILES_FROM_WORK, name, environments))
     except NeurofuzzError as error:
         return {"keys": targets.given_keys(spec), "error": str(error)}
     limits = [
@@ -42,7 +42,8 @@ def check_target(name: str, environments: Collection[str]) -> dict[str, Any]:
     ]
     signals = [asdict(each) for each in result.signals]
     facts = {"inputs": result.description, "signals": signals, "limits": limits, "warnings": result.warnings}
-    return {"keys": targets.given_keys(spec), "dry_run": facts}
+    shapes = {name: each.shape for name, each in target.spec.inputs.items()}
+    return {"keys": targets.given_keys(spec), "dry_run": facts | {"shapes": shapes}}
 
 
 def run_job(kind: str, name: str, settings: dict[str, Any], environments: Collection[str]) -> dict[str, Any]:
