@@ -1,6 +1,8 @@
 """Files that leave the service. None of them is ever a page of the site, or names a path on the server."""
 
 import io
+import json
+import os
 import tempfile
 import zipfile
 from collections.abc import Mapping
@@ -17,7 +19,7 @@ from neurofuzz.remedy_files.writing import MODEL
 from neurofuzz.report import spreadsheet
 from neurofuzz.report.case import ReportData
 from neurofuzz.report.export import export
-from neurofuzz.store.directory import JUNIT, REPORT, SUMMARY, TABLE
+from neurofuzz.store.directory import JUNIT, MANIFEST, REPORT, SUMMARY, TABLE
 from neurofuzz.triage.problems import group
 from neurofuzz.web import config, layout
 from neurofuzz.web.actions import files
@@ -119,7 +121,19 @@ def _whole_run(job: JobRecord) -> IO[bytes]:
 
 
 def _public(job: JobRecord, path: Path) -> Path | bytes:
-    return layout.without_server_paths(path.read_bytes(), job.folder) if path.suffix in _MAY_NAME_PATHS else path
+    """Return a file of a run with no path on the server in it, or its own path if it can hold none."""
+    if path.suffix not in _MAY_NAME_PATHS:
+        return path
+    content = path.read_bytes()
+    if path.name == MANIFEST and (folder := (keys := json.loads(content)).get("folder")):
+        # A manifest's own two paths are read from its run directory. Version 0.1 left them for the job's folder.
+        is_early = folder == str(layout.FILES_FROM_WORK)
+        for key in ("folder", "target_file"):
+            if keys[key] and (is_early or Path(keys[key]).is_absolute()):
+                place = layout.without_server_paths(keys[key].encode(), job.folder).decode()
+                keys[key] = os.path.relpath(job.folder / ("." if is_early and key == "folder" else place), path.parent)
+                content = json.dumps(keys, indent=2).encode()
+    return layout.without_server_paths(content, job.folder)
 
 
 def _update_reports(job: JobRecord) -> None:

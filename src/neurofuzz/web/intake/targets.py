@@ -33,7 +33,7 @@ def build(spec: TargetSpec, folder: Path, name: str, environments: Collection[st
     if spec.model.path:
         networks.require_pure(folder / spec.model.path)
     # Under the name that it is exported by, so that the command line knows it for the same target.
-    return loading.build(spec, folder, Path(target_file_name(name)))
+    return loading.build(spec, folder, folder / target_file_name(name))
 
 
 def seen_from(root: Path, folder: Path, given: dict[str, Any]) -> dict[str, Any]:

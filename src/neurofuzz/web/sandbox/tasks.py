@@ -49,7 +49,7 @@ def check_target(name: str, environments: Collection[str]) -> dict[str, Any]:
 def run_job(kind: str, name: str, settings: dict[str, Any], environments: Collection[str]) -> dict[str, Any]:
     """Start a job or resume it. Its verdict is stored as data, so that the pages need not import the job's code."""
     listener = ProgressWriter()
-    target = targets.build(targets.read(Path(layout.target_file_name(name))), Path(), name, environments)
+    target = targets.build(targets.read(Path(layout.target_file_name(name))), Path.cwd(), name, environments)
     options = job_options.for_engine(kind, settings, target)
     run = life.start_or_resume(kind, out=layout.RUN, listener=listener, **options)
     # The page of a search shows all that searches have in common, from its summary.
