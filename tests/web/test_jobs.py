@@ -15,14 +15,15 @@ from tests.support import cli
 from tests.web import samples
 from tests.web.harness import until
 
-# Small budgets. A job that is not listed gets the first.
+# Small budgets. A job that is not listed gets those of "other".
 FIELDS = {
-    "run": {"tests": "300"},
+    "run": {"tests": "300", "data": "frames.npy", "black_box": "on"},
+    "other": {"tests": "300"},
     "scan": {"data": "frames.npy"},
     "harden": {"tests": "300", "rounds": "1"},
     "guard": {"tests": "300", "detector": "mahalanobis"},
     "compare": {"tests": "100", "seeds": "1", "strategy": "random", "black_box": "on"},
-    "assess": {"time": "20s", "fix": "on", "data": "frames.npy"},
+    "assess": {"tests": "300", "fix": "on", "data": "frames.npy"},
 }
 
 
@@ -46,7 +47,7 @@ def unpack(person, job, folder):
 
 def test_assess_comes_first_and_every_job_has_a_form(ada, scratch):
     listed = re.findall(r'href="\?kind=(\w+)"', ada.get(f"{scratch}/start").text)
-    assert listed == [*registry.JOBS, "sweep"] and listed[0] == next(iter(registry.JOBS))
+    assert listed == [*registry.JOBS, "sweep"] and listed[0] == "assess"
     for kind in registry.JOBS:
         offered = set(re.findall(r'<(?:input|select) [^>]*name="(\w+)"', ada.get(f"{scratch}/start?kind={kind}").text))
         assert "seed" in offered and not offered & {
@@ -57,7 +58,7 @@ def test_assess_comes_first_and_every_job_has_a_form(ada, scratch):
 @pytest.mark.parametrize("kind", registry.JOBS)
 def test_each_job_runs_and_its_download_replays(ada, camera, kind, tmp_path, monkeypatch):
     project, target = camera
-    started = ada.post(f"{target}/start", kind=kind, **FIELDS.get(kind, FIELDS["run"]))
+    started = ada.post(f"{target}/start", kind=kind, **FIELDS.get(kind, FIELDS["other"]))
     assert started.status_code == 302, re.findall("field-error.*|Not started.*", started.text)
     ended = ada.settled(job := started.headers["Location"])
     assert (ended["state"], ended["message"]) == ("finished", ""), ended["message"]
@@ -77,7 +78,9 @@ def test_each_job_runs_and_its_download_replays(ada, camera, kind, tmp_path, mon
         assert cli(*shlex.split(html.unescape(line))) == 1, line
     if "model.onnx" in ended["downloads"]:
         fixed = f"{project}/targets/{until(lambda: ada.api(job)['fixed_target'])}"
-        assert ada.settled(fixed)["state"] == "finished"
+        assert (ada.settled(fixed)["state"], ada.api(fixed)["message"]) == ("finished", "")
+    if (tmp_path / "run/SHA256SUMS").exists():
+        assert cli("verify", "run") == 0
 
 
 def test_a_fix_becomes_a_new_version_with_its_proof(ada, tmp_path, monkeypatch):

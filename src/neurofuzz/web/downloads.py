@@ -7,6 +7,7 @@ import tempfile
 import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
@@ -14,7 +15,6 @@ from django.http import FileResponse, HttpRequest, HttpResponse
 from filelock import FileLock
 
 from neurofuzz.errors import InputError
-from neurofuzz.jobs.run import Run
 from neurofuzz.remedy_files.writing import MODEL
 from neurofuzz.report import spreadsheet
 from neurofuzz.report.case import ReportData
@@ -26,7 +26,9 @@ from neurofuzz.web.actions import files
 from neurofuzz.web.errors import NOT_FOUND, HttpError
 from neurofuzz.web.evidence import browsing, progress
 from neurofuzz.web.intake import paths
-from neurofuzz.web.models import File, JobRecord, Project, TargetRecord
+from neurofuzz.web.models import File, JobRecord, Project, State, TargetRecord
+from neurofuzz.web.sandbox import process
+from neurofuzz.web.sandbox.process import SandboxedTask
 
 INPUTS, WHOLE_RUN = "findings.npz", "run.zip"
 RESULTS = {
@@ -39,6 +41,7 @@ RESULTS = {
     layout.TARGET: "The target as it was tested",
     WHOLE_RUN: "Everything, with the model and seeds, for the command line",
 }
+_HASHES = "SHA256SUMS"
 _MAY_NAME_PATHS = (".json", ".html", ".xml", ".md", ".toml")
 # The sandbox gives it an origin of its own, with no scripts, forms or cookies.
 _REPORT_POLICY = "sandbox; default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'"
@@ -111,7 +114,10 @@ def _whole_run(job: JobRecord) -> IO[bytes]:
     # A run that is too large or too damaged to read here must still be downloadable.
     with suppress(InputError, FileNotFoundError):
         _update_reports(job)
-    held = {name: _public(job, path) for name, path in _by_name(job.run_folder).items()}
+    # A folder with a list of hashes is made to be moved, and must arrive exactly as it is.
+    is_sealed = (job.run_folder / _HASHES).exists()
+    stored = (path for path in job.run_folder.rglob("*") if path.is_file() and path.name != ".lock")
+    held = {path.relative_to(job.folder).as_posix(): path if is_sealed else _public(job, path) for path in stored}
     for name in job.hashes:
         held |= _by_name(job.folder / name)
     for shared in () if job.hashes else job.project_files():  # Jobs of version 0.1 have no links of their own.
@@ -142,10 +148,13 @@ def _update_reports(job: JobRecord) -> None:
     with FileLock(job.folder / ".reporting"):
         saved = (folder / SUMMARY).stat().st_mtime_ns
         wanted = (REPORT, TABLE, JUNIT) if progress.search_of(job) else (REPORT,)
-        if not all((folder / name).exists() and (folder / name).stat().st_mtime_ns >= saved for name in wanted):
-            run = Run(folder)
-            run.shown_as = Path(layout.RUN)
-            run.report()
+        is_final = job.state == State.FINISHED
+        if all((folder / n).exists() and (is_final or (folder / n).stat().st_mtime_ns >= saved) for n in wanted):
+            return
+        # A job's own code reads what the sandbox wrote, so it runs in the sandbox too.
+        task = replace(SandboxedTask.of("write_report", job.folder), writable=(layout.RUN,))
+        if problem := process.run_apart(task).get("error"):
+            raise HttpError(409, f"The report of {str(job).lower()} can't be written: {problem}")
 
 
 def _by_name(path: Path) -> dict[str, Path]:

@@ -66,6 +66,9 @@ def files_named(kind: str, settings: dict[str, Any]) -> list[keys.FileReference]
 def for_engine(kind: str, settings: dict[str, Any], target: Target) -> dict[str, Any]:
     """Return the keywords of `jobs.life.start`, in the sandbox."""
     options = _as_options(settings, target)
+    for name in {each.key for each in files_named(kind, settings) if layout.WORKING_FOLDER.exists()}:
+        found = [str(layout.WORKING_FOLDER / path) for path in as_list(settings[name])]
+        options[name] = found if offered(kind)[name].many else found[0]
     # A GPU's memory could be held to no limit.
     return options | ({"device": "cpu"} if "device" in registry.options_type(kind).model_fields else {})
 

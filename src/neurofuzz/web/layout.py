@@ -19,6 +19,8 @@ RESULT, FEED, OUTCOME, SCRATCH = (STATUS / name for name in ("result.json", "fee
 RESERVED = (RUN, LOG)  # in a job's folder, so no project's file may have these names
 # From the folder of a dry run. Being relative, it keeps the server's paths out of messages.
 FILES_FROM_WORK = Path("../..", FILES)
+# A job stores its options' paths as absolute ones. Through this link they hold wherever its folder is moved.
+WORKING_FOLDER = Path("/proc/self/cwd")
 _JOB_FOLDER = re.compile(rb"""(?<![^\s"'=>(])/[^\s"'<>]*?/projects/[0-9a-f]{32}/jobs/\d+-\d{14}/?""")
 
 
@@ -28,7 +30,8 @@ def target_file_name(name: str) -> str:
 
 def without_server_paths(text: bytes, folder: Path) -> bytes:
     """Make each path in a task's folder relative to that folder, as it is in run.zip."""
-    text = text.replace(bytes(folder.resolve()) + b"/", b"").replace(bytes(folder.resolve()), b".")
+    for name in map(bytes, (folder.resolve(), WORKING_FOLDER)):
+        text = text.replace(name + b"/", b"").replace(name, b".")
     # The data folder may have been moved since the job ran.
     return _JOB_FOLDER.sub(lambda found: b"" if found[0].endswith(b"/") else b".", text) if b"/jobs/" in text else text
 

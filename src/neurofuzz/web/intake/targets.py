@@ -41,7 +41,7 @@ def seen_from(root: Path, folder: Path, given: dict[str, Any]) -> dict[str, Any]
 
     def moved(reference: keys.FileReference) -> str:
         exists = (folder / keys.file_of(reference)).exists()
-        return os.path.relpath(folder / reference.path, root) if exists else reference.path
+        return os.path.relpath((folder / reference.path).resolve(), root.resolve()) if exists else reference.path
 
     return dict(keys.with_paths(given, moved))
 

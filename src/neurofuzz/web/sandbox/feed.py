@@ -57,7 +57,10 @@ class ProgressWriter:
             case Found():
                 if not self._add_worst():
                     # The search is one part of a larger job, and its findings have no address yet.
-                    entry = {"limit": event.worst.limit, "text": f"{feed['activity']}: {event.worst}"}
+                    entry = {
+                        "limit": event.worst.limit,
+                        "text": ": ".join(filter(None, (feed["activity"], str(event.worst)))),
+                    }
                     feed["found"] = [*(each for each in feed["found"] if each != entry), entry][-_MOST_KEPT:]
             case Ended():
                 feed["stage"] = "reporting"

@@ -3,23 +3,27 @@
 import json
 import os
 import pkgutil
+import sys
 import tempfile
 import traceback
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from filelock import FileLock
 
 from neurofuzz import files
 from neurofuzz.errors import NeurofuzzError, brief
 from neurofuzz.files import MEGABYTE
-from neurofuzz.processes.child import die_with_parent, limit_resource
-from neurofuzz.web import layout
+from neurofuzz.processes.child import ChildProcess, die_with_parent, limit_resource
+from neurofuzz.web import config, layout
 from neurofuzz.web.sandbox.confinement import SandboxUnavailable, confine
 
 # Stacks and arenas that are reserved and never touched count against the kernel's limit.
 _RESERVED_MB = 4096
+_CHECK_SECONDS = 600
+_INHERITED = ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH", "OMP_NUM_THREADS", "TMPDIR")
+_FIXED = {"OMP_WAIT_POLICY": "PASSIVE", "HF_HUB_OFFLINE": "1", "PYTHONUTF8": "1", "USER": "neurofuzz"}
 
 
 @dataclass(frozen=True)
@@ -36,18 +40,35 @@ class SandboxedTask:
     readable: tuple[str, ...] = ()
     is_confined: bool = True
 
+    @classmethod
+    def of(cls, function: str, folder: Path, **arguments: Any) -> Self:
+        """Make a task from a function of `sandbox.tasks`, with the service's limits for a check."""
+        settings = config.current()
+        limits = _CHECK_SECONDS, settings.job_memory_mb, settings.job_disk_mb
+        return cls(f"neurofuzz.web.sandbox.tasks:{function}", arguments, folder, *limits, is_confined=settings.sandbox)
+
     @property
     def writable_folders(self) -> list[Path]:
         return [self.folder / name for name in (str(layout.STATUS), *self.writable)]
 
 
+def environment() -> dict[str, str]:
+    """Return the variables that a task gets. None of the service's secrets is among them."""
+    return {name: os.environ[name] for name in _INHERITED if name in os.environ} | _FIXED
+
+
 def main(task: SandboxedTask) -> None:
-    os.setsid()
+    if os.getsid(0) != os.getpid():
+        os.setsid()
+    for folder in (*task.writable_folders, task.folder / layout.SCRATCH):
+        folder.mkdir(parents=True, exist_ok=True)
     os.chdir(task.folder)
     with Path(layout.LOG).open("ab") as log:
         for stream in (1, 2):
             os.dup2(log.fileno(), stream)
-    os.environ["HOME"] = os.environ["TMPDIR"] = tempfile.tempdir = str(task.folder / layout.SCRATCH)
+    os.environ["HOME"] = os.environ["TMPDIR"] = os.environ["SQLITE_TMPDIR"] = tempfile.tempdir = str(
+        task.folder / layout.SCRATCH
+    )
     limit_resource("RLIMIT_CORE", 0)
     limit_resource("RLIMIT_FSIZE", (task.disk_mb + 1) * MEGABYTE)
     limit_resource("RLIMIT_DATA", (task.memory_mb + _RESERVED_MB) * MEGABYTE)
@@ -73,3 +94,19 @@ def _result(task: SandboxedTask) -> dict[str, Any]:
     except Exception as error:
         traceback.print_exc()
         return {"error": f"neurofuzz itself failed ({brief(error)}). The server keeps a traceback in {layout.LOG}."}
+
+
+def run_apart(task: SandboxedTask) -> dict[str, Any]:
+    """Run a short task in a new interpreter, for a caller that has no fork server. Returns its result."""
+    (answer := task.folder / layout.RESULT).unlink(missing_ok=True)
+    child = ChildProcess(__name__, json.dumps(asdict(task), default=str), env=environment())
+    child.has_ended_within(task.seconds)
+    child.end()
+    return (
+        dict(json.loads(answer.read_bytes())) if answer.exists() else {"error": "it did not end in time, or crashed."}
+    )
+
+
+if __name__ == "__main__":
+    _given = json.loads(sys.argv[1])
+    main(SandboxedTask(**_given | {"folder": Path(_given["folder"])}))

@@ -1,6 +1,7 @@
-"""The tasks that open users' files: checking an upload, a target's dry run, and a job."""
+"""The tasks that open users' files: checking an upload, a target's dry run, a job and its report."""
 
 import json
+import os
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import asdict
@@ -18,7 +19,7 @@ from neurofuzz.limits.sites import show_ratio
 from neurofuzz.remedy_files.writing import MODEL, TARGET
 from neurofuzz.report import overview
 from neurofuzz.web import job_options, layout
-from neurofuzz.web.intake import targets, uploads
+from neurofuzz.web.intake import keys, targets, uploads
 from neurofuzz.web.sandbox.feed import ProgressWriter, as_data
 
 _FIXED = "fixed"  # where a job that is made of others keeps the model that it fixed
@@ -49,7 +50,8 @@ def check_target(name: str, environments: Collection[str]) -> dict[str, Any]:
 def run_job(kind: str, name: str, settings: dict[str, Any], environments: Collection[str]) -> dict[str, Any]:
     """Start a job or resume it. Its verdict is stored as data, so that the pages need not import the job's code."""
     listener = ProgressWriter()
-    target = targets.build(targets.read(Path(layout.target_file_name(name))), Path.cwd(), name, environments)
+    spec = targets.read(Path(layout.target_file_name(name)))
+    target = targets.build(spec, Path.cwd(), name, environments)
     options = job_options.for_engine(kind, settings, target)
     run = life.start_or_resume(kind, out=layout.RUN, listener=listener, **options)
     # The page of a search shows all that searches have in common, from its summary.
@@ -57,17 +59,32 @@ def run_job(kind: str, name: str, settings: dict[str, Any], environments: Collec
     blocks = [block for block in as_data(run.describe()) if block not in common]
     outcome = {"violated": run.summary.violated, "passed": run.passed, "blocks": blocks}
     with suppress(InputError):  # Some jobs have no one search that holds their findings.
-        outcome["search"] = run.evidence.path.relative_to(layout.RUN).as_posix()
-    if fix := _fix_of(run):
+        outcome["search"] = os.path.relpath(run.evidence.path, layout.RUN)
+    if fix := _fix_of(run, targets.given_keys(spec)):
         outcome["model"] = fix["model"]
     files.write_text(layout.OUTCOME, json.dumps(outcome))
     return {"status": run.summary.status, "doubts": run.summary.doubts, "warnings": run.warnings, "fix": fix}
 
 
-def _fix_of(run: Run) -> dict[str, Any] | None:
+def write_report() -> dict[str, Any]:
+    """Write the report of a job's last checkpoint."""
+    Run(layout.RUN).report()
+    return {}
+
+
+def _fix_of(run: Run, original: dict[str, Any]) -> dict[str, Any] | None:
     """Describe the model that a job wrote: its path in the run, and its target's keys as the project would see them."""
     folder = run.path if isinstance(run, RemedyRun) else run.path / _FIXED
     if not (folder / MODEL).exists():
         return None
-    keys = targets.seen_from(Path(), folder, targets.given_keys(targets.read(folder / TARGET)))
-    return {"model": (folder / MODEL).relative_to(layout.RUN).as_posix(), "keys": keys}
+    originals = keys.references(original)
+
+    def in_project(reference: keys.FileReference) -> str:
+        """A job may have made its own copy of a file. The project has the original, under the same key."""
+        same = next((each for each in originals if each.key == reference.key), None)
+        if same:
+            originals.remove(same)
+        return same.path if same and reference.top == layout.RUN else reference.path
+
+    written = targets.seen_from(Path(), folder, targets.given_keys(targets.read(folder / TARGET)))
+    return {"model": (folder / MODEL).relative_to(layout.RUN).as_posix(), "keys": keys.with_paths(written, in_project)}

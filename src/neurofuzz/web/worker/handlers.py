@@ -16,8 +16,6 @@ from neurofuzz.web.models import JobRecord, State, TargetRecord, Upload, Work, a
 from neurofuzz.web.sandbox.process import SandboxedTask
 from neurofuzz.web.worker.monitor import ProcessResult
 
-CHECK_SECONDS = 600
-
 
 class TaskHandler(ABC):
     """Prepares the folder and arguments of one task, and turns its result into changes to its row."""
@@ -36,18 +34,15 @@ class TaskHandler(ABC):
     def clean_up(self) -> None:  # noqa: B027  Most have nothing to remove.
         """Remove what is no longer needed, once the task has ended."""
 
-    def task(self, function: str, **arguments: Any) -> SandboxedTask:
-        limits = CHECK_SECONDS, self.config.job_memory_mb, self.config.job_disk_mb
-        name = f"neurofuzz.web.sandbox.tasks:{function}"
-        return SandboxedTask(name, arguments, self.folder, *limits, is_confined=self.config.sandbox)
-
 
 class UploadHandler(TaskHandler):
     """Checks an upload, and adds its files to the project."""
 
     def prepare(self) -> SandboxedTask:
         layout.remove(self.folder / layout.UNPACKED)
-        task = self.task("check_upload", media_folder=self.work.media_folder, most_mb=self.config.upload_mb)
+        task = SandboxedTask.of(
+            "check_upload", self.folder, media_folder=self.work.media_folder, most_mb=self.config.upload_mb
+        )
         return replace(task, disk_mb=self.config.upload_mb + 1, writable=(layout.UNPACKED,))
 
     def outcome(self, ended: ProcessResult) -> dict[str, Any]:
@@ -68,7 +63,7 @@ class TargetHandler(TaskHandler):
         self.folder = self.work.folder.with_suffix(f".{self.work.ticket}")
         self.folder.mkdir(parents=True, exist_ok=True)
         files.write_text(self.folder / layout.TARGET, self.work.text)
-        task = self.task("check_target", name=self.work.name, environments=self.config.environments)
+        task = SandboxedTask.of("check_target", self.folder, name=self.work.name, environments=self.config.environments)
         return replace(task, readable=(str(layout.FILES_FROM_WORK),))
 
     def outcome(self, ended: ProcessResult) -> dict[str, Any]:
@@ -93,7 +88,7 @@ class JobHandler(TaskHandler):
         files.write_text(self.folder / layout.target_file_name(job.target_name), job.target_text)
         baseline = {"baseline": os.path.relpath(job.baseline.run_folder, job.folder)} if job.baseline else {}
         arguments = {"kind": job.kind, "name": job.target_name, "settings": job.settings | baseline}
-        task = self.task("run_job", **arguments, environments=self.config.environments)
+        task = SandboxedTask.of("run_job", self.folder, **arguments, environments=self.config.environments)
         return replace(task, seconds=self.config.job_seconds, writable=(layout.RUN,), readable=(*baseline.values(),))
 
     def outcome(self, ended: ProcessResult) -> dict[str, Any]:

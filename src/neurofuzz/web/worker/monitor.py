@@ -23,8 +23,6 @@ from neurofuzz.web.sandbox.process import SandboxedTask
 
 GRACE_SECONDS = 60.0
 _SECONDS_APART = 0.5
-_INHERITED = ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH", "OMP_NUM_THREADS", "TMPDIR")
-_FIXED = {"OMP_WAIT_POLICY": "PASSIVE", "HF_HUB_OFFLINE": "1", "PYTHONUTF8": "1", "USER": "neurofuzz"}
 # Each task is forked from a server that has imported the engine, and has never opened a user's file.
 _PROCESSES = multiprocessing.get_context("forkserver")
 _PROCESSES.set_forkserver_preload(["neurofuzz.web.sandbox.preload"])
@@ -61,9 +59,9 @@ class ProcessResult:
 
 def forget_secrets() -> None:
     """Clear this process's environment, which the fork server and every task would otherwise inherit."""
-    kept = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    kept = sandbox.environment()
     os.environ.clear()
-    os.environ.update(kept | _FIXED)
+    os.environ.update(kept)
 
 
 def run_sandboxed(task: SandboxedTask, should_stop: Callable[[], bool]) -> ProcessResult:
@@ -71,8 +69,6 @@ def run_sandboxed(task: SandboxedTask, should_stop: Callable[[], bool]) -> Proce
 
     Polling covers its children too, and can name the cause. The kernel's limits cover the time between two polls.
     """
-    for folder in (*task.writable_folders, task.folder / layout.SCRATCH):
-        folder.mkdir(parents=True, exist_ok=True)
     (answer := task.folder / layout.RESULT).unlink(missing_ok=True)
     (process := _PROCESSES.Process(target=sandbox.main, args=(task,))).start()
     try:
