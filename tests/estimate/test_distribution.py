@@ -78,7 +78,7 @@ def test_natural_pictures_vary_and_uniform_ones_stay_near_their_seed(picture):
     [
         (None, {"distribution": "natural"}, "needs seeds"),
         (None, {"noise": 0.1}, "this one is uniform"),
-        (None, {"rate": "30 mA"}, "--rate"),
+        (None, {"rate": "30 mA"}, "rate: .* must be a frequency"),
         (None, {"rate": "-3"}, "rate"),
         ({"natural": True}, {"distribution": "uniform"}, "only natural"),
         ({"natural": True}, {"noise": 0.5}, "only natural noise"),

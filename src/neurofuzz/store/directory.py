@@ -88,9 +88,10 @@ class RunDirectory:
                 raise KeyError(f"hashes.{min(missing)}")
         with located(self.path / MANIFEST):
             _ = manifest.spec
-        # The runs of an assessment name their target by a relative path, so that its folder can be moved.
-        manifest.folder = os.path.normpath(self.path.absolute() / manifest.folder)
-        manifest.target_file = manifest.target_file and os.path.normpath(self.path.absolute() / manifest.target_file)
+        # The runs of an assessment name their target by a path from here upwards, so that its folder can be moved.
+        for key in ("folder", "target_file"):
+            if (named := getattr(manifest, key)) and named.startswith(".."):
+                setattr(manifest, key, os.path.normpath(self.path.absolute() / named))
         return manifest
 
     def manifest_as(self, form: type[M]) -> M:
