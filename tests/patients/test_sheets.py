@@ -137,8 +137,11 @@ def test_disabled_electrodes_differ_by_patient_and_add_to_the_devices(model, tmp
     signals = {"disabled": {"columns": "off", "unit": "1"}}
     target = nf.load(keys_for(model, write_csv(tmp_path / "c.csv", rows), columns, signals=signals, device=device))
     assert values(target, "patient_disabled").tolist() == [[1, 0, 0, 0], [1, 1, 0, 1], [1, 0, 0, 0]]
-    again = nf.load(target.spec.as_written())
-    assert again.hashes() == target.hashes()
+    # As a limiter writes it, with the model taking the input.
+    keys = target.spec.as_written()
+    keys["inputs"]["patient_disabled"]["to_model"] = True
+    again = nf.load(keys, model=lambda x, fit, patient_disabled: x * fit)
+    assert again.hashes()["seeds"] == target.hashes()["seeds"]
 
 
 def test_a_sheet_of_patients_is_not_passed_over(model, tmp_path):

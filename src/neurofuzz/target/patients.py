@@ -88,7 +88,7 @@ def read_patients(spec: TargetSpec, folder: Path) -> tuple[TargetSpec, PatientVa
         disabled[:, [each.get(DISABLED) is True for each in listed]] = 1
 
     for name, each in inputs.items():
-        if each.to_model and not each.names and len({*found[name]}) == len(found[name]) <= _MOST_NAMES:
+        if each.to_model and not each.names and len({*found[name]}) == math.prod(each.shape) <= _MOST_NAMES:
             inputs[name] = each.model_copy(update={"names": found[name]})
     spec = spec.model_copy(update={"inputs": spec.inputs | inputs})
     spec = _with_signals_as_inputs(spec, signals, {name: array.shape[1] for name, array in values.items()})
