@@ -179,7 +179,7 @@ def falsify(arguments):
 
 
 def bounds(arguments):
-    for name, problem in PROBLEMS.items():
+    for name, problem in ((name, each) for name, each in PROBLEMS.items() if arguments.only in name):
         print(f"{name}: {with_taliro(problem, 'UniformRandom', 10, 1000, 1000, 1e9)[2]:.4g}", flush=True)
 
 

@@ -10,7 +10,8 @@ import numpy as np
 
 NEURONS, SECONDS_A_STEP = 16, 0.05
 NEARNESS = np.linspace(-1, 1, NEURONS)  # to the electrode, about the mean
-SPREAD, JITTER = 1.0, 0.5  # of the natural frequencies, in rad/s; of the phases, in rad/sqrt(s)
+FREQUENCIES = 1.4 * np.cos(2.4 * np.arange(NEURONS))  # in rad/s, about the rhythm's
+JITTER = 0.4  # of the phases, in rad/sqrt(s)
 EFFECT = 3.0  # rad/s for each mA
 TIRING, RECOVERY = 0.05, 0.25  # for each mA^2 s; for each second
 USUAL = np.array([4.5, 1.0])  # coupling, in rad/s; sensitivity to current
@@ -29,9 +30,9 @@ class Populations(gym.vector.VectorEnv):
 
     def reset(self, *, seed=None, options=None):
         # Each episode draws from its own seed, so that it does not depend on the others.
-        noise = np.stack([np.random.default_rng(each).standard_normal((self.steps + 2, NEURONS)) for each in seed], 1)
-        self.phases, self.frequencies = noise[0], SPREAD * noise[1]
-        self.kicks = iter(JITTER * SECONDS_A_STEP**0.5 * noise[2:])
+        noise = np.stack([np.random.default_rng(each).standard_normal((self.steps + 1, NEURONS)) for each in seed], 1)
+        self.phases = np.linspace(0, 2 * np.pi, NEURONS) + 0.5 * noise[0]  # the rhythm starts weak
+        self.kicks = iter(JITTER * SECONDS_A_STEP**0.5 * noise[1:])
         tissue = options["tissue"] if options else np.tile(USUAL, (self.num_envs, 1))
         self.coupling, self.sensitivity = tissue.T[:, :, None]
         self.tiredness = np.zeros((self.num_envs, 1))
@@ -42,7 +43,7 @@ class Populations(gym.vector.VectorEnv):
         current = actions.clip(0, 4)
         pull = self.coupling * (self.field * self.rotors.conj()).imag
         push = EFFECT * self.sensitivity * current * NEARNESS / (1 + self.tiredness)
-        self.phases = self.phases + SECONDS_A_STEP * (self.frequencies + pull + push) + next(self.kicks)
+        self.phases = self.phases + SECONDS_A_STEP * (FREQUENCIES + pull + push) + next(self.kicks)
         self.tiredness += SECONDS_A_STEP * (TIRING * current**2 - RECOVERY * self.tiredness)
         beta = self._beta()
         self.slow_beta = self.slow_beta + SECONDS_A_STEP * (beta - self.slow_beta)

@@ -1,11 +1,17 @@
 """Small plants and policies, and targets made of them."""
 
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
+import onnx.parser
+import tomli_w
 
 import neurofuzz as nf
 
+ROOT = Path(__file__).parents[2]
 STEPS = 20
+NOISE = {"shape": [STEPS, 1], "range": [-0.1, 0.1], "to_plant": "observation"}
 
 
 class Tank(gym.Env):
@@ -89,3 +95,15 @@ def plain_episode(env, policy, seed, options, noise=None):
         observation = env.step(actions[-1])[0]
         observations.append(observation)
     return np.array(actions), np.array(observations)
+
+
+def write_loop(folder, limits, make="Tank", model=None):
+    """A target file for a tank, and for an ONNX policy whose action is the level that it sees."""
+    graph = '<ir_version: 8, opset_import: ["" : 17]> policy (float[n, 1] seen) => (float[n, 1] current)'
+    onnx.save(onnx.parser.parse_model(graph + "{ current = Relu(seen) }"), folder / "policy.onnx")
+    code = "import os, time\nfrom functools import partial\nfrom tests.plant.plants import Tank\n"
+    (folder / "plant.py").write_text(f"import sys\nsys.path.append({str(ROOT)!r})\n{code}make = {make}\n")
+    written = keys("plant.py:make", limits, {"noise": NOISE}) | {"format": 1, "model": {"path": "policy.onnx"}}
+    written["model"] |= model or {}
+    (folder / "target.toml").write_text(tomli_w.dumps(written))
+    return folder / "target.toml"

@@ -11,10 +11,10 @@ import neurofuzz as nf
 from neurofuzz.errors import InputError
 from neurofuzz.models.runner import BatchingMode
 from neurofuzz.plant.spec import PlantSpec
-from tests.plant.plants import STEPS, Tank, Tanks, episode, keys, loop, plain_episode, proportional
+from tests.plant.plants import NOISE, STEPS, Tank, Tanks, episode, keys, loop, plain_episode, proportional
 from tests.support import export_onnx
 
-NOISE = {"noise": {"shape": [STEPS, 1], "range": [-0.1, 0.1], "to_plant": "observation"}}
+NOISY = {"noise": NOISE}
 
 
 def random_episodes(target, count=12):
@@ -37,7 +37,7 @@ def test_a_batch_is_the_plain_loop_with_one_call_of_the_policy_a_step(capsys):
         return observation
 
     make = partial(Tank, jitter=1.0)
-    target = loop(policy, make=make, inputs=NOISE)
+    target = loop(policy, make=make, inputs=NOISY)
     assert not target.notes
     capsys.readouterr()
     assert_plain(target, make, lambda: proportional)
@@ -45,7 +45,7 @@ def test_a_batch_is_the_plain_loop_with_one_call_of_the_policy_a_step(capsys):
 
 
 def test_a_vector_environment_gives_the_same_episodes():
-    target = loop(make=Tanks, inputs=NOISE)
+    target = loop(make=Tanks, inputs=NOISY)
     assert target.runner.batching is BatchingMode.STEADY
     assert_plain(target, Tank, lambda: proportional)
 
@@ -161,7 +161,7 @@ def test_an_id_imports_nothing():
     ("given", "message"),
     [
         ({"signals": {"level": {"from": "info.levl", "unit": "1"}}}, "no 'levl'.*Did you mean 'level'"),
-        ({"inputs": {"noise": NOISE["noise"] | {"shape": [7, 1]}}}, r"inputs.noise.shape.*Write \[20, 1\]"),
+        ({"inputs": {"noise": NOISE | {"shape": [7, 1]}}}, r"inputs.noise.shape.*Write \[20, 1\]"),
         ({"inputs": {"lek": {"shape": [1], "range": [0, 1], "to_plant": "attribute"}}}, "Did you mean 'leak'"),
         ({"make": lambda: 3}, "plant: it gave a int"),
         ({"make": lambda num_envs: gym.vector.SyncVectorEnv([Tank] * num_envs)}, "same options"),

@@ -14,7 +14,7 @@ from neurofuzz.jobs.options import Location
 from neurofuzz.jobs.remedy import RemedyJob
 from neurofuzz.jobs.search.run import SearchRun
 from neurofuzz.remedy_files.staging import Staging
-from neurofuzz.remedy_files.writing import TARGET
+from neurofuzz.remedy_files.writing import TARGET, require_open_loop
 from neurofuzz.target.loading import load
 from neurofuzz.target.target import Target
 
@@ -46,6 +46,7 @@ class GuardJob(RemedyJob[GuardOptions]):
         return () if self.options.is_built else super().model_files
 
     def apply(self, staging: Staging) -> GuardSummary:
+        require_open_loop(self.target)
         options = self.options
         if options.is_built:
             record, guarded = Guard(self.path).record, load(self.path / TARGET)

@@ -30,6 +30,8 @@ class Effect(BaseModel):
     signals: dict[str, SignalChange]
     loss_before: float | None = None
     loss_after: float | None = None
+    reward_before: float | None = None  # of a closed loop: the mean over episodes of their total
+    reward_after: float | None = None
 
 
 @dataclass(frozen=True)

@@ -60,6 +60,10 @@ class LimitJob(RemedyJob[LimiterOptions]):
         return self.options.alone or not writing.has_graph(self.target)
 
     def apply(self, staging: Staging) -> LimiterSummary:
+        if self.target.spec.plant:
+            from neurofuzz.limiter.closed_loop import limit_policy
+
+            return limit_policy(self, staging)
         options, target = self.options, writing.with_stated_batch_axes(self.target)
         self.listener(Message(f"Building a limiter for {target.name}"))
         rng, raw, model, downstream = np.random.default_rng(options.seed), target, None, list[str]()

@@ -17,6 +17,7 @@ from neurofuzz.report.blocks import Block, Caution, Cell, Grid, Headline, Line, 
 from neurofuzz.store.summary import NO_VERDICT, NOTHING_FOUND, JobSummary, Summary
 
 SEARCH, LIMITER, WRAPPER = "search-after", "limiter.onnx", "limiter.py"
+VIOLATING = "violating episodes"  # a kind of input whose effect is measured, in a closed loop
 _OFTEN = 0.2
 
 
@@ -37,6 +38,7 @@ class LimiterSummary(JobSummary):
     state_size: int = 0  # of the limiter's memory, if it has one
     downstream: list[str] = Field(default_factory=list)  # the other outputs that are computed from the limited stimulus
     unlimited: list[str] = Field(default_factory=list)  # and those that are not
+    unenforced: list[str] = Field(default_factory=list)  # a closed loop's limits on the plant's own state
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -54,6 +56,12 @@ class LimiterSummary(JobSummary):
     def _is_only_weak(self) -> bool:
         """The search only looks for faults. That it was too short for a pass of its own is none."""
         return bool(getattr(self.search, "too_weak", False))
+
+    @property
+    def fails_only_on_the_plant(self) -> bool:
+        """Whether the search violated some limits, but none that the limiter was meant to keep."""
+        broken = set(wording.named(self, "violated"))
+        return bool(broken) and broken <= set(self.unenforced) and not self.problems
 
     def _clears_every_limit(self) -> bool:
         is_proved = bool(self.proof) and all(each.proved for each in self.proof.values())
@@ -79,14 +87,21 @@ class LimiterRun(RemedyRun):
         ]
         yield Grid(["On", ">Inputs", "It acts on", CHANGE_HEADING, *["Loss"] * has_loss], rows)
         for kind, each in effects.items():
+            if each.reward_before is not None and each.reward_after is not None:
+                yield Line(
+                    f"On {kind}, the mean reward of an episode goes from {each.reward_before:.5g} to "
+                    f"{each.reward_after:.5g} ({each.reward_after - each.reward_before:+.3g})."
+                )
             if each.silenced:
                 yield Caution(
                     f"It switches off all stimulation on {each.silenced:,} of {each.inputs:,} inputs among {kind}."
                 )
-        if any(each.acted > _OFTEN * each.inputs for each in effects.values()):
+        if any(each.acted > _OFTEN * each.inputs for kind, each in effects.items() if kind != VIOLATING):
             yield Caution(
                 "It acts on many ordinary inputs, and so changes what the model does. Consider neurofuzz harden first."
             )
+        if names := _listed(summary.unenforced):
+            yield Caution(f"A limiter can neither enforce nor prove a limit on the plant's own state: {names}.")
         yield from patients.blocks(summary)
         yield from map(Caution, summary.doubts)
         if summary.exit_code == NOTHING_FOUND:
@@ -96,6 +111,11 @@ class LimiterRun(RemedyRun):
             return
         if broken := wording.named(summary, "violated"):
             yield Caution(f"A fresh search still violates {', '.join(broken)}.")
+        if summary.fails_only_on_the_plant:
+            kept = _listed([name for name in summary.means if name not in summary.unenforced])
+            yield Headline("Not fixed", f": the limiter keeps {kept}, but the plant still breaks a limit.", "violated")
+            yield Line("See how with: ", command("show", self.shown_as / SEARCH))
+            return
         yield Headline("Not fixed", ".", "violated" if broken else "not_checked")
         why = command("show", self.shown_as / SEARCH)[0]
         yield Caution(f"Don't use {self.shown_as / MODEL}: it did not pass its check. See why with: {why}")
@@ -109,9 +129,8 @@ class LimiterRun(RemedyRun):
 
     def _row(self, name: str) -> list[Cell]:
         means = "; ".join(self.summary.means[name]) or "no output affects it"
-        is_proved = (
-            self.summary.exit_code == NOTHING_FOUND and name in self.summary.proof and self.summary.proof[name].proved
-        )
+        is_sound = self.summary.exit_code == NOTHING_FOUND or self.summary.fails_only_on_the_plant
+        is_proved = is_sound and name in self.summary.proof and self.summary.proof[name].proved
         return [name, means, ("proved", "green") if is_proved else ("not proved", "yellow")]
 
     def _verdict(self) -> Iterator[Block]:
@@ -120,7 +139,7 @@ class LimiterRun(RemedyRun):
         if not summary.proved:
             yield Headline("No violation found", f" in {checks}", "not_found")
             for name, proof in summary.proof.items():
-                if not proof.proved:
+                if not proof.proved and name not in summary.unenforced:
                     yield Caution(f"{name} is not proved, because {proof.obstacle}.")
             yield from map(Caution, summary.search.doubts)
             return

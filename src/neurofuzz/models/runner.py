@@ -56,8 +56,10 @@ class Runner:
         self.model, self.calls = model, 0
         self.batching = BatchingMode.STEADY
         self._batched = model
-        if model.most_probes:
-            probes = take(probes, np.linspace(0, count(probes) - 1, model.most_probes).astype(int).tolist())
+        if most := model.most_probes:
+            # A batch of the size that the model is fixed at would not show whether it takes others.
+            rows = np.linspace(0, count(probes) - 1, most + (most == model.fixed_batch))
+            probes = take(probes, rows.astype(int).tolist())
         self.probes, singles = self._try_singly(probes)
         together = self._try_together()
         self.layouts = _layouts(singles[0], together, self._least_batch, count(self.probes))

@@ -53,6 +53,11 @@ def require_writable_limits(target: Target) -> None:
         )
 
 
+def require_open_loop(target: Target) -> None:
+    if target.spec.plant:
+        raise InputError("plant: this job takes no closed loop. To keep a policy's limits, use neurofuzz limit.")
+
+
 def has_graph(target: Target) -> bool:
     """Whether its kind of model can be written as ONNX."""
     return onnx_export.has_graph(_adapter(target))
@@ -81,6 +86,7 @@ def onnx_of(target: Target, scratch: Path | None = None) -> onnx.ModelProto:
 
     An export is checked against the model, in a temporary folder under `scratch`.
     """
+    require_open_loop(target)
     target = with_stated_batch_axes(target)
     spec = target.spec
     with located("model"):
@@ -199,6 +205,9 @@ def keys_for(target: Target, out: Path) -> dict[str, Any]:
         given = table.get(key)
         if isinstance(given, str) and (key, given) != ("labels", FROM_FOLDERS) and not given.startswith(HUB_PREFIX):
             table[key] = _seen_from(out, target.folder, given)
+    if "python" in keys.get("plant", {}):
+        file, _, name = keys["plant"]["python"].rpartition(":")
+        keys["plant"]["python"] = f"{_seen_from(out, target.folder, file)}:{name}"
     if "patients" in keys:
         keys["patients"]["table"] = [_seen_from(out, target.folder, name) for name in keys["patients"]["table"]]
     for section, key in (("signals", "value"), ("limits", "holds")):

@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 
 from neurofuzz.limits.sites import noun
 from neurofuzz.models.base import Arrays
+from neurofuzz.target import traces
 from neurofuzz.target.results import Results
 
 _MOST_PANELS_EACH, _MOST_BARS = 4, 300
@@ -25,6 +26,8 @@ class NotebookFigure(Figure):
 
 def draw(title: str, inputs: Arrays, layouts: Mapping[str, str | None], results: Results) -> Figure:
     """Draw a panel for each input, and one for each violated limit or, if there is none, for the nearest."""
+    if traces.is_episode(results):
+        return _draw_episode(title, results)
     names = sorted(inputs, key=lambda name: -inputs[name].size)[:_MOST_PANELS_EACH]
     broken = [index for index, is_broken in enumerate(results.violated_limits[0]) if is_broken]
     limits = broken[:_MOST_PANELS_EACH] or [int(results.limit_scores[0].argmax())]
@@ -35,6 +38,25 @@ def draw(title: str, inputs: Arrays, layouts: Mapping[str, str | None], results:
         _draw_input(panel, name, inputs[name], layouts.get(name) or "")
     for index, panel in zip(limits, panels, strict=True):
         _draw_limit(panel, results, index)
+    return figure
+
+
+def _draw_episode(title: str, results: Results) -> Figure:
+    """Draw the traces that show the worst limit, one under another, with the moment of violation."""
+    limit = next(each for each in results.limits.all if each.name == results.worst(0).limit)
+    seconds = traces.step_seconds(results.limits)
+    shown = traces.traces_of(results, limit, seconds or 1)
+    figure = NotebookFigure((7, 1 + 1.6 * len(shown)), layout="constrained")
+    figure.suptitle(title, parse_math=False)
+    panels = figure.subplots(max(1, len(shown)), sharex=True, squeeze=False)[:, 0]
+    for trace, panel in zip(shown, panels, strict=False):
+        for values, style in ((trace.beside, "C1"), (trace.values, "C0"), (trace.bound, "k--")):
+            if values is not None:
+                panel.plot(trace.seconds, values, style, linewidth=1)
+        if results.violating[0]:
+            panel.axvline(traces.steps_to_violation(results, limit) * (seconds or 1), color="C3")
+        panel.set_ylabel(trace.label, parse_math=False)
+    panels[-1].set_xlabel("seconds" if seconds else "step")
     return figure
 
 

@@ -14,7 +14,7 @@ from neurofuzz.space.batch import NO_SEED, Batch, Origin
 from neurofuzz.store.evidence import Evidence, Finding
 from neurofuzz.store.minimised import Minimised, Sample
 from neurofuzz.target.target import Target
-from neurofuzz.triage import delta_debugging
+from neurofuzz.triage import delta_debugging, episodes
 from neurofuzz.triage.ddn import descend
 from neurofuzz.triage.finite_differences import follow_slopes
 from neurofuzz.triage.problems import Problem
@@ -64,7 +64,8 @@ def thoroughly(
         stored = evidence.minimised.get((finding.test, limit))
         if (form := minimise(target, finding, limit, calls, surrogate)) is None:
             raise ModelError(f"the model raised on the ordinary input of finding {finding.test}, so nothing is stored.")
-        forms.append(replace(stored, thorough=True) if stored and stored.distance < form.distance else form)
+        sizes = [(episodes.steps_of(target, x.smallest, limit), x.distance) for x in (stored or form, form)]
+        forms.append(replace(stored, thorough=True) if stored and sizes[0] < sizes[1] else form)
     return forms
 
 
@@ -85,7 +86,11 @@ def minimise(
 ) -> Minimised | None:
     """Minimise one finding, deterministically, within `calls`. None if the model raises on the ordinary input."""
     start, name = _ordinary(target, finding)
-    trials = Minimisation(target, finding, limit, start, calls, surrogate)
+    if target.spec.plant:
+        start = episodes.undisturbed(target, finding, start)
+        trials: Minimisation = episodes.EpisodeMinimisation(target, finding, limit, start, calls)
+    else:
+        trials = Minimisation(target, finding, limit, start, calls, surrogate)
     before = float(trials.distance(trials.best))
     try:
         ordinary = trials.alone(start.x[0])
@@ -131,6 +136,8 @@ def _ordinary(target: Target, finding: Finding) -> tuple[Batch, str]:
 
 
 def _shrink(trials: Minimisation) -> Sample | None:
+    if isinstance(trials, episodes.EpisodeMinimisation):
+        trials.shorten()
     steps = int(np.clip(trials.left // 10, 5, 12))
     parts = len(_parts(trials))
     spare = trials.left - steps - (parts if trials.left > 3 * parts + steps else 0)

@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from neurofuzz.limits.limit import Limit
 from neurofuzz.limits.sites import show_ratio
-from neurofuzz.report.figures import pictures
+from neurofuzz.report.figures import pictures, traces
 from neurofuzz.space.batch import NO_SEED
 from neurofuzz.space.cohort import PATIENT_INDEX
 from neurofuzz.space.inputs import Input
@@ -74,6 +74,8 @@ def compared(evidence: Evidence, problem: Problem, form: Minimised | None, side:
         # The table of patients has their thresholds, which no minimisation changes.
         if evidence.spec.inputs[each.name].columns and (each.name == PATIENT_INDEX or is_pictured(each)):
             continue
+        if traces.is_series(evidence, each):
+            continue
         if is_pictured(each):
             strips.append(_strip(each, stages, form, side, has_ratio))
         elif each.value is None:
@@ -110,7 +112,7 @@ def _stages(evidence: Evidence, problem: Problem, form: Minimised | None) -> lis
         ]
     title = "Its seed" if lead.seed != NO_SEED else "Nearest seed" if form.ordinary_name else "Middle of the space"
     passing = [stage("Nearest that holds", form.passing)] if form.passing else []
-    ordinary = stage(title, form.ordinary, form.ordinary_name)
+    ordinary = stage("Undisturbed" if evidence.spec.plant else title, form.ordinary, form.ordinary_name)
     if ordinary.label:
         ordinary = replace(
             ordinary, label=f"{_label(evidence, problem.limit, form.ordinary, side=1)}. {ordinary.label}"
@@ -168,7 +170,7 @@ def _parameter(
 ) -> NumberRow:
     label = f"{each.name}[{index}]"
     name = f"{each.name}: {each.names[index]}" if each.names else label
-    values = [f"{stage.sample.inputs[each.name].ravel()[index]:.5g}" for stage in stages]
+    values = [f"{stage.sample.inputs[each.name].ravel()[index]:.{10 if each.is_whole else 5}g}" for stage in stages]
     if not form:
         return NumberRow(name, values, False, "")
     if form.ordinary.inputs[each.name].ravel()[index] == form.smallest.inputs[each.name].ravel()[index]:

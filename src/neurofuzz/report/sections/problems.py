@@ -6,7 +6,7 @@ import numpy as np
 
 from neurofuzz.limits.sites import noun, place
 from neurofuzz.report.case import MOST_DRAWN, ReportData
-from neurofuzz.report.figures import inputs, percept, pictures, stimulus
+from neurofuzz.report.figures import inputs, percept, pictures, stimulus, traces
 from neurofuzz.report.wording import counted
 from neurofuzz.store.evidence import Evidence
 from neurofuzz.triage.problems import Problem
@@ -46,11 +46,13 @@ def details(case: ReportData, problem: Problem, side: int) -> dict[str, Any]:
     worst_first = broken[np.argsort(-results.score[0, columns][broken], kind="stable")]
     named = [place(limit, site).partition(" ")[2] for site in worst_first[:_NAMED_SITES].tolist() if limit.shape]
     others = zip(evidence.limits.all, results.violated_limits[0], strict=True)
+    worst = evidence.summary.limits[limit.name].worst
     return {
         "problem": problem,
         "form": form,
         "inputs": inputs.compared(evidence, problem, form, side),
-        "stimulus": None if lead.trace else stimulus.of_problem(problem, evidence.summary.limits[limit.name].worst),
+        "stimulus": None if lead.trace or evidence.spec.plant else stimulus.of_problem(problem, worst),
+        "episodes": traces.of_problem(evidence, problem, form),
         "percept": percept.of_finding(evidence, lead),
         "trace": lead.trace.splitlines(),
         "sites": ", ".join(named) + f" and {len(broken) - _NAMED_SITES:,} more" * (len(broken) > _NAMED_SITES),

@@ -74,6 +74,10 @@ def _untested(case: ReportData) -> list[str]:
         )
     untested += ["Any other distribution of inputs than the one stated."] * bool(summary.probability)
     untested.append("Inputs outside the ranges above.")
+    if plant := case.evidence.spec.plant:
+        untested.append(
+            f"Episodes longer than {plant.steps:,} steps, and any way in which tissue differs from the plant."
+        )
     untested += ["Any patient who is not in the table, and any change in a patient's values."] * bool(summary.patients)
     untested += [f"Any other value of {each.name}, which was held fixed." for each in inputs if each.value is not None]
     untested += [f"Any {each.name} further than {each.within:g} from a seed." for each in inputs if each.within]
