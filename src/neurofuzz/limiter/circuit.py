@@ -151,7 +151,7 @@ class LimiterGraph:
         graph, reading = row.graph, read(row.put(row.everything, row.whole))
         clauses = dict.fromkeys([*(stage.clause for stage in self._ordered), *extra_timings(self.stimulus)])
         failures = [graph.negated(reading.holds(clause)) for clause in clauses]
-        fails = graph.anywhere([faults.faults(graph, self.stimulus, row.widened(row.whole)), *failures])
+        fails = graph.anywhere([*faults.faults(row, row.whole), *failures])
         return row.put(row.everything, graph.node("Where", fails, row.number(0), row.whole))
 
 

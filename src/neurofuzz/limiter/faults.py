@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from neurofuzz.limiter.builder import RowBuilder, Wire, compact
+from neurofuzz.limiter.builder import Wire, compact
 from neurofuzz.limiter.row import Row
 from neurofuzz.limiter.stimulus import Stimulus, inverted
 
@@ -26,13 +26,17 @@ def without_faults(row: Row) -> Row:
     return row.put(row.everything, cleared if lowest.ndim == 1 else graph.reshape(cleared, stimulus.size))
 
 
-def faults(graph: RowBuilder, stimulus: Stimulus, doubles: Wire) -> Wire:
-    """(batch, size): where a row of doubles has a fault."""
-    is_sound = graph.node("Less", graph.node("Abs", doubles), np.inf)
-    if stimulus.timings.any():
-        lowest = compact(_lowest(stimulus)).astype(np.float64)
-        is_sound = graph.node("And", is_sound, graph.node("GreaterOrEqual", doubles, lowest))
-    return graph.negated(is_sound)
+def faults(row: Row, wire: Wire) -> list[Wire]:
+    """Truths of which some element is true if this whole stimulus has a fault."""
+    graph, lowest = row.graph, compact(_lowest(row.stimulus))
+    return [not_finite(row, wire), *([graph.node("Less", wire, lowest)] if row.stimulus.timings.any() else [])]
+
+
+def not_finite(row: Row, wire: Wire) -> Wire:
+    """(batch, 1): whether any element is NaN or infinite."""
+    return row.graph.node(
+        "IsNaN", row.graph.node("ReduceSum", _nan_unless_finite(row, wire), size=1, axes=[1], keepdims=1)
+    )
 
 
 def _lowest(stimulus: Stimulus) -> np.ndarray:

@@ -144,17 +144,14 @@ class Memory:
         found = self._furthest(asked, base, wanted, checks)
         found = graph.node("Where", graph.anywhere([each.fails for each in checks(found)]), base, found)
         # The prover takes `found` as arbitrary, and the state too. So this check must cover everything.
-        is_finite = graph.node("Less", graph.node("Abs", state), asked.number(np.inf))
-        unsound = [
-            faults.faults(graph, self.stimulus, asked.widened(x))
-            for x in dict.fromkeys(self._ahead(asked, found, self.ramp))
-        ]
+        unsound = [faults.not_finite(asked, state)]
+        unsound += [truth for each in self._ahead(asked, found, self.ramp) for truth in faults.faults(asked, each)]
         if self._is_coupled.any():
             # The rounding error of a change between two totals is bounded only if the earlier one is.
             unsound += [
                 graph.node("Greater", graph.node("Abs", each), asked.number(compact(self._caps))) for each in past
             ]
-        refused = graph.anywhere([graph.negated(is_finite), *unsound, *(each.fails for each in checks(found))])
+        refused = graph.anywhere([*unsound, *(each.fails for each in checks(found))])
         frame = graph.node("Where", refused, self._fallback(asked, past[-1]), found)
         one = graph.node("Expand", asked.number(1), graph.node("Shape", flag), size=1)
         return asked.put(asked.everything, frame), graph.joined([*past[1:], frame, one])

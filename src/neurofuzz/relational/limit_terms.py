@@ -37,6 +37,7 @@ class LimitTerms:
         self._layout, self._algebra, self._source = layout, algebra, source
         self._terms: dict[tuple[Expression, int], Term] = {}
         self.numbers: list[Term] = []
+        self._moved = cache(self._with_tolerance)
 
     def term(self, node: Expression, place: int) -> Term:
         """Raises NoRule for a function that has no term."""
@@ -68,18 +69,21 @@ class LimitTerms:
         return _RULES[op](algebra, args)
 
     def _compared(self, node: Expression, value: Term, bound: Term) -> Term:
-        algebra, share = self._algebra, float(tolerance(node))
+        algebra = self._algebra
 
-        def moved(sign: int) -> Term:
-            size = algebra.extreme("min", [algebra.abs(bound, DOUBLE), algebra.constant(sys.float_info.max)])
-            slack = algebra.mul(size, algebra.constant(sign * share), DOUBLE)
-            return algebra.sum([bound, slack], DOUBLE) if share else bound
+        def moved(sign: float) -> Term:
+            return self._moved(bound, sign * tolerance(node))
 
         if node.op in ("<", ">"):
             return algebra.compare("lt", *((value, moved(-1)) if node.op == "<" else (moved(1), value)))
         sides = [algebra.compare("le", value, moved(1))] if node.op != ">=" else []
         sides += [algebra.compare("le", moved(-1), value)] if node.op != "<=" else []
         return algebra.negation(algebra.all(sides)) if node.op == "!=" else algebra.all(sides)
+
+    def _with_tolerance(self, bound: Term, share: float) -> Term:
+        algebra = self._algebra
+        size = algebra.extreme("min", [algebra.abs(bound, DOUBLE), algebra.constant(sys.float_info.max)])
+        return algebra.sum([bound, algebra.mul(size, algebra.constant(share), DOUBLE)], DOUBLE) if share else bound
 
 
 def _sum(algebra: Algebra, args: list[Term]) -> Term:

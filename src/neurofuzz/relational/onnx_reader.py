@@ -1,6 +1,6 @@
 """Traces the end of an ONNX graph: back from its outputs, as far as the rules go."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache, cached_property
 
 import numpy as np
@@ -20,7 +20,8 @@ from neurofuzz.models.base import Arrays
 from neurofuzz.relational.onnx_rules import rule_for
 from neurofuzz.relational.tape import NoRule, Operand, Tape, Traced
 
-_OLDEST_OPSET = 7
+_OLDEST_OPSET, _WORTH_CUTTING = 7, 60
+_PASSING = ("Identity", "Reshape", "Transpose", "Slice", "Gather")
 _KNOWN_DOMAINS = ("", "com.microsoft", "com.microsoft.nchwc")
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 _NEVER_NEGATIVE_ZERO = ("Sigmoid", "Softplus", "Exp", "Softmax")
@@ -36,10 +37,11 @@ class OnnxReader:
 
     doubt = ""
 
-    def __init__(self, proto: onnx.ModelProto) -> None:
+    def __init__(self, proto: onnx.ModelProto, cut: Collection[str] = ()) -> None:
+        """The values in `cut` are leaves, whatever computes them."""
         if opset_of(proto) < _OLDEST_OPSET:
             raise Unbounded(f"the model has an opset before {_OLDEST_OPSET}")
-        self._proto = inlined(proto)
+        self._proto, self._cut = inlined(proto), set(cut)
         self._graph, self._batch_size = read_graph(self._proto), BatchSizeTracker()
         self._fixed, self._reshaped = _fixed_and_reshaped(self._graph.nodes, dict(self._graph.constants))
         tail = ancestors(self._graph.nodes, self._graph.output_names, stop=self._is_cut)
@@ -47,6 +49,16 @@ class OnnxReader:
         self._nodes = self._in_order_of_use()
         self._first: Arrays = {}
         self._tail = cache(self._session_from)
+
+    def shallower(self) -> "OnnxReader | None":
+        cut = set()
+        for name in self._graph.output_names:
+            while (node := self._writer.get(name)) and not self._is_cut(node) and node.op in _PASSING:
+                name = node.inputs[0]
+            if node and node.op == "Where" and not self._is_cut(node):
+                cut.add(max(node.inputs[1:], key=lambda each: len(ancestors(self._nodes, [each]))))
+        kept = ancestors(self._nodes, self._graph.output_names, stop=lambda node: not cut.isdisjoint(node.outputs))
+        return OnnxReader(self._proto, cut) if len(self._nodes) - len(kept) > _WORTH_CUTTING else None
 
     def trace(self, tape: Tape, feed: Arrays, inputs: Mapping[str, Traced]) -> tuple[dict[str, Traced], Arrays]:
         real = {**self._graph.constants, **feed, **self._run(feed)}
@@ -92,6 +104,8 @@ class OnnxReader:
     def _is_cut(self, node: Node) -> bool:
         if node.outputs[0] in self._fixed:
             return node.is_a(Trait.SHAPE_ONLY)
+        if not self._cut.isdisjoint(node.outputs):
+            return True
         return not rule_for(node) or not self._reshaped.isdisjoint((*node.inputs, *node.outputs))
 
     def _traced(self, tape: Tape, node: Node, values: dict[str, Operand], real: Arrays) -> list[Operand]:

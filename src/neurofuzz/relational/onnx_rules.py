@@ -13,7 +13,7 @@ from neurofuzz.relational.tape import NoRule, Operand, Tape, Traced
 
 Rule = Callable[..., Traced | Sequence[Traced]]
 _COMPARISONS = {"Less": "lt", "LessOrEqual": "le", "Greater": "gt", "GreaterOrEqual": "ge", "Equal": "eq"}
-_ONE_STEP = {"Add": "sum", "Mul": "mul", "Div": "div", "Neg": "neg", "Abs": "abs", "Where": "where"}
+_ONE_STEP = {"Add": "sum", "Sum": "sum", "Mul": "mul", "Div": "div", "Neg": "neg", "Abs": "abs", "Where": "where"}
 _ONE_STEP |= {name: name.lower() for name in ("And", "Or", "Xor", "Not", "Floor", "Ceil", "Log", "Exp")}
 _REDUCTIONS = {"ReduceSum": "sum", "ReduceL1": "sum", "ReduceMax": "greatest", "ReduceMin": "least"}
 _OLDEST_TOP_K = 10
@@ -103,8 +103,12 @@ def _is_infinite(tape: Tape, node: Node, x: Operand) -> Traced:
     return tape.is_infinite(x, *(bool(node.attributes.get(f"detect_{side}", 1)) for side in ("negative", "positive")))
 
 
-def _sum(tape: Tape, _: Node, *operands: Operand) -> Traced:
-    return tape.apply("sum", *operands)
+def _one_step(tape: Tape, node: Node, *operands: Operand) -> Traced:
+    return tape.apply(_ONE_STEP[node.op], *operands)
+
+
+def _compare(tape: Tape, node: Node, a: Operand, b: Operand) -> Traced:
+    return tape.compare(_COMPARISONS[node.op], a, b)
 
 
 _QUICK_MOVES: dict[str, Callable[..., np.ndarray]] = {
@@ -113,8 +117,8 @@ _QUICK_MOVES: dict[str, Callable[..., np.ndarray]] = {
     "Transpose": lambda given, x: x.transpose(given.get("perm")),
 }
 _RULES: dict[str, Rule] = {
-    **dict.fromkeys(_ONE_STEP, lambda tape, node, *operands: tape.apply(_ONE_STEP[node.op], *operands)),
-    **dict.fromkeys(_COMPARISONS, lambda tape, node, a, b: tape.compare(_COMPARISONS[node.op], a, b)),
+    **dict.fromkeys(_ONE_STEP, _one_step),
+    **dict.fromkeys(_COMPARISONS, _compare),
     **dict.fromkeys((*_REDUCTIONS, "ReduceMean"), _reduction),
     **dict.fromkeys(
         ("Max", "Min"),
@@ -122,7 +126,6 @@ _RULES: dict[str, Rule] = {
     ),
     "Identity": lambda tape, _, x: tape.traced(x),
     "Sub": lambda tape, _, a, b: tape.subtract(a, b),
-    "Sum": _sum,
     "Reciprocal": lambda tape, _, x: tape.apply("div", np.ones((), x.dtype), x),
     "Relu": lambda tape, _, x: tape.clip(x, np.zeros((), x.dtype), None),
     "Clip": _clip,

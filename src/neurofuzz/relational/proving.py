@@ -3,7 +3,7 @@
 import gc
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,14 +12,13 @@ from neurofuzz.errors import InputError, brief
 from neurofuzz.limits.limit import Limit
 from neurofuzz.relational import diagnosis
 from neurofuzz.relational.claims import ClauseProof, GraphProver, clauses_of
-from neurofuzz.relational.readers import readers
-from neurofuzz.relational.tape import NoRule
+from neurofuzz.relational.readers import GraphReader, readers
+from neurofuzz.relational.tape import TOO_MANY_STEPS, NoRule
 from neurofuzz.relational.tracing import TracedCall
 from neurofuzz.relational.validation import require_faithful
 from neurofuzz.target.target import Target
 
-_TOO_LARGE = "the end of the graph has too many steps to follow"
-_QUICK_OPERANDS, _OPERANDS = 20_000, 400_000_000
+_QUICK_OPERANDS, _OPERANDS = 40_000, 20_000_000
 
 
 @dataclass(frozen=True)
@@ -55,53 +54,61 @@ def prove_limits(
 
 
 class _Versions:
+    """A limit must hold for each version of the graph, at one depth of cut or the other."""
+
     def __init__(self, target: Target, is_quick: bool, explains: bool) -> None:
         self._target, self._is_quick, self._explains = target, is_quick, explains
         self._shapes = {name: array.shape[1:] for name, array in target.runner.fingerprint.items()}
+        # The calls so far, each with its proofs that needed no ranges.
+        self._earlier: list[tuple[TracedCall, dict[str, RelationalProof]]] = []
 
     def prove(self, limits: list[Limit]) -> dict[str, RelationalProof]:
-        found: dict[str, list[ClauseProof]] = {limit.name: [] for limit in limits}
-        failed: dict[str, RelationalProof] = {}
-        first: TracedCall | None = None
+        found: dict[str, RelationalProof] = {}
         for reader in readers(self._target):
-            call = TracedCall(self._target, reader)
-            if sum(step.operands.size for step in call.tape.steps) > (_QUICK_OPERANDS if self._is_quick else _OPERANDS):
-                raise Unbounded(_TOO_LARGE)
-            require_faithful(call)
-            is_same, prover = first is not None and call.is_computed_as(first), GraphProver(call, self._is_quick)
-            first = first or call
-            for limit in (each for each in limits if each.name not in failed):
-                if is_same and not any(each.needs_ranges for each in found[limit.name]):
-                    continue
-                if failure := self._failure(limit, prover, found[limit.name]):
-                    failed[limit.name] = failure
-                elif reader.doubt:
-                    failed[limit.name] = RelationalProof(False, obstacle=_in_doubt(reader.doubt))
-            if len(failed) == len(limits):
+            own: dict[str, RelationalProof] = {}
+            for each in filter(None, (reader.shallower(), reader)):
+                if left := [x for x in limits if not (x.name in own and own[x.name].holds)]:
+                    own |= self._attempt(each, left, explains=self._explains and each is reader)
+            found |= {name: _weaker(found.get(name, proof), proof) for name, proof in own.items()}
+            if not (limits := [each for each in limits if found[each.name].holds]):
                 break
-        is_per_frame = self._target.spec.model.per_frame
-        return {
-            name: failed.get(name)
-            or RelationalProof(
-                True, not any(x.needs_ranges for x in each), is_per_frame and all(x.is_for_any_length for x in each)
-            )
-            for name, each in found.items()
-        }
+        return found
 
-    def _failure(self, limit: Limit, prover: GraphProver, proofs: list[ClauseProof]) -> RelationalProof | None:
-        call, outputs = prover.call, set(self._target.limits.outputs)
+    def _attempt(self, reader: GraphReader, limits: list[Limit], explains: bool) -> dict[str, RelationalProof]:
+        try:
+            call = TracedCall(self._target, reader, _QUICK_OPERANDS if self._is_quick else _OPERANDS)
+            require_faithful(call)
+        except Unbounded as reason:
+            return {limit.name: RelationalProof(False, obstacle=str(reason)) for limit in limits}
+        known = next((proofs for other, proofs in self._earlier if call.is_computed_as(other)), {})
+        prover = GraphProver(call, self._is_quick)
+        found = {limit.name: known.get(limit.name) or self._of_limit(limit, prover, explains) for limit in limits}
+        self._earlier.append((call, {name: each for name, each in found.items() if each.is_for_any_encoder}))
+        return found
+
+    def _of_limit(self, limit: Limit, prover: GraphProver, explains: bool) -> RelationalProof:
+        call, model, proofs = prover.call, self._target.spec.model, list[ClauseProof]()
         for clause in clauses_of(limit, self._target.limits, self._shapes):
-            read = clause.node.sources & outputs
+            read = clause.node.sources.intersection(self._target.limits.outputs)
             # A graph without the inner values that the target exposes is only asked about its own outputs.
-            if read and read.isdisjoint(call.addresses) and read <= {*(self._target.spec.model.outputs or ())}:
+            if read and read.isdisjoint(call.addresses) and read <= {*(model.outputs or ())}:
                 continue
-            proofs.append(prover.prove(clause))
-            if not proofs[-1].holds:
-                text, values = diagnosis.explain(call, limit, proofs[-1].near_miss) if self._explains else ("", {})
-                return RelationalProof(
-                    False, obstacle=_TOO_LARGE * proofs[-1].is_too_large, unsafe_step=text, counterexample=values
-                )
-        return None
+            proofs.append(proof := prover.prove(clause))
+            if not proof.holds:
+                text, values = diagnosis.explain(call, limit, proof.near_miss) if explains else ("", {})
+                return RelationalProof(False, False, False, TOO_MANY_STEPS * proof.is_too_large, text, values)
+        if call.reader.doubt:
+            return RelationalProof(False, obstacle=_in_doubt(call.reader.doubt))
+        is_for_any_length = model.per_frame and all(each.is_for_any_length for each in proofs)
+        return RelationalProof(True, not any(each.needs_ranges for each in proofs), is_for_any_length)
+
+
+def _weaker(first: RelationalProof, second: RelationalProof) -> RelationalProof:
+    return replace(
+        second,
+        is_for_any_encoder=first.is_for_any_encoder and second.is_for_any_encoder,
+        is_for_any_length=first.is_for_any_length and second.is_for_any_length,
+    )
 
 
 def _in_doubt(doubt: str) -> str:

@@ -20,6 +20,9 @@ class GraphReader(Protocol):
 
     doubt: str  # why the model may do more than this graph shows, if it may
 
+    def shallower(self) -> "GraphReader | None":
+        """A reader that cuts just before the graph's last choice, if that leaves out many steps."""
+
     def trace(self, tape: Tape, feed: Arrays, inputs: Mapping[str, Traced]) -> tuple[dict[str, Traced], Arrays]:
         """Write the steps of one call. Returns the outputs, and the real value of each name in `tape.named`."""
 

@@ -11,8 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from neurofuzz.bounds.precision import Unbounded
 from neurofuzz.relational.formats import NumberFormat, format_of
 
+TOO_MANY_STEPS = "the end of the graph has too many steps to follow"
 _EXACT_INTEGERS = 2**53
 # These round. PyTorch and onnxruntime compute them on float16 in more than one way.
 _ARITHMETIC = ("sum", "mul", "div")
@@ -61,7 +63,9 @@ class Step:
 class Tape:
     """Methods broadcast their operands as NumPy does. They raise NoRule for a type or a size that is not covered."""
 
-    def __init__(self, most_elements: int) -> None:
+    def __init__(self, most_elements: int, most_operands: int) -> None:
+        """A tensor of more elements has no rule. Past so many operands in all, it raises Unbounded."""
+        self._operands_left = most_operands
         self.steps: list[Step] = []
         self.named: dict[str, Traced] = {}  # the graph's values, in the order in which they are computed
         self.label, self.size = "", 0
@@ -159,6 +163,9 @@ class Tape:
         is_vague = (op in _ARITHMETIC and dtype in (np.float16, bool)) or (op == "div" and dtype.kind != "f")
         if is_vague or (op in _OF_DOUBLES and dtype != np.float64) or not operands.size:
             raise NoRule
+        self._operands_left -= operands.size
+        if self._operands_left < 0:
+            raise Unbounded(TOO_MANY_STEPS)
         return self._add(op, operands.shape[:-1], dtype, operands=operands.reshape(-1, operands.shape[-1]))
 
     def _require_room(self, elements: int) -> None:

@@ -32,6 +32,9 @@ class TorchReader:
     def doubt(self) -> str:
         return self._lowering.doubt
 
+    def shallower(self) -> None:
+        return None
+
     def trace(self, tape: Tape, feed: Arrays, inputs: Mapping[str, Traced]) -> tuple[dict[str, Traced], Arrays]:
         program = self._lowering.program(feed)
         self._first = self._first or (program, feed)

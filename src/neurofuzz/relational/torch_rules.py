@@ -34,7 +34,7 @@ class Arguments:
 
     def compared(self) -> tuple[Operand, Operand]:
         """Both sides of a comparison, which must be tensors of one type, or a tensor and a number."""
-        dtypes = {each.dtype for each in map(self.named.get, ("self", "other")) if hasattr(each, "dtype")}
+        dtypes = {self.named[name].dtype for name in ("self", "other") if hasattr(self.named[name], "dtype")}
         if len(dtypes) != 1:
             raise NoRule
         dtype = dtypes.pop()

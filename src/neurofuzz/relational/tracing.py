@@ -47,11 +47,11 @@ class _Batch:
 class TracedCall:
     """Raises Unbounded if the graph can't be read, or treats the rows of a batch differently."""
 
-    def __init__(self, target: Target, reader: GraphReader) -> None:
+    def __init__(self, target: Target, reader: GraphReader, most_operands: int) -> None:
         self.target, self.reader, runner = target, reader, target.runner
         is_single = runner.batching is BatchingMode.UNBATCHABLE
         sizes = [runner.model.fixed_batch] if runner.model.fixed_batch else [1] if is_single else [1, 2]
-        self._batches = [self._traced(rows) for rows in sizes]
+        self._batches = [self._traced(rows, most_operands) for rows in sizes]
         own = self._batches[0]
         self.tape, self.real, self.inputs, self.results = own.tape, own.real, own.inputs, own.results
         self.addresses = {name: each[0] % _FRAME for name, each in own.outputs.items()}
@@ -118,8 +118,8 @@ class TracedCall:
             and all(self.reader.has_no_negative_zero(x) for x in leaves[0] if other.reader.has_no_negative_zero(x))
         )
 
-    def _traced(self, rows: int) -> _Batch:
-        runner, batch = self.target.runner, _Batch(rows, Tape(_MOST_ELEMENTS * rows))
+    def _traced(self, rows: int, most_operands: int) -> _Batch:
+        runner, batch = self.target.runner, _Batch(rows, Tape(_MOST_ELEMENTS * rows, most_operands * rows))
         probes = take(runner.probes, [row % count(runner.probes) for row in range(rows)])
         batch.feed = _first_call(self.target, probes)
         batch.places = _first_call(

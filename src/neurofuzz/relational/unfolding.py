@@ -55,6 +55,8 @@ def _rank(algebra: Algebra, _: Step, args: list[Term]) -> Term:
 
 def _xor(algebra: Algebra, _: Step, args: list[Term]) -> Term:
     a, b = args
+    if b is algebra.true:
+        return algebra.negation(a)
     return algebra.any([algebra.all([a, algebra.negation(b)]), algebra.all([algebra.negation(a), b])])
 
 

@@ -4,6 +4,8 @@ import numpy as np
 
 from neurofuzz.bounds.precision import Unbounded
 from neurofuzz.relational.algebra import Algebra
+from neurofuzz.relational.tape import Step, Tape
+from neurofuzz.relational.term import Term
 from neurofuzz.relational.tracing import TracedCall
 from neurofuzz.relational.unfolding import Unfolding
 
@@ -34,11 +36,11 @@ def require_faithful(call: TracedCall) -> None:
 class _FromReal(Unfolding):
     """Takes every value that is known as a constant."""
 
-    def __init__(self, tape, algebra, real, is_known):  # type: ignore[no-untyped-def]
+    def __init__(self, tape: Tape, algebra: Algebra, real: np.ndarray, is_known: np.ndarray) -> None:
         super().__init__(tape, algebra, lambda address: algebra.leaf(tape.step_at(address).format))
         self._real, self._is_known = real, is_known
 
-    def _made(self, address, step):  # type: ignore[no-untyped-def]
+    def _made(self, address: int, step: Step) -> Term:
         if self._is_known[address]:
             return self._algebra.constant(float(self._real[address]))
         return super()._made(address, step)
