@@ -12,7 +12,7 @@ import z3
 
 from neurofuzz.relational.algebra import Algebra
 from neurofuzz.relational.formats import NumberFormat
-from neurofuzz.relational.term import ANYTHING, Range, Term
+from neurofuzz.relational.term import ANYTHING, Term, ValueRange
 
 SMALL, WIDE = NumberFormat.floating(4, 5), NumberFormat.floating(5, 7)
 SORTS = {SMALL: z3.FPSort(4, 5), WIDE: z3.FPSort(5, 7)}
@@ -124,7 +124,7 @@ class Twin:
         return solver.model() if result == z3.sat else None
 
 
-def within(each: Both, known: Range):
+def within(each: Both, known: ValueRange):
     own = each.format
     low, high = (z3.FPVal(end, SORTS[own]) for end in (own.at_least(known.low), own.at_most(known.high)))
     inside = z3.And(z3.fpLEQ(low, each.value), z3.fpLEQ(each.value, high))

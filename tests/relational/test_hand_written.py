@@ -145,3 +145,9 @@ def test_prove_gives_the_verdict_and_the_unsafe_step(tmp_path):
     assert (
         "Clip" in run.summary.limits["limit0"].proof.unsafe_step and run.summary.limits["limit0"].proof.counterexample
     )
+
+
+@pytest.mark.parametrize("shape", [(1, 2), (1, 225), (3, 60)])
+def test_a_sum_in_pytorch_is_never_a_negative_zero(shape):
+    zeros = torch.full(shape, -0.0)
+    assert not torch.cat([zeros.sum(1), zeros.mean(1), zeros.T.sum(0)]).signbit().any()

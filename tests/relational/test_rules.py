@@ -13,26 +13,26 @@ from neurofuzz.graph.session import run_node
 from neurofuzz.relational import closeness
 from neurofuzz.relational.closeness import Closeness, Excess
 from neurofuzz.relational.formats import format_of
-from neurofuzz.relational.goals import Prover
+from neurofuzz.relational.goals import GoalProver
 from neurofuzz.relational.intervals import LIBRARY_ERROR
 from neurofuzz.relational.lowering import lowered_from
 from neurofuzz.relational.products import ProductSearch
-from neurofuzz.relational.term import ANYTHING, Range
+from neurofuzz.relational.term import ANYTHING, ValueRange
 from tests.relational.smt import DOWN, SMALL, WIDE, Both, Twin, at_most, exact, is_finite, number, product, within
 
 PROGRAMS = int(os.environ.get("NEUROFUZZ_SMT_PROGRAMS", "40"))
 RANGES = [
     ANYTHING,
     ANYTHING,
-    Range(-248, 248),
-    Range(0, 248),
-    Range(0, 1),
-    Range(0.5, 12),
-    Range(-3, inf),
-    Range(-2, 0),
+    ValueRange(-248, 248),
+    ValueRange(0, 248),
+    ValueRange(0, 1),
+    ValueRange(0.5, 12),
+    ValueRange(-3, inf),
+    ValueRange(-2, 0),
 ]
 # For the second and third of three values. Three wide ranges would take the solver minutes.
-NARROW = Range(1, 1.9375), Range(0.5625, 0.59375)
+NARROW = ValueRange(1, 1.9375), ValueRange(0.5625, 0.59375)
 CONSTANTS = [0, -0.0, 1, 1, 0.5, 3, -1.5, 20, 0.1015625, 2.0**-9, 248, inf, -inf]
 
 
@@ -105,7 +105,7 @@ def test_bounds_on_products_hold_in_random_programs(seed):
 
 def test_the_solver_does_find_a_false_claim():
     twin = Twin()
-    x = twin.leaf(Range(0.5, 12))
+    x = twin.leaf(ValueRange(0.5, 12))
     assert twin.counterexample(at_most(exact(twin.mul(x, twin.div(twin.constant(7.5), x))), 7.5)) is not None
 
 
@@ -122,7 +122,7 @@ FACTORS = {
 @pytest.mark.parametrize("name", FACTORS)
 def test_a_rescaled_product_keeps_its_bound_but_for_rounding(name):
     twin = Twin()
-    a, p, bound = twin.abs(twin.leaf(Range(-14, 14))), twin.abs(twin.leaf(Range(-14, 14))), twin.constant(6)
+    a, p, bound = twin.abs(twin.leaf(ValueRange(-14, 14))), twin.abs(twin.leaf(ValueRange(-14, 14))), twin.constant(6)
     scaled = twin.mul(a, FACTORS[name](twin, twin.mul(a, p), bound))
     found = ProductSearch(twin.algebra, {}, 7.5).bound({scaled.term: 1, p.term: 1}, twin.facts).rest
     assert 6 < found <= 7.5
@@ -132,17 +132,17 @@ def test_a_rescaled_product_keeps_its_bound_but_for_rounding(name):
 @pytest.mark.parametrize("name", FACTORS)
 def test_a_rescaled_vector_keeps_its_total_in_any_order_of_summation(name):
     twin = Twin()
-    xs = [twin.abs(twin.leaf(each)) for each in (Range(0, 60), *NARROW)]
+    xs = [twin.abs(twin.leaf(each)) for each in (ValueRange(0, 60), *NARROW)]
     factor = FACTORS[name](twin, twin.sum(*xs), twin.constant(6))
     total = twin.sum(*(twin.mul(x, factor) for x in xs))
-    ratio = Prover(twin.algebra).ratio(total.term, twin.algebra.constant(9.0), twin.facts)
+    ratio = GoalProver(twin.algebra).ratio(total.term, twin.algebra.constant(9.0), twin.facts)
     assert 6 / 9 < ratio <= 1
     assert twin.counterexample(at_most(exact(total), 9 * ratio)) is None
 
 
 def test_a_factor_that_underflows_is_allowed_for():
     twin = Twin()
-    x, bound = twin.abs(twin.leaf(Range(-248, 248))), twin.constant(0.125)
+    x, bound = twin.abs(twin.leaf(ValueRange(-248, 248))), twin.constant(0.125)
     scaled = twin.where(twin.lt(bound, x), twin.mul(x, twin.div(bound, x)), x)
     found = ProductSearch(twin.algebra, {}, 0.3).bound({scaled.term: 1}, twin.facts).rest
     assert twin.counterexample(at_most(exact(scaled), 0.125 * 1.2)) is not None
@@ -151,7 +151,7 @@ def test_a_factor_that_underflows_is_allowed_for():
 
 def test_a_factor_in_a_wider_format_is_rounded_once():
     twin = Twin()
-    a, p = twin.leaf(Range(-14, 14)), twin.leaf(NARROW[0])
+    a, p = twin.leaf(ValueRange(-14, 14)), twin.leaf(NARROW[0])
     value = twin.mul(twin.abs(twin.cast(a, WIDE)), twin.cast(p, WIDE))
     lowered = twin.cast(twin.mul(twin.cast(a, WIDE), twin.div(twin.constant(5.5, WIDE), value)), SMALL)
     limited = twin.where(twin.lt(twin.constant(6, WIDE), value), lowered, a)
@@ -165,13 +165,13 @@ def test_a_factor_in_a_wider_format_is_rounded_once():
 def counted(twin, kept, most):
     total = twin.count([twin.lt(twin.constant(2), twin.abs(each)) for each in kept])
     truth = twin.le(total, twin.constant(most))
-    return Prover(twin.algebra).holds(truth.term, twin.facts), twin.counterexample(truth.value) is None
+    return GoalProver(twin.algebra).holds(truth.term, twin.facts), twin.counterexample(truth.value) is None
 
 
 @pytest.mark.parametrize(("k", "most", "holds"), [(1, 1, True), (2, 2, True), (2, 1, False)])
 def test_a_scatter_at_k_indices_changes_at_most_k_elements(k, most, holds):
     twin = Twin()
-    xs, algebra = [twin.leaf(Range(-248, 248)) for _ in range(3)], twin.algebra
+    xs, algebra = [twin.leaf(ValueRange(-248, 248)) for _ in range(3)], twin.algebra
     row = algebra.row([x.term for x in xs])
     indices, places = [algebra.rank(row, None) for _ in range(k)], [z3.FreshConst(z3.BitVecSort(2)) for _ in range(k)]
     updates, kept = algebra.row([algebra.pick(row, index) for index in indices]), []
@@ -185,7 +185,7 @@ def test_a_scatter_at_k_indices_changes_at_most_k_elements(k, most, holds):
 @pytest.mark.parametrize(("is_strict", "most", "holds"), [(True, 1, True), (True, 0, False), (False, 2, False)])
 def test_at_most_j_elements_are_over_the_largest_but_j(is_strict, most, holds):
     twin = Twin()
-    xs = [twin.leaf(Range(0, 248)) for _ in range(3)]
+    xs = [twin.leaf(ValueRange(0, 248)) for _ in range(3)]
     row, (a, b, c) = twin.algebra.row([x.term for x in xs]), (x.value for x in xs)
     lower, higher = z3.If(z3.fpLT(a, b), a, b), z3.If(z3.fpLT(a, b), b, a)
     median = z3.If(z3.fpLT(c, lower), lower, z3.If(z3.fpLT(c, higher), c, higher))
@@ -210,7 +210,7 @@ EXPRESSIONS = {
 @pytest.mark.parametrize("name", EXPRESSIONS)
 def test_one_expression_summed_in_two_orders_stays_close(name):
     twin = Twin()
-    xs = [twin.leaf(each) for each in (Range(2, 3), *NARROW)]
+    xs = [twin.leaf(each) for each in (ValueRange(2, 3), *NARROW)]
     a, b = (EXPRESSIONS[name](twin, xs, is_first) for is_first in (True, False))
     share, amount = Closeness(twin.facts).excess(a.term, b.term)
     slack = z3.fpMul(DOWN, z3.fpAbs(exact(b)), number(share, DOWN))
@@ -222,24 +222,37 @@ def test_one_expression_summed_in_two_orders_stays_close(name):
 @pytest.mark.parametrize("is_floor", [False, True])
 def test_a_check_in_the_graph_carries_over_only_with_room_for_rounding(checked, holds, is_floor):
     twin = Twin()
-    xs = [twin.leaf(each) for each in (Range(0, 12), *NARROW)]
+    xs = [twin.leaf(each) for each in (ValueRange(0, 12), *NARROW)]
     if is_floor:
         twin.assume(twin.le(twin.constant(8), twin.sum(*xs)))
         truth = twin.le(twin.constant(checked), twin.sum(*xs))
     else:
         twin.assume(twin.le(twin.sum(*xs), twin.constant(checked)))
         truth = twin.le(twin.sum(*xs), twin.constant(8))
-    assert Prover(twin.algebra, only_checks=True).holds(truth.term, twin.facts) == holds
+    assert GoalProver(twin.algebra, only_checks=True).holds(truth.term, twin.facts) == holds
     assert (twin.counterexample(truth.value) is None) == holds
+
+
+def test_a_check_that_one_sum_is_finite_says_nothing_of_the_same_sum_in_another_order():
+    twin = Twin()
+    xs = [twin.leaf(each) for each in (ValueRange(224, 248), ValueRange(4, 7.75), ValueRange(4, 4.25))]
+    twin.assume(twin.lt(twin.sum(*xs), twin.constant(inf)))
+    truth = twin.le(twin.cast(twin.sum(*xs), WIDE), twin.constant(4096, WIDE))
+    assert twin.counterexample(truth.value) is not None
+    assert not GoalProver(twin.algebra).holds(truth.term, twin.facts)
 
 
 def test_a_checked_disjunction_carries_over_and_its_alternatives_do_not():
     twin = Twin()
-    x, y = twin.leaf(Range(0, 12)), twin.leaf(Range(0, 12))
+    x, y = twin.leaf(ValueRange(0, 12)), twin.leaf(ValueRange(0, 12))
     twin.assume(twin.any(twin.le(x, twin.constant(2)), twin.le(y, twin.constant(2))))
     wider = [twin.le(each, twin.constant(3)) for each in (x, y)]
     for truth, holds in ((twin.any(*wider), True), (wider[0], False)):
-        assert Prover(twin.algebra).holds(truth.term, twin.facts) == holds == (twin.counterexample(truth.value) is None)
+        assert (
+            GoalProver(twin.algebra).holds(truth.term, twin.facts)
+            == holds
+            == (twin.counterexample(truth.value) is None)
+        )
 
 
 @pytest.mark.parametrize("exact_excess", [Excess(0.0, 0.0), Excess(1e-13, 1e-3)])

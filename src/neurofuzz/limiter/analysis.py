@@ -148,6 +148,8 @@ class Analysis:
 
 
 class _Degrees:
+    """The degree of each node of a limit tree in one knob."""
+
     def __init__(self, stimulus: Stimulus, knob: np.ndarray) -> None:
         self._stimulus, self._knob, self.of = stimulus, knob, cache(self._of)
 

@@ -21,6 +21,8 @@ _RESHAPES = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
 
 @dataclass(frozen=True)
 class Attached:
+    """A model with its limiter."""
+
     model: onnx.ModelProto
     downstream: list[str]  # the other outputs that are computed from the limited stimulus
 

@@ -61,6 +61,8 @@ class _Sequence:
 
 @dataclass(frozen=True)
 class _Check:
+    """Which sites of a clause fail, and the elements of one frame that each reads."""
+
     fails: Wire  # (batch, sites)
     elements: np.ndarray  # (sites, k)
 

@@ -23,6 +23,8 @@ _ROUNDS = 3
 
 
 class Planner:
+    """Turns the limits on a stimulus into stages."""
+
     def __init__(self, analysis: Analysis) -> None:
         self.analysis, self.stimulus = analysis, analysis.stimulus
 
@@ -130,7 +132,7 @@ class Planner:
         passing = bound * (1 + ON_THE_BOUND - LAST_BITS / 4 - doubt(node, self.analysis))
         return Rescale(clause, True, parts[0], block, passing, bound * (1 - _MARGIN))
 
-    def _bisect(self, clause: Clause, lasts: bool) -> Bisect:
+    def _bisect(self, clause: Clause, lasts: bool) -> Silence:
         knob = next(self.knobs(clause), self.stimulus.mask(clause.node))
         counted = {inner.args[0] for inner in clause.node.walk() if inner.op in ("count", "indicator")}
         numbers = (inner for arg in clause.node.args for inner in arg.walk(through_truths=False))
@@ -139,6 +141,9 @@ class Planner:
             off = Clause(counted.pop(), negated=True)
             if self.analysis.survives_lowering(off) and self._is_cured_by(off, self.stimulus.mask(off.node)):
                 floor = self._stage(off)
+        if isinstance(floor, Cap) and not floor.passing[1, floor.elements].any():
+            # It counts whatever is on at all, so no factor but zero helps.
+            return Silence(clause, lasts, *self._sharing(clause, knob, lasts))
         return Bisect(clause, lasts, *self._sharing(clause, knob, lasts), floor)
 
     def knobs(self, clause: Clause) -> Iterator[np.ndarray]:

@@ -21,6 +21,8 @@ _OCTAVES, _HALVINGS, _JUST_UNDER = 32, 16, 1 - 1e-5
 
 @dataclass(frozen=True)
 class Stage(ABC):
+    """One step of a limiter, which enforces one clause."""
+
     clause: Clause
     lasts: bool  # no later lowering can break the clause again
 

@@ -13,6 +13,7 @@ from neurofuzz.limiter.builder import OPSET, RowBuilder
 from neurofuzz.limiter.circuit import LimiterGraph, Tap
 from neurofuzz.limiter.wrapper import NEXT_STATE, RAW, STATE, Limiter
 from neurofuzz.models.base import Arrays
+from neurofuzz.models.runner import count, join, take
 from neurofuzz.target.schema import InputSpec, ModelSpec, TargetSpec
 from neurofuzz.target.search_spec import SearchSpec
 from neurofuzz.target.target import Target
@@ -20,6 +21,7 @@ from neurofuzz.target.target import Target
 _LAYOUTS: dict[int, Any] = {1: "T", 2: "TC", 3: "THW", 4: "THWC"}
 # How far past the model's usual outputs a search of the limiter goes. Its proof covers every float.
 _SEARCHED = 8
+_ELEMENTS_AT_ONCE = 2**16
 
 
 def graph_of(circuit: LimiterGraph) -> bytes:
@@ -71,18 +73,22 @@ def as_function(circuit: LimiterGraph) -> Callable[[Arrays], Arrays]:
     """From a batch's inputs and outputs, by name, to the same with the outputs limited. Each test is a sequence."""
     limiter, stimulus = Limiter(graph_of(circuit)), circuit.stimulus
 
+    def in_parts(batch: Arrays) -> Arrays:
+        rows, most = np.arange(count(batch)), max(1, _ELEMENTS_AT_ONCE // stimulus.size)
+        return join([run(take(batch, rows[start : start + most].tolist())) for start in rows[::most]])
+
     def run(batch: Arrays) -> Arrays:
         limiter.reset()
         if circuit.is_per_frame:
-            count = batch[min(stimulus.shapes)].shape[1]
-            steps = [limiter(**batch | {name: batch[name][:, at] for name in stimulus.shapes}) for at in range(count)]
+            frames = batch[min(stimulus.shapes)].shape[1]
+            steps = [limiter(**batch | {name: batch[name][:, at] for name in stimulus.shapes}) for at in range(frames)]
             limited = {name: np.stack([step[name] for step in steps], 1) for name in stimulus.shapes}
         else:
             limited = limiter(**batch)
         others = (name for name in stimulus.limits.outputs if name in batch and name not in limited)
         return batch | limited | {name: np.nan_to_num(batch[name], posinf=0, neginf=0) for name in others}
 
-    return run
+    return in_parts
 
 
 def function_or_nothing(target: Target) -> Callable[[Arrays], Arrays]:

@@ -7,9 +7,9 @@ from functools import reduce
 from math import inf
 
 from neurofuzz.relational.facts import Facts, WorkBudget
-from neurofuzz.relational.formats import DOUBLE, TRUTH, NumberFormat
+from neurofuzz.relational.formats import DOUBLE, HALF, SINGLE, TRUTH, NumberFormat
 from neurofuzz.relational.intervals import is_exact_sum, range_of
-from neurofuzz.relational.term import ANYTHING, FALSE, NO_VALUE, TRUE, Range, Term
+from neurofuzz.relational.term import ANYTHING, FALSE, NO_VALUE, TRUE, Term, ValueRange
 
 
 class Algebra:
@@ -23,11 +23,11 @@ class Algebra:
         self.zero, self.one = self.constant(0.0), self.constant(1.0)
         self.false, self.true = self.zero, self.one
 
-    def leaf(self, number_format: NumberFormat, known: Range = ANYTHING, zero_is_positive: bool = False) -> Term:
+    def leaf(self, number_format: NumberFormat, known: ValueRange = ANYTHING, zero_is_positive: bool = False) -> Term:
         """A new unknown."""
         term = Term("leaf", (), number_format)
         if number_format.is_integer:
-            known = known.meet(Range(number_format.lowest, number_format.largest))
+            known = known.meet(ValueRange(number_format.lowest, number_format.largest))
         term.range, term.lead, term.is_whole = known, next(self._leaves), number_format.is_integer
         term.zero_is_positive = zero_is_positive or term.is_whole or known.least > 0
         return term
@@ -37,7 +37,7 @@ class Algebra:
         key = value if value and not math.isnan(value) else repr(value)
         if key not in self._shared:
             term = self._shared[key] = Term("constant")
-            term.range = Range(inf, -inf, True) if math.isnan(value) else Range(value + 0.0, value + 0.0)
+            term.range = ValueRange(inf, -inf, True) if math.isnan(value) else ValueRange(value + 0.0, value + 0.0)
             term.is_whole, term.zero_is_positive = value.is_integer(), key != "-0.0"
         return self._shared[key]
 
@@ -104,6 +104,12 @@ class Algebra:
             return self.indicator(a)
         if fits(a, number_format):
             return a
+        if number_format is HALF and not fits(a, SINGLE):
+            # A kernel may go by way of float32, and so round twice.
+            return self.either(self._rounded(a, HALF), self._rounded(self._rounded(a, SINGLE), HALF))
+        return self._rounded(a, number_format)
+
+    def _rounded(self, a: Term, number_format: NumberFormat) -> Term:
         term = Term("round", (a,), number_format)
         term.is_whole = number_format.is_integer or a.is_whole
         term.zero_is_positive = number_format.is_integer or _is_unsigned(a)
@@ -131,7 +137,7 @@ class Algebra:
             if first.op == second.op == "constant":
                 term.range = first.range.join(second.range)
             else:
-                term.range = reduce(Range.join, (case.range(x) for x, case in self.facts.cases(term)), NO_VALUE)
+                term.range = reduce(ValueRange.join, (case.range(x) for x, case in self.facts.cases(term)), NO_VALUE)
         return self._shared[key]
 
     def either(self, first: Term, second: Term) -> Term:

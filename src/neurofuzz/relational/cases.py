@@ -19,7 +19,7 @@ from neurofuzz.relational.algebra import Algebra
 from neurofuzz.relational.facts import Facts, WorkBudget
 from neurofuzz.relational.formats import DOUBLE, NumberFormat, format_of
 from neurofuzz.relational.tape import NoRule, Tape
-from neurofuzz.relational.term import ANYTHING, Range, Term
+from neurofuzz.relational.term import ANYTHING, Term, ValueRange
 from neurofuzz.relational.tracing import TracedCall
 from neurofuzz.relational.unfolding import Unfolding
 
@@ -38,7 +38,9 @@ class Case:
 
 
 @dataclass(frozen=True)
-class Guard:
+class OutputGuard:
+    """The condition by which a graph chooses between two whole stimuli."""
+
     condition: int  # its address
     branches: tuple[set[int], set[int]]  # the addresses of what it chooses between
 
@@ -55,12 +57,12 @@ class Cases:
         """Each frame by itself, from any state."""
         return [Case(self.algebra.facts, cache(lambda _: self._unfolded(cut).term))]
 
-    def guarded(self, guard: Guard) -> list[Case]:
+    def guarded(self, guard: OutputGuard) -> list[Case]:
         """A frame from any state, for either value of the guard."""
         cut = guard.branches[0] | guard.branches[1]
         return [self._decided(guard, value, cut, {}, self._unknown_frames()) for value in (True, False)]
 
-    def inductive(self, guard: Guard, accepts: bool, watched: list[int]) -> Iterator[Case]:
+    def inductive(self, guard: OutputGuard, accepts: bool, watched: list[int]) -> Iterator[Case]:
         """`accepts` is the value of the guard that lets a frame through. Raises NoRule if a run doesn't settle."""
         call, cut, tape = self.call, guard.branches[not accepts], self.call.tape
         delays = _delays(call.next_state, set(watched))
@@ -102,7 +104,7 @@ class Cases:
 
     def _decided(
         self,
-        guard: Guard,
+        guard: OutputGuard,
         value: bool,
         cut: Collection[int],
         state: dict[int, Term],
@@ -153,19 +155,21 @@ class Cases:
     def _within(self, own: NumberFormat, low: float, high: float, zero_is_positive: bool = False) -> Term:
         if low == high:
             return self.algebra.constant(low or -0.0)
-        return self.algebra.leaf(own, ANYTHING if isnan(low) or isnan(high) else Range(low, high), zero_is_positive)
+        return self.algebra.leaf(
+            own, ANYTHING if isnan(low) or isnan(high) else ValueRange(low, high), zero_is_positive
+        )
 
     def _simplest(self, term: Term, facts: Facts) -> Term:
         known = facts.range(term)
         return self.algebra.constant(known.low or -0.0) if known.is_point else term
 
 
-def guard_of(tape: Tape, addresses: np.ndarray) -> Guard | None:
+def guard_of(tape: Tape, addresses: np.ndarray) -> OutputGuard | None:
     """The one condition that all these elements are chosen by, if there is one."""
     choices = choices_of(tape, addresses)
     if choices is None or len(np.unique(choices[:, 0])) > 1:
         return None
-    return Guard(int(choices[0, 0]), (cut_at(tape, choices[:, 1]), cut_at(tape, choices[:, 2])))
+    return OutputGuard(int(choices[0, 0]), (cut_at(tape, choices[:, 1]), cut_at(tape, choices[:, 2])))
 
 
 def choices_of(tape: Tape, addresses: np.ndarray) -> np.ndarray | None:
@@ -199,14 +203,11 @@ def _before_casts(
 
 def _delays(next_state: dict[int, int], outputs: set[int]) -> dict[int, tuple[int, int]]:
     """The state elements that hold an output of an earlier frame: that output's address, and how many frames ago."""
-    found = {fed: (new, 1) for fed, new in next_state.items() if new in outputs}
-    followers: dict[int, list[int]] = {}
-    for fed, new in next_state.items():
-        followers.setdefault(new, []).append(fed)
-    waiting = list(found)
-    for earlier in waiting:
-        for fed in followers.get(earlier, ()):
-            if fed not in found:
-                found[fed] = found[earlier][0], found[earlier][1] + 1
-                waiting.append(fed)
+    # Two copies of one delay may begin with different values, so only one is followed.
+    successors = {new: fed for fed, new in next_state.items()}
+    found = {}
+    for output in outputs:
+        address, lag = output, 1
+        while (fed := successors.get(address)) is not None and fed not in found:
+            found[fed], address, lag = (output, lag), fed, lag + 1
     return found

@@ -11,9 +11,9 @@ from neurofuzz.limits import tree
 from neurofuzz.limits.clauses import Clause, split
 from neurofuzz.limits.elements import frames_read
 from neurofuzz.limits.limit import FINITE, Limit, Limits
-from neurofuzz.relational.cases import Case, Cases, Guard, choices_of, cut_at, guard_of
+from neurofuzz.relational.cases import Case, Cases, OutputGuard, choices_of, cut_at, guard_of
 from neurofuzz.relational.facts import OutOfWork, WorkBudget
-from neurofuzz.relational.goals import Prover
+from neurofuzz.relational.goals import GoalProver
 from neurofuzz.relational.limit_terms import LimitTerms, TreeLayout
 from neurofuzz.relational.tape import NoRule
 from neurofuzz.relational.term import Term
@@ -25,6 +25,8 @@ _QUICK_WORK, _WORK = 150_000, 12_000_000
 
 @dataclass(frozen=True)
 class ClauseProof:
+    """What came of trying one clause on one graph."""
+
     holds: bool
     needs_ranges: bool = False  # of the values at the cut; else they may be any floats
     is_for_any_length: bool = True
@@ -88,7 +90,7 @@ class GraphProver:
         if not self._is_quick and read:
             yield "enclosed"
 
-    def _cases_of(self, attempt: object) -> tuple[Prover, Callable[[], Iterator[Case]], Callable[[str, int], Term]]:
+    def _cases_of(self, attempt: object) -> tuple[GoalProver, Callable[[], Iterator[Case]], Callable[[str, int], Term]]:
         cases, guard = Cases(self.call, self._budget, attempt == "enclosed"), self._guard
         if guard and isinstance(attempt, bool):
             made = cases.inductive(guard, attempt, self._watched.tolist())
@@ -102,7 +104,7 @@ class GraphProver:
         # All are made now, so that a failure to make one can't pass for there being no more.
         listed = list(made)
         return (
-            Prover(cases.algebra, isinstance(attempt, bool) or attempt == "guarded"),
+            GoalProver(cases.algebra, isinstance(attempt, bool) or attempt == "guarded"),
             lambda: iter(listed),
             cases.input,
         )
@@ -112,7 +114,7 @@ class GraphProver:
         clause: Clause,
         span: tuple[int, int] | None,
         case: Case,
-        prover: Prover,
+        prover: GoalProver,
         inputs: Callable[[str, int], Term],
     ) -> bool:
         """With a `span`, the clause's first row stands for all, and is tried at each frame of the case."""
@@ -149,5 +151,5 @@ class GraphProver:
         return np.unique(np.concatenate([np.zeros(0, np.int64), *(self.call.addresses[x] for x in self._stimulus)]))
 
     @cached_property
-    def _guard(self) -> Guard | None:
+    def _guard(self) -> OutputGuard | None:
         return guard_of(self.call.tape, self._watched) if self._stimulus else None

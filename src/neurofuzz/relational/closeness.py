@@ -10,7 +10,7 @@ from typing import NamedTuple
 from neurofuzz.relational.facts import Facts
 from neurofuzz.relational.formats import DOUBLE, down, over, plus, sum_error, times, up
 from neurofuzz.relational.intervals import LIBRARY_ERROR, LIBRARY_UNDERFLOW, is_exact_sum
-from neurofuzz.relational.term import FALSE, Range, Term
+from neurofuzz.relational.term import FALSE, Term, ValueRange
 
 _EXACT_OPS = (
     "sum",
@@ -82,6 +82,14 @@ class Closeness:
             found = self.excess(a, b.args[0])
         if found is None and b.op == "sum":
             found = self._of_sums((a,), b.args, a, b)
+        # Only a double is sure to be finite wherever the bound on it is.
+        if (
+            found
+            and a.format is not DOUBLE
+            and a.op in ("sum", "mul", "div")
+            and _most(second, found) >= a.format.largest
+        ):
+            return None
         return found if found is not None and found.share < 0.5 and found.amount < inf else None
 
     def _by_form(self, a: Term, b: Term) -> Excess | None:
@@ -171,7 +179,7 @@ class Closeness:
             return None
         if a.op == "log":
             return Excess(0.0, plus(inner.share, over(inner.amount, base.low))) if base.low > 0 else None
-        power: Range = self._range(a.args[1])
+        power: ValueRange = self._range(a.args[1])
         if a.args[1] is not b.args[1] or not power.is_point or min(base.low, self._range(a.args[0]).low) < 0:
             return None
         if 0 < power.low <= 1:
@@ -184,6 +192,10 @@ class Closeness:
     def _is_moderate(self, term: Term) -> bool:
         """Far enough from overflow for a slightly larger term to be finite too."""
         return self._range(term).most < min(term.format.largest, DOUBLE.largest) / 4
+
+
+def _most(known: ValueRange, excess: Excess) -> float:
+    return plus(times(known.most, plus(1.0, excess.share)), excess.amount)
 
 
 def _are_alike(a: Term, b: Term) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 
 from neurofuzz.limits.limit import FINITE, Limit, violated
 from neurofuzz.models.base import Arrays
-from neurofuzz.relational.tape import Step, Tape
+from neurofuzz.relational.tape import Tape, TapeStep
 from neurofuzz.relational.tracing import TracedCall
 
 _TRIALS, _MOST_VALUES = 240, 2**16
@@ -87,7 +87,7 @@ def _pattern(trial: int, count: int, rng: np.random.Generator, size: float) -> n
     return np.where(np.arange(count) < 2 ** rng.integers(6), large, large * 0.999 * 2.0**-24)
 
 
-def _range(call: TracedCall, step: Step) -> tuple[np.ndarray, np.ndarray]:
+def _range(call: TracedCall, step: TapeStep) -> tuple[np.ndarray, np.ndarray]:
     if step.label not in call.inputs:
         low, high = (end[step.start : step.start + step.size] for end in call.leaf_ranges)
         return np.where(np.isnan(high), np.nan, low), high
@@ -120,13 +120,13 @@ def _score(call: TracedCall, limit: Limit, values: np.ndarray, addresses: Arrays
     return np.inf if (violated(scores) & np.isnan(scores)).any() else float(scores.max())
 
 
-def _unsafe_step(call: TracedCall, limit: Limit, values: np.ndarray) -> Step | None:
+def _unsafe_step(call: TracedCall, limit: Limit, values: np.ndarray) -> TapeStep | None:
     """Going back from the outputs: the step that broke the limit, or else the one that did most to keep it."""
     tape, addresses = call.tape, dict(call.addresses)
     is_named = np.zeros(tape.size, bool)
     for traced in (call.inputs | tape.named).values():
         is_named[traced.addresses] = True
-    after, history, newest = _score(call, limit, values, addresses), list[tuple[Step, float, float]](), None
+    after, history, newest = _score(call, limit, values, addresses), list[tuple[TapeStep, float, float]](), None
     for step in (each for each in reversed(tape.steps) if each.operands.size):
         earlier = {name: _before(tape, step, each) for name, each in addresses.items()}
         if all((earlier[name] == each).all() for name, each in addresses.items()):
@@ -151,7 +151,7 @@ def _unsafe_step(call: TracedCall, limit: Limit, values: np.ndarray) -> Step | N
     return chosen[0] if chosen else None
 
 
-def _first_fault(call: TracedCall, values: np.ndarray) -> Step | None:
+def _first_fault(call: TracedCall, values: np.ndarray) -> TapeStep | None:
     """The step that first gives a value that is not finite, if the leaves are."""
     for traced in call.tape.named.values():
         if len(faulty := traced.addresses[~np.isfinite(values[traced.addresses])]):
@@ -160,7 +160,7 @@ def _first_fault(call: TracedCall, values: np.ndarray) -> Step | None:
     return None
 
 
-def _is_limiting(tape: Tape, step: Step) -> bool:
+def _is_limiting(tape: Tape, step: TapeStep) -> bool:
     """A cap, a selection, or a factor that varies. A ReLU, a softplus and a change of unit are the encoder's."""
     kinds = [tape.step_at(int(each)).op for each in step.operands[0][:3]]
     if step.op in ("mul", "div"):
@@ -168,7 +168,7 @@ def _is_limiting(tape: Tape, step: Step) -> bool:
     return step.op in ("min", "scatter", "either") or (step.op == "where" and kinds[1:] != ["leaf", "leaf"])
 
 
-def _before(tape: Tape, step: Step, addresses: np.ndarray) -> np.ndarray:
+def _before(tape: Tape, step: TapeStep, addresses: np.ndarray) -> np.ndarray:
     """For the elements that this step computes, its oldest operand that is not a constant."""
     inside = (step.start <= addresses) & (addresses < step.start + step.size)
     if not inside.any() or step.operands.shape[1] > 5:

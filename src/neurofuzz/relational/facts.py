@@ -6,7 +6,7 @@ from math import inf
 
 from neurofuzz.relational.formats import down, up
 from neurofuzz.relational.intervals import range_of
-from neurofuzz.relational.term import FALSE, NO_VALUE, TRUE, Range, Term
+from neurofuzz.relational.term import FALSE, NO_VALUE, TRUE, Term, ValueRange
 
 _MOST_ALTERNATIVES, _WIDE = 3, 3
 
@@ -16,6 +16,8 @@ class OutOfWork(Exception):
 
 
 class WorkBudget:
+    """The steps that a proof has left."""
+
     def __init__(self, steps: float) -> None:
         self.steps = steps
 
@@ -36,8 +38,8 @@ class Facts:
         # By the lead of their terms. (a, b, is_strict) says that a <= b, and that neither is NaN.
         self._orders: defaultdict[int, list[tuple[Term, Term, bool]]] = defaultdict(list)
         self._choices: defaultdict[int, list[Term]] = defaultdict(list)  # conjunctions that are false
-        self._narrowed: dict[Term, Range] = {}
-        self._ranges: dict[Term, Range] = {}
+        self._narrowed: dict[Term, ValueRange] = {}
+        self._ranges: dict[Term, ValueRange] = {}
         self._cases: dict[tuple[Term, bool], Facts] = {}
         self.lowerings: dict[Term, list[Term] | None] = {}  # the cache of `lowered_from`
 
@@ -62,7 +64,7 @@ class Facts:
         low, high, _ = self.range(condition)
         return True if low == 1 else False if high == 0 else None
 
-    def range(self, term: Term) -> Range:
+    def range(self, term: Term) -> ValueRange:
         if self.parent is None:
             return term.range
         if term.depth < self.floor:
@@ -84,7 +86,7 @@ class Facts:
         own = self._choices.get(lead, [])
         return own + self.parent.choices(lead) if self.parent else own
 
-    def _range(self, term: Term, before: Range) -> Range:
+    def _range(self, term: Term, before: ValueRange) -> ValueRange:
         found = before.meet(self._narrowed[term]) if term in self._narrowed else before
         if not term.args or term.depth == self.floor or found.is_point:
             return found
@@ -96,7 +98,7 @@ class Facts:
             condition, first, second = term.args
             known = self.truth(condition)
             branches = (first, second) if known is None else (first if known else second,)
-            return found.meet(reduce(Range.join, map(self.range, branches)))
+            return found.meet(reduce(ValueRange.join, map(self.range, branches)))
         return found.meet(range_of(term, [self.range(arg) for arg in term.args]))
 
     def _learn(self, condition: Term, value: bool) -> None:
@@ -138,10 +140,10 @@ class Facts:
         assert self.parent is not None
         cases = [case for each in alternatives if not (case := self.parent.assume(each, False)).is_impossible]
         for term in cases[0]._narrowed if cases else ():
-            self._narrow(term, reduce(Range.join, (case.range(term) for case in cases), NO_VALUE))
+            self._narrow(term, reduce(ValueRange.join, (case.range(term) for case in cases), NO_VALUE))
         self._ranges.clear()
 
-    def _known(self, term: Term) -> Range:
+    def _known(self, term: Term) -> ValueRange:
         """What is known so far, without going through its operands again."""
         assert self.parent is not None
         return self._narrowed.get(term) or self.parent.range(term)
@@ -155,33 +157,33 @@ class Facts:
         below, above = self._known(small), self._known(large)
         if is_defined or not above.may_be_nan:
             high = down(above.high) if is_strict and not small.format.is_integer else above.high
-            self._narrow(small, Range(-inf, high, not is_defined))
+            self._narrow(small, ValueRange(-inf, high, not is_defined))
         if is_defined or not below.may_be_nan:
             low = up(below.low) if is_strict and not large.format.is_integer else below.low
-            self._narrow(large, Range(low, inf, not is_defined))
+            self._narrow(large, ValueRange(low, inf, not is_defined))
 
-    def _narrow(self, term: Term, allowed: Range) -> None:
+    def _narrow(self, term: Term, allowed: ValueRange) -> None:
         before = self._known(term)
         now = before.meet(allowed)
         if now == before:
             return
         if not now.is_empty and not term.format.is_integer:
-            now = now.meet(Range(term.format.at_least(now.low), term.format.at_most(now.high), True))
+            now = now.meet(ValueRange(term.format.at_least(now.low), term.format.at_most(now.high), True))
         self._narrowed[term], self.floor = now, min(self.floor, term.depth)
         if now == NO_VALUE:
             self.is_impossible = True
         elif not now.is_empty and not term.format.is_integer:
             self._narrow_operands(term, now)
 
-    def _narrow_operands(self, term: Term, now: Range) -> None:
+    def _narrow_operands(self, term: Term, now: ValueRange) -> None:
         if term.op == "neg":
-            self._narrow(term.args[0], Range(-now.high, -now.low, now.may_be_nan))
+            self._narrow(term.args[0], ValueRange(-now.high, -now.low, now.may_be_nan))
         elif term.op == "abs":
-            self._narrow(term.args[0], Range(-now.high, now.high, now.may_be_nan))
+            self._narrow(term.args[0], ValueRange(-now.high, now.high, now.may_be_nan))
         elif term.op == "mul" and not now.may_be_nan and term.args[1].range == FALSE:
-            self._narrow(term.args[0], Range(up(-inf), down(inf)))
+            self._narrow(term.args[0], ValueRange(up(-inf), down(inf)))
         elif term.op == "sum" and not now.may_be_nan:
             # No partial sum of terms that are not negative is less than one of them, however it rounds.
             is_rising = all(self._known(arg).low >= 0 for arg in term.args)
             for arg in term.args:
-                self._narrow(arg, Range(-inf, now.high if is_rising else inf))
+                self._narrow(arg, ValueRange(-inf, now.high if is_rising else inf))

@@ -77,18 +77,15 @@ class NumberFormat:
         return math.ldexp(1, max(math.frexp(x)[1] - 1, self.least_exponent) + 1 - self.digits)
 
 
-DOUBLE = NumberFormat.floating(11, 53)
+HALF, SINGLE, DOUBLE = NumberFormat.floating(5, 11), NumberFormat.floating(8, 24), NumberFormat.floating(11, 53)
 TRUTH = NumberFormat(1, 0, 0.0, 1.0, is_integer=True)
 
 
 @cache
 def format_of(dtype: np.dtype) -> NumberFormat | None:
     """None for a type that no rule covers."""
-    if dtype == np.float64:
-        return DOUBLE
-    if dtype in (np.float16, np.float32):
-        info = np.finfo(dtype)
-        return NumberFormat.floating(info.nexp, info.nmant + 1)
+    if dtype.kind == "f":
+        return {2: HALF, 4: SINGLE, 8: DOUBLE}.get(dtype.itemsize)
     if dtype.kind in "iu":
         return NumberFormat(8 * dtype.itemsize, 0, float(np.iinfo(dtype).min), float(np.iinfo(dtype).max), True)
     return TRUTH if dtype.kind == "b" else None

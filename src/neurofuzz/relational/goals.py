@@ -9,7 +9,8 @@ from neurofuzz.relational.algebra import Algebra
 from neurofuzz.relational.closeness import Closeness, Excess
 from neurofuzz.relational.facts import Facts
 from neurofuzz.relational.formats import down, over, plus, sum_error, times, up
-from neurofuzz.relational.products import Hints, Monomial, ProductSearch, factored
+from neurofuzz.relational.monomials import Monomial, factored
+from neurofuzz.relational.products import Hints, ProductSearch
 from neurofuzz.relational.term import Term
 
 _MOST_CANDIDATES, _MOST_ALTERNATIVES, _MOST_SPLITS, _MOST_NEARBY = 64, 16, 3, 400
@@ -17,7 +18,7 @@ _MOST_CANDIDATES, _MOST_ALTERNATIVES, _MOST_SPLITS, _MOST_NEARBY = 64, 16, 3, 40
 _SPARE = 1e-14
 
 
-class Prover:
+class GoalProver:
     """With `only_checks`, it uses no rule but what the graph's own checks establish."""
 
     def __init__(self, algebra: Algebra, only_checks: bool = False) -> None:
@@ -98,7 +99,11 @@ class Prover:
         rounding = times(8.0, max(bound.format.unit, large.format.unit))
         lost = over(plus(excess.amount, 4 * bound.format.underflow), facts.range(base).low)
         needed = plus(plus(times(excess.share, 1.01), rounding), lost)
-        return max(abs(checked), abs(allowed)) < 1e-3 and facts.range(base).low > 0 and needed < down(allowed - checked)
+        return (
+            max(abs(checked), abs(allowed)) < 1e-3
+            and 0 < facts.range(base).low <= facts.range(base).high < 1e300
+            and needed < down(allowed - checked)
+        )
 
     def ratio(self, value: Term, bound: Term, facts: Facts) -> float:
         """An upper bound on |value / bound|. Both must be finite, and the bound not zero."""

@@ -10,33 +10,33 @@ from functools import reduce
 from math import inf
 
 from neurofuzz.relational.formats import DOUBLE, down, sum_error, times, up
-from neurofuzz.relational.term import ANYTHING, EITHER, FALSE, TRUE, Range, Term
+from neurofuzz.relational.term import ANYTHING, EITHER, FALSE, TRUE, Term, ValueRange
 
 # How far a library's log, exp or pow may be from the real one, in double precision: a share, and an amount.
 LIBRARY_ERROR, LIBRARY_UNDERFLOW = 2.0**-48, 4 * DOUBLE.least_normal
 _EXACT_INTEGERS = 2.0**53
 
-Ranges = Sequence[Range]
+Ranges = Sequence[ValueRange]
 
 
-def range_of(term: Term, operands: Ranges) -> Range:
+def range_of(term: Term, operands: Ranges) -> ValueRange:
     """For any term but a leaf, a constant or a `where`."""
     if term.op not in _READ_NAN and any(each.low > each.high for each in operands):
         # An operand that is surely NaN. Only pow makes a number of that.
-        return ANYTHING if term.op == "pow" else Range(inf, -inf, True)
+        return ANYTHING if term.op == "pow" else ValueRange(inf, -inf, True)
     return _RULES[term.op](term, operands)
 
 
-def _rounded(term: Term, low: float, high: float, may_be_nan: bool) -> Range:
+def _rounded(term: Term, low: float, high: float, may_be_nan: bool) -> ValueRange:
     own = term.format
     if not own.is_integer:
-        return Range(own.nearest(low), own.nearest(high), may_be_nan)
+        return ValueRange(own.nearest(low), own.nearest(high), may_be_nan)
     # Integers wrap around.
     fits = max(own.lowest, 1 - _EXACT_INTEGERS) <= low and high <= min(own.largest, _EXACT_INTEGERS - 1)
-    return Range(float(math.trunc(low)), float(math.trunc(high))) if fits and not may_be_nan else ANYTHING
+    return ValueRange(float(math.trunc(low)), float(math.trunc(high))) if fits and not may_be_nan else ANYTHING
 
 
-def _sum(term: Term, operands: Ranges) -> Range:
+def _sum(term: Term, operands: Ranges) -> ValueRange:
     may_be_nan = any(each.may_be_nan for each in operands)
     if len(operands) == 2:
         a, b = operands
@@ -54,7 +54,7 @@ def _sum(term: Term, operands: Ranges) -> Range:
         low = max(each.low for each in operands)
     elif all(each.high <= 0 for each in operands):
         high = min(each.high for each in operands)
-    return Range(low, high, may_be_nan or (low == -inf and high == inf))
+    return ValueRange(low, high, may_be_nan or (low == -inf and high == inf))
 
 
 def is_exact_sum(term: Term, operands: Ranges) -> bool:
@@ -72,7 +72,7 @@ def _highest_sum(highs: list[float], error: float, largest: float) -> float:
     return up(positive - negative) if negative else positive
 
 
-def _mul(term: Term, operands: Ranges) -> Range:
+def _mul(term: Term, operands: Ranges) -> ValueRange:
     a, b = operands
     corners = [x * y if x and y else 0.0 for x in (a.low, a.high) for y in (b.low, b.high)]
     zero_by_infinity = (a.most == inf and not b.least) or (b.most == inf and not a.least)
@@ -80,11 +80,11 @@ def _mul(term: Term, operands: Ranges) -> Range:
     return _rounded(term, low, max(corners), a.may_be_nan or b.may_be_nan or zero_by_infinity)
 
 
-def _div(term: Term, operands: Ranges) -> Range:
+def _div(term: Term, operands: Ranges) -> ValueRange:
     a, b = operands
     may_be_nan = a.may_be_nan or b.may_be_nan or (a.most == b.most == inf) or not (a.least or b.least)
     if not b.least and not (b.low == 0 and term.args[1].zero_is_positive):
-        return Range(-inf, inf, may_be_nan)
+        return ValueRange(-inf, inf, may_be_nan)
     corners = [_quotient(x, y) for x in (a.low, a.high) for y in (b.low, b.high)]
     return _rounded(term, min(corners), max(corners), may_be_nan)
 
@@ -94,22 +94,22 @@ def _quotient(x: float, y: float) -> float:
     return 0.0 if not x or abs(y) == inf else x / y if y else math.copysign(inf, x)
 
 
-def _abs(term: Term, operands: Ranges) -> Range:
-    return _signless(term, Range(operands[0].least, operands[0].most, operands[0].may_be_nan))
+def _abs(term: Term, operands: Ranges) -> ValueRange:
+    return _signless(term, ValueRange(operands[0].least, operands[0].most, operands[0].may_be_nan))
 
 
-def _neg(term: Term, operands: Ranges) -> Range:
-    return _signless(term, Range(-operands[0].high, -operands[0].low, operands[0].may_be_nan))
+def _neg(term: Term, operands: Ranges) -> ValueRange:
+    return _signless(term, ValueRange(-operands[0].high, -operands[0].low, operands[0].may_be_nan))
 
 
-def _signless(term: Term, found: Range) -> Range:
+def _signless(term: Term, found: ValueRange) -> ValueRange:
     return _rounded(term, *found) if term.format.is_integer else found
 
 
-def _extreme(term: Term, operands: Ranges) -> Range:
+def _extreme(term: Term, operands: Ranges) -> ValueRange:
     """Given a NaN, a kernel may return it or pass over it. One for many operands may lose its place too."""
     choose = max if term.op == "max" else min
-    found = Range(choose(each.low for each in operands), choose(each.high for each in operands))
+    found = ValueRange(choose(each.low for each in operands), choose(each.high for each in operands))
     if not any(each.may_be_nan for each in operands):
         return found
     if term.detail:
@@ -117,10 +117,10 @@ def _extreme(term: Term, operands: Ranges) -> Range:
     a, b = operands
     for one, other in ((a, b), (b, a)):
         found = found.join(other) if one.may_be_nan else found
-    return Range(found.low, found.high, True)
+    return ValueRange(found.low, found.high, True)
 
 
-def _compare(term: Term, operands: Ranges) -> Range:
+def _compare(term: Term, operands: Ranges) -> ValueRange:
     a, b = operands
     is_defined = not (a.may_be_nan or b.may_be_nan)
     if a.is_empty or b.is_empty:
@@ -131,33 +131,33 @@ def _compare(term: Term, operands: Ranges) -> Range:
     return TRUE if a.high < b.low and is_defined else FALSE if a.low >= b.high else EITHER
 
 
-def _monotonic(function: Callable[[float], float]) -> Callable[[Term, Ranges], Range]:
-    def rule(_: Term, operands: Ranges) -> Range:
+def _monotonic(function: Callable[[float], float]) -> Callable[[Term, Ranges], ValueRange]:
+    def rule(_: Term, operands: Ranges) -> ValueRange:
         low, high = (float(function(end)) if abs(end) < inf else end for end in operands[0][:2])
-        return Range(low, high, operands[0].may_be_nan)
+        return ValueRange(low, high, operands[0].may_be_nan)
 
     return rule
 
 
-def _of_library(ends: list[float], may_be_nan: bool, is_signed: bool = False) -> Range:
+def _of_library(ends: list[float], may_be_nan: bool, is_signed: bool = False) -> ValueRange:
     low, high = min(min(ends), DOUBLE.largest), max(ends)
     low -= abs(low) * 2 * LIBRARY_ERROR + LIBRARY_UNDERFLOW
     high = high + abs(high) * 2 * LIBRARY_ERROR + LIBRARY_UNDERFLOW if high > -inf else high
-    return Range(low if is_signed else max(low, 0.0), high, may_be_nan)
+    return ValueRange(low if is_signed else max(low, 0.0), high, may_be_nan)
 
 
-def _log(_: Term, operands: Ranges) -> Range:
+def _log(_: Term, operands: Ranges) -> ValueRange:
     (x,) = operands
     ends = [math.log(end) if end > 0 else -inf for end in (x.low, x.high)]
     return _of_library(ends, x.may_be_nan or x.low < 0, is_signed=True)
 
 
-def _exp(_: Term, operands: Ranges) -> Range:
+def _exp(_: Term, operands: Ranges) -> ValueRange:
     (x,) = operands
     return _of_library([math.exp(min(x.low, 709)), math.exp(x.high) if x.high < 709 else inf], x.may_be_nan)
 
 
-def _pow(_: Term, operands: Ranges) -> Range:
+def _pow(_: Term, operands: Ranges) -> ValueRange:
     base, power = operands
     if base.may_be_nan or power.may_be_nan:
         return ANYTHING
@@ -168,7 +168,7 @@ def _pow(_: Term, operands: Ranges) -> Range:
     else:
         return ANYTHING
     found = _of_library([_power(x, y) for x in bases for y in (power.low, power.high)], False)
-    return Range(0.0, 0.0) if not base.most else found
+    return ValueRange(0.0, 0.0) if not base.most else found
 
 
 def _power(x: float, y: float) -> float:
@@ -179,7 +179,7 @@ def _power(x: float, y: float) -> float:
 
 
 _READ_NAN = ("le", "lt", "max", "min", "row", "rank", "pick", "hit")
-_RULES: dict[str, Callable[[Term, Ranges], Range]] = {
+_RULES: dict[str, Callable[[Term, Ranges], ValueRange]] = {
     "sum": _sum,
     "mul": _mul,
     "div": _div,
@@ -195,10 +195,10 @@ _RULES: dict[str, Callable[[Term, Ranges], Range]] = {
     "pow": _pow,
     "le": _compare,
     "lt": _compare,
-    "not": lambda _, operands: Range(1 - operands[0].high, 1 - operands[0].low),
-    "and": lambda _, operands: Range(min(each.low for each in operands), min(each.high for each in operands)),
-    "row": lambda _, operands: reduce(Range.join, operands),
-    "rank": lambda term, _: Range(0.0, len(term.args[0].args) - 1.0),
+    "not": lambda _, operands: ValueRange(1 - operands[0].high, 1 - operands[0].low),
+    "and": lambda _, operands: ValueRange(min(each.low for each in operands), min(each.high for each in operands)),
+    "row": lambda _, operands: reduce(ValueRange.join, operands),
+    "rank": lambda term, _: ValueRange(0.0, len(term.args[0].args) - 1.0),
     "pick": lambda _, operands: operands[0],
     "hit": lambda *_: EITHER,
 }

@@ -26,7 +26,7 @@ _KNOWN_DOMAINS = ("", "com.microsoft", "com.microsoft.nchwc")
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 _NEVER_NEGATIVE_ZERO = ("Sigmoid", "Softplus", "Exp", "Softmax")
 # The shape of a result may follow from the values of these operators' inputs, from this one on.
-_SHAPED_BY = dict.fromkeys(("NonZero", "Unique", "NonMaxSuppression", "Range", "ConstantOfShape"), 0)
+_SHAPED_BY = dict.fromkeys(("NonZero", "Unique", "NonMaxSuppression", "ValueRange", "ConstantOfShape"), 0)
 _SHAPED_BY |= dict.fromkeys(("Reshape", "Slice", "Expand", "Tile", "Pad", "TopK", "Split", "Squeeze", "Unsqueeze"), 1)
 _SHAPED_BY |= dict.fromkeys(("Compress", "Resize", "Upsample", "OneHot", "CenterCropPad", "Col2Im", "AffineGrid"), 1)
 _SHAPED_BY |= {"DFT": 1, "STFT": 1, "MaxUnpool": 2}

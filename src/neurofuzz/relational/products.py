@@ -15,21 +15,13 @@ from neurofuzz.relational.algebra import Algebra
 from neurofuzz.relational.facts import Facts
 from neurofuzz.relational.formats import DOUBLE, down, over, plus, sum_error, times, up
 from neurofuzz.relational.lowering import lowered_from
+from neurofuzz.relational.monomials import Monomial, by_ranges, combined, factored, underflow
 from neurofuzz.relational.term import Term
 
-Monomial = dict[Term, int]
 Hints = dict[tuple[int, ...], int]
 # What the members of a total may add to it beside their shares, as a part of its bound.
 _NEGLIGIBLE, _WORK_OF_A_STEP = 1e-8, 12
 _MOST_STEPS, _MOST_SPLITS, _MOST_ORDERS, _MOST_FACTORS = 1500, 3, 12, 16
-
-
-class Factored(NamedTuple):
-    """coefficient * monomial <= |term| + slack, for the term that was factored."""
-
-    monomial: Monomial
-    coefficient: float
-    slack: float  # what underflow may have lost
 
 
 class Bound(NamedTuple):
@@ -43,6 +35,8 @@ NOTHING_MORE = Bound(0.0, 0.0)
 
 
 class _Goal(NamedTuple):
+    """`scale` times a monomial, to be bounded in one case."""
+
     monomial: Monomial
     scale: float
     facts: Facts
@@ -50,9 +44,9 @@ class _Goal(NamedTuple):
     is_shared: bool = False  # the share is a factor
 
     def substituted(self, old: Monomial, new: Monomial, factor: float = 1.0) -> "_Goal":
-        monomial, scale = _combined(_combined(self.monomial, old, -1), new), self.scale
+        monomial, scale = combined(combined(self.monomial, old, -1), new), self.scale
         if constants := {term: power for term, power in monomial.items() if term.op == "constant"}:
-            monomial, scale = _combined(monomial, constants, -1), _by_ranges(constants, self.facts, scale)
+            monomial, scale = combined(monomial, constants, -1), by_ranges(constants, self.facts, scale)
         return _Goal(monomial, times(scale, factor) if factor != 1 else scale, self.facts, self.used, self.is_shared)
 
 
@@ -131,7 +125,7 @@ class ProductSearch:
             yield from self._by_orders(goal, term)
         else:
             yield from self._of_divisor(goal, term)
-        if len(goal.monomial) > 1 and term.op != "abs" and (most := _by_ranges({term: power}, goal.facts)) < inf:
+        if len(goal.monomial) > 1 and term.op != "abs" and (most := by_ranges({term: power}, goal.facts)) < inf:
             yield _Move([goal.substituted({term: power}, {}, most)])
 
     def _by_share(self, goal: _Goal) -> Iterator[_Move]:
@@ -161,8 +155,8 @@ class ProductSearch:
             yield _Move([goal.substituted({term: power}, {term.args[0]: power})])
             return
         if op in ("mul", "div", "round") and not term.format.is_integer:
-            new = _combined({term.args[0]: 1}, {term.args[-1]: {"mul": 1, "div": -1, "round": 0}[op]})
-            lost = _closed(goal.substituted(old, {}, _underflow(term, facts)))
+            new = combined({term.args[0]: 1}, {term.args[-1]: {"mul": 1, "div": -1, "round": 0}[op]})
+            lost = _closed(goal.substituted(old, {}, underflow(term, facts)))
             yield _Move([goal.substituted(old, new, up(1 + term.format.unit))], lost)
             if term.args[-1].op == "constant" and op != "round" and term.format is DOUBLE:
                 return
@@ -190,7 +184,7 @@ class ProductSearch:
         monomial, coefficient, slack = factored(term, facts, goal.monomial)
         if term not in monomial:
             factor = over(plus(1.0, over(slack, facts.range(term).least)), coefficient)
-            yield _Move([goal.substituted(old, _combined({}, monomial, -1), factor)])
+            yield _Move([goal.substituted(old, combined({}, monomial, -1), factor)])
         elif term.op == "where":
             yield _in_each(goal, term, facts.cases(term))
         elif (
@@ -229,43 +223,6 @@ def _may_be_near_zero(term: Term, facts: Facts) -> bool:
     return 0 <= known.low < _near_zero(term) <= known.high and not known.may_be_nan
 
 
-def factored(term: Term, facts: Facts, beside: Monomial | None = None) -> Factored:
-    """The term as a product. It must not be NaN. What is a factor of `beside` is taken no further apart."""
-    op, itself = term.op, Factored({term: 1}, 1.0, 0.0)
-    if beside and beside.get(term, 0) > 0:
-        return itself
-    if op == "constant":
-        return Factored({}, term.range.most, 0.0) if 0 < term.range.most < inf else itself
-    if op in ("abs", "neg"):
-        return factored(term.args[0], facts, beside)
-    if op not in ("mul", "div", "round", "sum") or len(term.args) > 2 or term.format.is_integer:
-        return itself
-    ranges, first = [facts.range(arg) for arg in term.args], factored(term.args[0], facts, beside)
-    monomial, coefficient, slack = first
-    if op == "div":
-        if not ranges[1].is_finite or not ranges[1].least:
-            return itself
-        is_fixed = term.args[1].op == "constant"
-        monomial = monomial if is_fixed else _combined(monomial, {term.args[1]: -1})
-        coefficient, slack = coefficient / ranges[1].most if is_fixed else coefficient, over(slack, ranges[1].least)
-    elif op != "round":
-        second = factored(term.args[1], facts, beside)
-        if op == "mul":
-            monomial, coefficient = _combined(monomial, second.monomial), coefficient * second.coefficient
-            slack = plus(times(slack, plus(ranges[1].most, second.slack)), times(second.slack, ranges[0].most))
-        elif monomial == second.monomial and all(each.low >= 0 for each in ranges):
-            coefficient, slack = coefficient + second.coefficient, plus(slack, second.slack)
-        else:
-            return itself
-    coefficient = down(down(coefficient) * down(1 - term.format.unit))
-    return Factored(monomial, coefficient, plus(slack, _underflow(term, facts))) if 0 < coefficient < inf else itself
-
-
-def _underflow(term: Term, facts: Facts) -> float:
-    is_safe = term.op == "sum" or facts.range(term).least > term.format.least_normal
-    return 0.0 if is_safe else term.format.underflow
-
-
 def _near_zero(term: Term) -> float:
     return math.ldexp(1, term.format.least_exponent // 2)
 
@@ -278,25 +235,6 @@ def _divisors(term: Term) -> Iterator[Term]:
             yield from _divisors(arg)
 
 
-def _by_ranges(monomial: Monomial, facts: Facts, scale: float = 1.0) -> float:
-    if not scale or any(power > 0 and not facts.range(term).most for term, power in monomial.items()):
-        return 0.0
-    for term, power in monomial.items():
-        known = facts.range(term)
-        for _ in range(abs(power)):
-            scale = times(scale, known.most) if power > 0 else over(scale, known.least)
-    return scale
-
-
 def _closed(goal: _Goal) -> Bound:
-    most = _by_ranges(goal.monomial, goal.facts, goal.scale)
+    most = by_ranges(goal.monomial, goal.facts, goal.scale)
     return Bound(most, 0.0) if goal.is_shared else Bound(0.0, most)
-
-
-def _combined(monomial: Monomial, other: Monomial, sign: int = 1) -> Monomial:
-    result = dict(monomial)
-    for term, power in other.items():
-        result[term] = result.get(term, 0) + sign * power
-        if not result[term]:
-            del result[term]
-    return result

@@ -27,6 +27,8 @@ class NoRule(Exception):
 
 @dataclass(frozen=True)
 class Traced:
+    """A tensor that varies with the input, as the address of each element."""
+
     addresses: np.ndarray
     dtype: np.dtype
 
@@ -42,7 +44,7 @@ Operand = Traced | np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class TapeStep:
     """Element i has the address start + i, and its operands the addresses in row i of `operands`."""
 
     op: str
@@ -66,13 +68,13 @@ class Tape:
     def __init__(self, most_elements: int, most_operands: int) -> None:
         """A tensor of more elements has no rule. Past so many operands in all, it raises Unbounded."""
         self._operands_left = most_operands
-        self.steps: list[Step] = []
+        self.steps: list[TapeStep] = []
         self.named: dict[str, Traced] = {}  # the graph's values, in the order in which they are computed
         self.label, self.size = "", 0
         self._most, self._starts = most_elements, list[int]()
         self._start_array = np.zeros(0, np.int64)
 
-    def step_at(self, address: int) -> Step:
+    def step_at(self, address: int) -> TapeStep:
         return self.steps[bisect.bisect_right(self._starts, address) - 1]
 
     def numbers(self, addresses: np.ndarray) -> np.ndarray:
@@ -178,7 +180,7 @@ class Tape:
             raise NoRule
         if op != "leaf":
             self._require_room(size)
-        self.steps.append(Step(op, start, size, dtype, label or self.label, **details))
+        self.steps.append(TapeStep(op, start, size, dtype, label or self.label, **details))
         self._starts.append(start)
         self.size += size
         return Traced(np.arange(start, self.size).reshape(shape), dtype)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from neurofuzz.relational.formats import DOUBLE, NumberFormat
 
 
-class Range(NamedTuple):
+class ValueRange(NamedTuple):
     """The values that a term may have: those from `low` to `high`, and perhaps NaN. A truth is 0 or 1."""
 
     low: float
@@ -36,17 +36,17 @@ class Range(NamedTuple):
         """The smallest magnitude."""
         return max(self.low, -self.high, 0.0)
 
-    def join(self, other: "Range") -> "Range":
-        return Range(min(self.low, other.low), max(self.high, other.high), self.may_be_nan or other.may_be_nan)
+    def join(self, other: "ValueRange") -> "ValueRange":
+        return ValueRange(min(self.low, other.low), max(self.high, other.high), self.may_be_nan or other.may_be_nan)
 
-    def meet(self, other: "Range") -> "Range":
+    def meet(self, other: "ValueRange") -> "ValueRange":
         low, high = max(self.low, other.low), min(self.high, other.high)
         may_be_nan = self.may_be_nan and other.may_be_nan
-        return Range(low, high, may_be_nan) if low <= high else Range(inf, -inf, may_be_nan)
+        return ValueRange(low, high, may_be_nan) if low <= high else ValueRange(inf, -inf, may_be_nan)
 
 
-ANYTHING, NO_VALUE = Range(-inf, inf, True), Range(inf, -inf)
-FALSE, TRUE, EITHER = Range(0.0, 0.0), Range(1.0, 1.0), Range(0.0, 1.0)
+ANYTHING, NO_VALUE = ValueRange(-inf, inf, True), ValueRange(inf, -inf)
+FALSE, TRUE, EITHER = ValueRange(0.0, 0.0), ValueRange(1.0, 1.0), ValueRange(0.0, 1.0)
 
 
 class Term:

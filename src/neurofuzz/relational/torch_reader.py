@@ -22,6 +22,8 @@ _NEVER_NEGATIVE_ZERO = ("sigmoid", "softplus", "exp", "softmax", "_softmax")
 
 
 class TorchReader:
+    """A `GraphReader` for a PyTorch module or program."""
+
     def __init__(self, adapter: Any) -> None:
         self._lowering = TorchLowering(adapter)
         self._first: tuple[ExportedProgram, Arrays] | None = None
@@ -75,6 +77,8 @@ class TorchReader:
 
 
 class _Runner(fx.Interpreter):
+    """Runs an export with some values replaced, and keeps every value."""
+
     def __init__(self, module: fx.GraphModule, replaced: Arrays) -> None:
         super().__init__(module, garbage_collect_values=False)
         self._replaced = replaced

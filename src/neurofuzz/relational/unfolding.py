@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 
 from neurofuzz.relational.algebra import Algebra
-from neurofuzz.relational.tape import Step, Tape
+from neurofuzz.relational.tape import Tape, TapeStep
 from neurofuzz.relational.term import Term
 
 
@@ -31,7 +31,7 @@ class Unfolding:
             found = self._terms[address] = self._made(address, self._tape.step_at(address))
         return found
 
-    def _made(self, address: int, step: Step) -> Term:
+    def _made(self, address: int, step: TapeStep) -> Term:
         algebra, op, place = self._algebra, step.op, address - step.start
         if address in self._cut:
             return algebra.leaf(step.format)
@@ -49,22 +49,22 @@ def _whole(constant: Term) -> int:
     return int(constant.range.low)
 
 
-def _rank(algebra: Algebra, _: Step, args: list[Term]) -> Term:
+def _rank(algebra: Algebra, _: TapeStep, args: list[Term]) -> Term:
     return algebra.rank(args[0], _whole(args[1]) if _whole(args[1]) >= 0 else None)
 
 
-def _xor(algebra: Algebra, _: Step, args: list[Term]) -> Term:
+def _xor(algebra: Algebra, _: TapeStep, args: list[Term]) -> Term:
     a, b = args
     if b is algebra.true:
         return algebra.negation(a)
     return algebra.any([algebra.all([a, algebra.negation(b)]), algebra.all([algebra.negation(a), b])])
 
 
-def _function(algebra: Algebra, step: Step, args: list[Term]) -> Term:
+def _function(algebra: Algebra, step: TapeStep, args: list[Term]) -> Term:
     return algebra.function(step.op, *args)
 
 
-_RULES: dict[str, Callable[[Algebra, Step, list[Term]], Term]] = {
+_RULES: dict[str, Callable[[Algebra, TapeStep, list[Term]], Term]] = {
     "sum": lambda algebra, step, args: algebra.sum(args, step.format),
     "mul": lambda algebra, step, args: algebra.mul(args[0], args[1], step.format),
     "div": lambda algebra, step, args: algebra.div(args[0], args[1], step.format),

@@ -4,7 +4,7 @@ import numpy as np
 
 from neurofuzz.bounds.precision import Unbounded
 from neurofuzz.relational.algebra import Algebra
-from neurofuzz.relational.tape import Step, Tape
+from neurofuzz.relational.tape import Tape, TapeStep
 from neurofuzz.relational.term import Term
 from neurofuzz.relational.tracing import TracedCall
 from neurofuzz.relational.unfolding import Unfolding
@@ -40,7 +40,7 @@ class _FromReal(Unfolding):
         super().__init__(tape, algebra, lambda address: algebra.leaf(tape.step_at(address).format))
         self._real, self._is_known = real, is_known
 
-    def _made(self, address: int, step: Step) -> Term:
+    def _made(self, address: int, step: TapeStep) -> Term:
         if self._is_known[address]:
             return self._algebra.constant(float(self._real[address]))
         return super()._made(address, step)
