@@ -3,14 +3,14 @@
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import onnx
 import onnx_ir as ir
 
 from neurofuzz.graph import editing
-from neurofuzz.graph.builder import GraphBuilder, declare, type_of
+from neurofuzz.graph.builder import GraphBuilder, declare, element_type, type_of
 from neurofuzz.graph.reader import read_model
 from neurofuzz.models.base import Arrays
 from neurofuzz.models.extras import import_extra, tensorflow
@@ -59,8 +59,37 @@ def from_tflite(model: Any, example: Arrays, batch_axes: Mapping[str, int]) -> o
         old.replace_all_uses_with(values[new])
     for place, new in results.items():
         converted.graph.outputs[place] = declare(values[new], type_of(np.float32))
-    converted.graph.sort()
+    _quantise_in_floats(converted)
     return ir.serde.serialize_model(_named(converted, example, batch_axes, list(outputs)))
+
+
+def _quantise_in_floats(model: ir.Model) -> None:
+    """Spells out its quantisation. onnxruntime would fuse it into integer kernels that saturate where LiteRT's don't."""
+    graph, stand_ins = GraphBuilder(_OPSET, "quantised/"), {}
+    for node in model.graph:
+        if node.op_type not in ("QuantizeLinear", "DequantizeLinear") or node.outputs[0].is_graph_output():
+            continue
+        x, *parameters = (each for each in node.inputs if each is not None)
+        scale, zero = (cast(Any, ir.convenience.get_const_tensor(each)).numpy() for each in parameters)
+        axis = node.attributes.get_int("axis", 1)
+        along = [-1, *[1] * (len(x.shape or ()) - 1 - axis)] if scale.size > 1 else []
+        scale, shift = scale.reshape(along), zero.astype(np.float32).reshape(along if zero.size > 1 else [])
+        if node.op_type == "DequantizeLinear":
+            steps = graph.op("Sub", graph.op("Cast", x.name, to=element_type(np.float32)), shift)
+            stand_ins[node.outputs[0]] = graph.op("Mul", steps, scale)
+        else:
+            steps, levels = (
+                graph.op("Add", graph.op("Round", graph.op("Div", x.name, scale)), shift),
+                np.iinfo(zero.dtype),
+            )
+            clipped = graph.op("Clip", steps, float(levels.min), float(levels.max))
+            stand_ins[node.outputs[0]] = graph.op("Cast", clipped, to=element_type(zero.dtype))
+    graph.append_to(model)
+    values = editing.values_of(model)
+    for old, new in stand_ins.items():
+        old.replace_all_uses_with(values[new])
+    model.graph.sort()
+    editing.remove_unused(model)
 
 
 def _quantisation(details: dict[str, Any], value: ir.Value) -> tuple[np.ndarray, np.ndarray] | None:

@@ -10,7 +10,7 @@ followed until its outputs repeat.
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from math import isnan
 
 import numpy as np
@@ -76,19 +76,23 @@ class Cases:
             frames = [start.frame(0)]
             longest = max((lag for _, lag in delays.values()), default=0)
 
-            def earlier(number: int, fed: int) -> Term | None:
-                """A state element as frame `number` is given it."""
+            def earlier(number: int, fed: int) -> Term:
+                """A leaf as rejected frame `number` is given it. A fallback that reads anything new never repeats."""
                 while fed in delays and number > 0:
                     if delays[fed][1] <= number:
                         return self._simplest(frames[number - delays[fed][1]](delays[fed][0]), start.facts)
                     fed, number = call.next_state[fed], number - 1
-                return settled.get(fed) if number else state.get(fed)
+                if found := (settled.get(fed) if number else state.get(fed)):
+                    return found
+                if not (given := call.input_at(fed)) or call.is_per_frame(given[0]):
+                    raise NoRule
+                return self._leaf(fed)
 
             same = 0
             while same <= max(longest, 1):
                 if (number := len(frames)) > longest + _LONGEST_FALLBACK:
                     raise NoRule
-                unfolded = self._unfolded((), lambda fed, n=number: earlier(n, fed), {guard.condition: not accepts})  # type: ignore[misc]
+                unfolded = self._unfolded((), partial(earlier, number), {guard.condition: not accepts})
                 frames.append(unfolded.term)
                 same = same + 1 if list(map(frames[-1], watched)) == list(map(frames[-2], watched)) else 0
             last = len(frames) - 1 - same
