@@ -64,7 +64,7 @@ def from_tflite(model: Any, example: Arrays, batch_axes: Mapping[str, int]) -> o
 
 
 def _quantise_in_floats(model: ir.Model) -> None:
-    """Spells out its quantisation. onnxruntime would fuse it into integer kernels that saturate where LiteRT's don't."""
+    """Spells out its quantisation. onnxruntime would fuse it into integer kernels that saturate."""
     graph, stand_ins = GraphBuilder(_OPSET, "quantised/"), {}
     for node in model.graph:
         if node.op_type not in ("QuantizeLinear", "DequantizeLinear") or node.outputs[0].is_graph_output():

@@ -64,10 +64,15 @@ class OnnxReader:
         real = {**self._graph.constants, **feed, **self._run(feed)}
         self._first = self._first or real
         values: dict[str, Operand] = {**self._graph.constants, **inputs}
+        copies: dict[object, list[Operand]] = {}
         for node in self._nodes:
             tape.label = f"{node.op} '{node.name or node.outputs[0]}'"
             if node.outputs[0] in self._fixed:
                 results: list[Operand] = [real[name] for name in node.outputs if name in real]
+            elif node.qualified_op == "DequantizeLinear":
+                # onnxruntime gives each reader of one a copy of its own.
+                key = node.inputs, repr(node.attributes)
+                results = copies[key] = copies.get(key) or self._traced(tape, node, values, real)
             else:
                 results = self._traced(tape, node, values, real)
             self._batch_size.follow(node, results, copied_inputs(node))
