@@ -45,17 +45,20 @@ nav:
           - Classifiers and VNN-LIB: networks.md
       - Find violations:
           - The default search: search.md
+          - Scenes and fragility: scenes.md
           - From Python: python.md
           - The report: report.md
           - Regressions and CI: regressions.md
           - Speed and scale: speed.md
       - Gather evidence:
+          - Recordings: recordings.md
           - Proofs: proofs.md
           - Estimates: estimates.md
           - Testing runtimes: runtimes.md
           - Comparing strategies: paper.md
       - Fix a model:
           - The limiter: limiter.md
+          - How a limiter is proved: limiter-proofs.md
           - Hardening: hardening.md
           - A guard at run time: guard.md
       - Work as a team:
