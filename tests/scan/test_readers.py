@@ -70,8 +70,8 @@ def test_every_form_of_array_gives_the_same_frames(tmp_path, name, monkeypatch):
 
 
 def test_of_two_arrays_that_fit_one_must_be_named(tmp_path):
-    np.savez(tmp_path / "a.npz", left=frames(levels(9)), right=frames(levels(9, [4])))
-    with pytest.raises(nf.InputError, match="npz:left"):
+    np.savez(tmp_path / "a.npz", x=frames(levels(9)), right=frames(levels(9, [4])))
+    with pytest.raises(nf.InputError, match="npz:x"):
         scan(still_target(), tmp_path / "a.npz")
     assert violating_frames(scan(still_target(), f"{tmp_path}/a.npz:right")) == [4]
 

@@ -50,6 +50,7 @@ def test_the_few_violating_frames_at_the_end_of_a_video_are_found_and_replay(tmp
     assert "walk.avi, frame 1799, at 0:59.967" in {finding.seed_name for finding in run.findings}
     assert len(run.findings) == 3
     assert cli("replay", out) == 1
+    assert nf.fuzz(target, tests=100, baseline=out, report=False).summary.baseline.remaining == 3
     page = (out / "report.html").read_text()
     assert "peak through the recordings" in page and "walk.avi, frame 1790" in page
 
@@ -232,3 +233,9 @@ def test_each_patient_gets_a_verdict(tmp_path, has_state):
         run.path / "report.html"
     ).read_text()
     assert scan(target, data, patient="Ada").passed
+
+
+def test_an_array_in_a_far_smaller_unit_gives_no_pass(tmp_path):
+    target = still_target(lambda x: brightness(x) / 255, range=[0, 255])
+    run = scan(target, saved(tmp_path / "a.npy", frames(levels(9, [4]))))
+    assert run.exit_code == 3 and "another unit" in run.doubts[0]

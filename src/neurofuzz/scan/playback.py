@@ -15,6 +15,7 @@ from neurofuzz.space.inputs import Input
 from neurofuzz.space.recordings import Recording
 
 _PARTS_AHEAD = 4
+_FAINT_SHARE = 0.005  # just over what values from 0 to 1 use of a range from 0 to 255
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Part:
 
 def play(playlist: Playlist, into: Input, timing: ClipTiming, most: int, first: int) -> Generator[Part, None, None]:
     """Yield the parts of each source from number `first` on, of up to `most` clips. Close it when done."""
+    faint = _FAINT_SHARE * float(max(abs(into.low).max(), abs(into.high).max()))
 
     def parts() -> Generator[Part, None, None]:
         for number, source in itertools.islice(enumerate(playlist.sources), first, None):
@@ -39,13 +41,19 @@ def play(playlist: Playlist, into: Input, timing: ClipTiming, most: int, first: 
             yield Part(source.name, position=(number + 1, 0))
 
     def of_source(source: Source) -> Iterator[Part]:
+        peak = 0.0  # of values that are taken as they are
         try:
             for recording in source.recordings(into, playlist.rate, playlist.channels):
                 name = f"{source.name} {recording.name}".strip()
-                yield from _parts_of(
-                    recording, name, into, clips_of(recording.blocks, into, timing.hop, most, timing.align)
-                )
+                cut = clips_of(recording.blocks, into, timing.hop, most, timing.align)
+                for part in _parts_of(recording, name, into, cut):
+                    if part.clips and not recording.is_unit and peak < faint:
+                        peak = max(peak, float(np.fmax.reduce(abs(part.clips.rows), None, initial=0)))
+                    yield part
                 yield Part(name)
+            if 0 < peak < faint:
+                doubt = f"{source.name} reaches only {peak:.3g}, a tiny part of the range of '{into.name}'."
+                yield Part(source.name, doubt=f"{doubt} It may be in another unit. Scale it, or narrow the range.")
         except (InputError, OSError) as error:
             problem = error if isinstance(error, DamagedRecording) else f"can't be read ({str(error).rstrip('.')})"
             yield Part(source.name, doubt=f"{source.name} {problem}. Repair it, or leave it out.")

@@ -82,7 +82,9 @@ def list_sources(data: Sequence[str], into: Input, playlist: Playlist, joins_pic
             raise InputError(f"{path} has nothing that can fill '{into.name}'. Give {', '.join(suffixes_for(into))}.")
         root = path.parent if path.exists() else Path(os.path.commonpath([each.parent for each in listed]))
         others = sorted({*listed} - {*readable})
-        playlist.left_out += [str(each.relative_to(root)) for each in others if not each.is_dir() and not is_note(each)]
+        # Beside sound or signals, a CSV file may be a recording too.
+        notes = {each for each in others if is_note(each, each.suffix.lower() == ".csv" and not into.is_picture)}
+        playlist.left_out += [str(each.relative_to(root)) for each in others if not each.is_dir() and each not in notes]
         for each in sorted(readable, key=_natural_order):
             found.setdefault((each.resolve(), key), (each.relative_to(root).as_posix(), each))
     uses = Counter(name for name, _ in found.values())

@@ -57,7 +57,7 @@ def choose_array(held: Mapping[str, StoredArray], into: Input, key: str, path: P
     key = key.strip("/")
     if key and key not in held:
         raise InputError(f"it has no array '{key}'. {suggest(key, held)}")
-    named = [key] if key else [into.name] if into.name in held else list(held)
+    named = [key] if key else list(held)
     fitting = {name: axes for name in named if (axes := _axes_of(held[name].shape, into))}
     if len(fitting) == 1:
         ((name, axes),) = fitting.items()

@@ -87,7 +87,7 @@ class Video:
             # Not every file can be sought in.
             with suppress(DamagedRecording):
                 for frames, times in self.blocks():
-                    frame = frames[min(np.searchsorted(times, seconds), len(times) - 1)].copy()
+                    frame = frames[min(int(np.searchsorted(times, seconds)), len(times) - 1)].copy()
                     if times[-1] >= seconds:
                         break
         if frame is None:
