@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from neurofuzz.limits.limit import FINITE, PHYSICAL, Limit, _decided, violated
+from neurofuzz.limits.limit import FINITE, PHYSICAL, Limit, violated
 from neurofuzz.limits.tree import Expression
 from neurofuzz.space.inputs import Input
 from neurofuzz.target.results import Results
@@ -59,9 +59,7 @@ class ClipTiming:
         scores = np.full((tests, self.frames, len(limits.all)), NO_SCORE)
         scores[:, -1] = whole
         for index, (limit, steps) in self._timed.items():
-            assert limit.tree
-            decided = np.broadcast_to(_decided(results.reading, limit.tree), (tests, *limit.tree.shape))
-            by_step = limit.by_site(decided).max(2)
+            by_step = limits.frame_scores(results.reading, limit, tests)
             early = ((0, 0), (steps - by_step.shape[1], 0))
             scores[..., index] = self._by_frame(np.pad(by_step, early, constant_values=NO_SCORE))
         for index, limit in enumerate(limits.all):
