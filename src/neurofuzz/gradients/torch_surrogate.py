@@ -4,7 +4,7 @@ It only screens: whatever it finds is confirmed on the model's own runtime.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property, partial
 from typing import Any
 
@@ -16,6 +16,7 @@ from neurofuzz.arrays import HOST, Array, beside, host, laid_out, library, on_ho
 from neurofuzz.errors import ModelError, brief, is_out_of_device_memory
 from neurofuzz.gradients.output_gradients import finite, output_gradients_of
 from neurofuzz.gradients.surrogate_gradients import SurrogateGradients
+from neurofuzz.gradients.tuned_kernels import TunedKernels, Tuning
 from neurofuzz.models.base import Network, NoNetwork, to_array
 from neurofuzz.models.pytorch.precision import full_precision
 from neurofuzz.models.runner import BatchingMode, agree
@@ -25,6 +26,7 @@ from neurofuzz.target.target import Target
 MOST_HAZARDS = 32
 # A quantiser may round a few elements the other way in another runtime.
 _DISAGREEING_SHARE = 0.02
+_LEAST_COSINE = 0.98
 
 Tensors = dict[str, Tensor]
 
@@ -45,8 +47,7 @@ class TorchSurrogate:
             outputs, _ = self.run_piece(partial(TorchSurrogate._watch, layers=(), digest=None), self._probes)
         except ModelError as error:
             raise NoNetwork(f"the model fails in PyTorch ({_cause_of(error)})") from error
-        is_comparable = self.runner.batching is not BatchingMode.UNREPEATABLE
-        if is_comparable and not agree(self.runner.fingerprint, outputs, except_share=_DISAGREEING_SHARE):
+        if not self._agrees(outputs):
             raise NoNetwork("our PyTorch reading of the model differs from its own runtime")
 
     @cached_property
@@ -59,6 +60,30 @@ class TorchSurrogate:
             raise NoNetwork(f"the model has no gradient ({_cause_of(error)})") from error
         return int(np.isfinite(extras["hazards"]).sum())
 
+    @cached_property
+    def tuning(self) -> Tuning:
+        """The fastest kernels whose outputs and gradients agree with the plain ones on the probes."""
+        if self.device != HOST:
+            return Tuning.NONE
+        sites, seed = np.flatnonzero(self.limits.movable), np.zeros(len(self._probes), int)
+        aim = np.resize(sites[:: max(1, len(sites) // len(seed))], len(seed))
+        plain = None
+        for tuning in (Tuning.INT8_BACKWARD, Tuning.FLOAT32):
+            with suppress(ModelError, NoNetwork):
+                outputs, tuned = self.run_piece(partial(TorchSurrogate._climb, tuning=tuning), self._probes, aim, seed)
+                if not self._agrees(outputs):
+                    break
+                if not tuned["used_int8"].any():
+                    return Tuning.FLOAT32
+                plain = plain or self.run_piece(TorchSurrogate._climb, self._probes, aim, seed)[1]
+                if _point_alike(tuned["gradient"], plain["gradient"]):
+                    return tuning
+        return Tuning.NONE
+
+    def _agrees(self, outputs: dict[str, Array]) -> bool:
+        is_comparable = self.runner.batching is not BatchingMode.UNREPEATABLE
+        return not is_comparable or agree(self.runner.fingerprint, outputs, except_share=_DISAGREEING_SHARE)
+
     def outputs(self, x: Array) -> Activations:
         return self._or_own_runtime(lambda: self.activations(x, ()), x, {})
 
@@ -68,14 +93,15 @@ class TorchSurrogate:
         """The outputs, and each layer's values, or their `digest`, with the tests on axis 0."""
         return self._in_pieces(partial(TorchSurrogate._watch, layers=layers, digest=digest), x)
 
-    def climb(self, x: Array, aim: np.ndarray, seed: np.ndarray) -> Activations:
+    def climb(self, x: Array, aim: np.ndarray, seed: np.ndarray, tuning: Tuning = Tuning.NONE) -> Activations:
         """Return the outputs and, as the extra "gradient", each row's input gradient up to a positive factor.
 
         A row's `aim` is a site, whose smoothed score is to rise, or `sites + h` for hazard h, whose distance is to
         fall. The extra "hazards" holds those distances, and their gradients are not rescaled.
         """
         blind = {"gradient": (0, x.shape[1]), "hazards": (np.nan, MOST_HAZARDS)}
-        outputs, extras = self._or_own_runtime(lambda: self._in_pieces(TorchSurrogate._climb, x, aim, seed), x, blind)
+        method = partial(TorchSurrogate._climb, tuning=tuning)
+        outputs, extras = self._or_own_runtime(lambda: self._in_pieces(method, x, aim, seed), x, blind)
         return outputs, extras | {"aim": aim}
 
     def run_piece(self, method: Callable[..., Activations], *columns: Array) -> Activations:
@@ -126,14 +152,15 @@ class TorchSurrogate:
         outputs, inner = self.network(inputs, layers)
         return self.runner.arrange(outputs, tests, torch), inner
 
-    def _climb(self, x: Array, aim: np.ndarray, seed: np.ndarray) -> Activations:
+    def _climb(self, x: Array, aim: np.ndarray, seed: np.ndarray, tuning: Tuning = Tuning.NONE) -> Activations:
         is_pure = self.runner.model.is_pure
+        kernels = TunedKernels(tuning, any_layout=is_pure)
         with torch.enable_grad(), _blaming_the_model():
             inputs = self._inputs(x)
             leaves = {n: inputs[n].requires_grad_() for n in self.space.columns if inputs[n].is_floating_point()}
             # Copies, since a model may work on its input in place.
             copies = inputs if is_pure else {name: tensor.clone() for name, tensor in inputs.items()}
-            with SurrogateGradients(is_pure) as mode:
+            with kernels if tuning else nullcontext(), SurrogateGradients(is_pure) as mode:
                 outputs, _ = self._forward(copies)
             given, hazards = _as_given(outputs, x), self._hazard_distances(mode, len(x))
         ends = {name: tensor for name, tensor in (inputs | outputs).items() if tensor.requires_grad}
@@ -156,7 +183,8 @@ class TorchSurrogate:
             for name, columns in self.space.columns.items()
         ]
         gradient = laid_out(parts[0], np.float32) if len(parts) == 1 else library(x).concatenate(parts, 1)
-        return given, {"gradient": finite(gradient)} | _as_given({"hazards": hazards}, x)
+        extras = {"gradient": finite(gradient), "used_int8": np.full(len(x), kernels.used_int8)}
+        return given, extras | _as_given({"hazards": hazards}, x)
 
     def _hazard_distances(self, mode: SurrogateGradients, tests: int) -> Tensor:
         """(tests, MOST_HAZARDS), NaN past the last hazard."""
@@ -175,6 +203,13 @@ def _blaming_the_model() -> Iterator[None]:
         yield
     except (Exception, SystemExit) as error:
         raise ModelError(f"the model raised {brief(error)}") from error
+
+
+def _point_alike(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether each row of one has nearly the direction of the same row of the other."""
+    first, second = first.astype(np.float64), second.astype(np.float64)
+    lengths = np.linalg.norm(first, axis=1) * np.linalg.norm(second, axis=1)
+    return bool((((first * second).sum(1) > _LEAST_COSINE * lengths) | ~second.any(1)).all())
 
 
 def _cause_of(error: Exception) -> str:

@@ -11,6 +11,7 @@ import onnx.parser
 import onnxruntime
 import torch
 from torch import Tensor
+from torch.overrides import wrap_torch_function
 
 from neurofuzz.graph.node import Node
 from neurofuzz.graph.operators import Kernel
@@ -30,12 +31,20 @@ def with_fast_matmul(node: Node, kernel: Kernel, constants: Mapping[str, Tensor]
 
     def run(x: Tensor, weight: Tensor, *bias: Tensor | None) -> Any:
         is_plain = x.is_cpu and x.ndim == 2 and x.dtype == weight.dtype == torch.float32 and not weight.requires_grad
-        if not is_plain or len(x) * weight.numel() < _LEAST_MULTIPLICATIONS:
+        if not is_plain:
             return kernel(x, weight, *bias)
-        product: Tensor = _RuntimeMatmul.apply(x, weight, is_transposed)  # type: ignore[no-untyped-call]
-        return product + bias[0] if bias and bias[0] is not None else product
+        return dense_layer(x, weight, bias[0] if bias else None, is_transposed, kernel)
 
     return run
+
+
+@wrap_torch_function(lambda x, *_: (x,))
+def dense_layer(x: Tensor, weight: Tensor, bias: Tensor | None, is_transposed: bool, kernel: Kernel) -> Any:
+    """A function of its own, so that a TorchFunctionMode can replace it whole."""
+    if len(x) * weight.numel() < _LEAST_MULTIPLICATIONS:
+        return kernel(x, weight, *[bias] * (bias is not None))
+    product: Tensor = _RuntimeMatmul.apply(x, weight, is_transposed)  # type: ignore[no-untyped-call]
+    return product if bias is None else product + bias
 
 
 class _RuntimeMatmul(torch.autograd.Function):

@@ -21,6 +21,9 @@ from neurofuzz.target.target import Forward, Target
 if TYPE_CHECKING:
     from neurofuzz.gradients.torch_surrogate import TorchSurrogate
 
+# A checkpoint names the revision of the search that made it, so that a run goes on as it began. Format 1's is 1.
+REVISION = 2
+
 
 @dataclass(frozen=True)
 class StrategyContext:
@@ -35,6 +38,7 @@ class StrategyContext:
     black_box: bool = False
     device: str = HOST
     restarts: bool = False  # whether to check a search that finds nothing with a second, independent one
+    revision: int = REVISION
 
     @property
     def host_batch(self) -> int:

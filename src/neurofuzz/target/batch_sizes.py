@@ -17,7 +17,7 @@ _BATCH_ELEMENTS, _LARGEST_BATCH, _LARGER_ON_A_GPU = 2**20, 256, 32
 _STREAMED_ELEMENTS, _CACHED_SCORES = 7 * 2**20, 2**19
 # Small enough that a convolution's activations stay in the cache.
 _PIECE_ELEMENTS, _LARGEST_PIECE, _WHOLE_BATCH = 400_000, 128, 65536
-_HEAVY_BYTES, _HEAVY_PIECE = 16 * MEGABYTE, 16
+_HEAVY_BYTES, _HEAVY_PIECE, _HEAVY_DENSE_PIECE = 16 * MEGABYTE, 16, 64
 FEW_INPUTS = 64
 
 
@@ -52,7 +52,9 @@ def default_piece(target: Workload, has_workers: bool = False) -> int:
         # Nothing is known of a black box's cost: a call may be dear, or each test in it.
         return 1 if has_workers else _WHOLE_BATCH
     largest_row = max(target.space.size, 2 * target.limits.sites)
-    fitting = max(1, min(_PIECE_ELEMENTS // largest_row, _HEAVY_PIECE if _is_heavy(target) else _LARGEST_PIECE))
+    # A dense layer's weights are read once for each piece, so few tests would leave it waiting for memory.
+    heavy = _HEAVY_DENSE_PIECE if target.runner.model.is_dense else _HEAVY_PIECE
+    fitting = max(1, min(_PIECE_ELEMENTS // largest_row, heavy if _is_heavy(target) else _LARGEST_PIECE))
     return (1 << (fitting.bit_length() - 1)) * _lightness(target)
 
 

@@ -25,6 +25,9 @@ class BatchedPGD(SearchMethod):
     def __init__(self, context: StrategyContext, elites: EliteArchive, most_lanes: int, hazards: int = 0) -> None:
         super().__init__(elites)
         self.surrogate, self.device = context.surrogate(), context.device if self.is_on_device else HOST
+        self._climb = self.surrogate.climb
+        if context.revision > 1:
+            self._climb = partial(self.surrogate.climb, tuning=self.surrogate.tuning)
         self._objectives = np.concatenate([elites.sites, context.target.limits.sites + np.arange(hazards)])
         self.x, self.momentum = placed(np.zeros((2, most_lanes, self.space.size), np.float32), self.device)
         self.seed, self.aim, self.age = np.zeros((3, most_lanes), np.int32)
@@ -36,7 +39,7 @@ class BatchedPGD(SearchMethod):
             # Lanes are opened in `tell`, so the very first batch is one plain input.
             return Proposal(self.space.uniform(1, rng), memo=np.zeros(0, int))
         lanes = np.arange(self.lanes) if most >= self.lanes else (self.turn + np.arange(most)) % self.lanes
-        forward = partial(self.surrogate.climb, aim=self._objectives[self.aim[lanes]], seed=self.seed[lanes])
+        forward = partial(self._climb, aim=self._objectives[self.aim[lanes]], seed=self.seed[lanes])
         return Proposal(Batch.of(self.x[self._rows(lanes)], Origin.FREE, self.seed[lanes]), forward, lanes)
 
     def tell(self, batch: Batch, results: Results, memo: Any, rng: np.random.Generator) -> None:

@@ -33,8 +33,6 @@ METHODS = (
     *("gradient", "creep", "patches", "slopes", "walkers", "cross"),
     *("natural", "paper", "generate", "bytes", "time", "scenes", "robust"),
 )
-# A checkpoint names the revision of the search that made it, so that a run goes on as it began. Format 1's is 1.
-REVISION = 2
 _USER_SHARE = 0.15  # of the tests, which the user's mutators keep whatever they find
 _OPENING, _RESTART = -1, -2  # in place of the arm that made a batch
 
@@ -46,7 +44,7 @@ class AutoSearch(Strategy):
 
     def __init__(self, context: StrategyContext, mutators: Sequence[CheckedMutator] = ()) -> None:
         self.context, self._mutators = context, mutators
-        self._build(REVISION)
+        self._build(context.revision)
 
     def restore(self, state: State) -> None:
         if "revision" not in state:
@@ -54,7 +52,7 @@ class AutoSearch(Strategy):
         super().restore({"revision": np.array(1)} | state)
 
     def _build(self, revision: int) -> None:
-        context, mutators, self.revision = self.context, self._mutators, revision
+        context, mutators, self.revision = replace(self.context, revision=revision), self._mutators, revision
         self.restart = Restart(context, lambda own: AutoSearch(own, mutators))
         self.elites, self._host_batch = EliteArchive(context.target, context.device), context.host_batch
         wanted = context.search.methods or METHODS
