@@ -28,9 +28,18 @@ class ProjectedAscent(ABC):
         momentum += gradient
         return norms
 
-    def move(self, x: Array, momentum: Array, sizes: np.ndarray) -> None:
-        """Step along the momentum, and project back into the box."""
+    def move(self, x: Array, momentum: Array, sizes: np.ndarray, proportional: np.ndarray | None = None) -> None:
+        """Step along the momentum, and project back into the box.
+
+        The rows listed in `proportional` take an L2 step whatever the norm, which settles into a narrow ridge better.
+        """
         xp, step = library(x), self._step(momentum, sizes[:, None])
+        if proportional is not None and len(proportional):
+            low, high = (xp.broadcast_to(end, x.shape)[proportional] for end in (self.low, self.high))
+            own, at = momentum[proportional], x[proportional]
+            own *= xp.where(own > 0, at < high, at > low)
+            norms = np.sqrt(host((own * own).mean(1))).clip(1e-18)
+            step[proportional] = own * beside((sizes[proportional] / norms).astype(np.float32)[:, None], x)
         if self._is_scaled:
             step *= self._scale
         x += step

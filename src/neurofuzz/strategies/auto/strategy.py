@@ -34,6 +34,7 @@ METHODS = (
     *("natural", "paper", "generate", "bytes", "time", "scenes", "robust"),
 )
 _USER_SHARE = 0.15  # of the tests, which the user's mutators keep whatever they find
+_FEWEST_TESTS, _BATCH_SHARE = 16, 0.01
 _OPENING, _RESTART = -1, -2  # in place of the arm that made a batch
 
 
@@ -70,6 +71,7 @@ class AutoSearch(Strategy):
         if mutators:
             self.saved = (*AutoSearch.saved, "_batches")  # type: ignore[misc]
         self.methods = [arm.method for arm in arms]
+        self._races = [method.race for method in self.methods if isinstance(method, SignPGD)]
         self.notes = [*dict.fromkeys([*self.notes, *(note for method in self.methods for note in method.notes)])]
         self.budget = MethodBandit(arms, negligible=2e-4 if "gradient" in offered else 1e-5)
 
@@ -78,6 +80,9 @@ class AutoSearch(Strategy):
             proposal = self.restart.ask(most, rng)
             return replace(proposal, memo=(_RESTART, proposal.memo))
         method = self.methods[self.budget.turn]
+        # While the sites race, a whole batch would be far more than another method's share.
+        if any(race.is_waiting.any() for race in self._races) and not isinstance(method, SignPGD):
+            most = min(most, _FEWEST_TESTS + int(self.budget.spent.sum() * _BATCH_SHARE))
         proposal = method.ask(most if method.is_on_device else min(most, self._host_batch), rng)
         return Proposal(proposal.batch, proposal.forward, (self.budget.turn, proposal.memo))
 
