@@ -86,7 +86,9 @@ class SearchEvidence:
         if self.is_at_cap:
             return "capped"
         may_tie_by_chance = self.is_stepped and self.guidance != "gradients" and self.inputs > FEW_INPUTS
-        is_long = any(effort >= _EFFORT_TO_CONVERGE[guidance] for guidance, effort in self.efforts.items())
+        # Without restarts, a flat curve may only mean that the search began at another patient's best input.
+        caution = 1 if len(self.restarts) > 1 or self.inputs <= FEW_INPUTS else 10
+        is_long = any(effort >= caution * _EFFORT_TO_CONVERGE[guidance] for guidance, effort in self.efforts.items())
         return "converged" if is_long and not may_tie_by_chance else None
 
     def tests_to_settle(self, most: int) -> int | None:

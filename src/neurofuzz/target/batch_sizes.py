@@ -18,6 +18,7 @@ _STREAMED_ELEMENTS, _CACHED_SCORES = 7 * 2**20, 2**19
 # Small enough that a convolution's activations stay in the cache.
 _PIECE_ELEMENTS, _LARGEST_PIECE, _WHOLE_BATCH = 400_000, 128, 65536
 _HEAVY_BYTES, _HEAVY_PIECE, _HEAVY_DENSE_PIECE = 16 * MEGABYTE, 16, 64
+_EPISODES_A_WORKER = 32
 FEW_INPUTS = 64
 
 
@@ -38,6 +39,9 @@ def default_batch(target: Workload, device: str = HOST, learns_little: bool = Fa
     size, sites = target.space.size, target.limits.sites
     more = 2 if learns_little else 1
     batch = int(np.clip(_BATCH_ELEMENTS // max(size, sites), 4, _LARGEST_BATCH)) * more
+    if target.spec.plant:
+        traces = sum(array[0].size for array in target.runner.fingerprint.values())
+        return int(np.clip(_STREAMED_ELEMENTS // traces, 2, batch))
     if not device.startswith(HOST):
         return batch * _LARGER_ON_A_GPU
     if learns_little and target.runner.model.is_thread_safe and not _is_heavy(target):
@@ -48,6 +52,8 @@ def default_batch(target: Workload, device: str = HOST, learns_little: bool = Fa
 
 def default_piece(target: Workload, has_workers: bool = False) -> int:
     """The tests that the model is given in one call on a CPU."""
+    if target.spec.plant:
+        return _EPISODES_A_WORKER if has_workers or target.spec.model.isolate else _WHOLE_BATCH
     if not has_network(target):
         # Nothing is known of a black box's cost: a call may be dear, or each test in it.
         return 1 if has_workers else _WHOLE_BATCH

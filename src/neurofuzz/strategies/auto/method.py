@@ -11,6 +11,7 @@ class SearchMethod(Strategy):
     """One method within the default search. It is told only of its own batches, after the archive has seen them."""
 
     is_on_device = False  # whether it makes its inputs on the search's device, and so can use a GPU's larger batches
+    learns_from_opening = False  # whether it is also told of the seeds and extremes
 
     def __init__(self, elites: EliteArchive) -> None:
         self.elites, self.space, self.cube = elites, elites.space, UnitCube(elites.space)

@@ -66,7 +66,9 @@ class SiteRace(Stateful):
         alone, lenders = np.flatnonzero(self._is_alone), sites.copy()
         if len(alone) > 1:
             rows = np.flatnonzero(self._is_alone[sites])
-            lenders[rows] = alone[(np.searchsorted(alone, sites[rows]) + rng.integers(1, len(alone), len(rows))) % len(alone)]
+            lenders[rows] = alone[
+                (np.searchsorted(alone, sites[rows]) + rng.integers(1, len(alone), len(rows))) % len(alone)
+            ]
         return lenders
 
     def note_first_steps(self, has_fallen: np.ndarray) -> None:
@@ -79,7 +81,9 @@ class SiteRace(Stateful):
         """Queue again those sites that may yet be violated, or become their limit's worst."""
         elites, rounds = self.elites, self.rounds[sites]
         is_violated, top = elites.violated[sites], elites.limit_records()[sites]
-        start, reached, goal = map(_logarithm, (before, elites.record[sites], np.where(is_violated, top, top.clip(max=1))))
+        start, reached, goal = map(
+            _logarithm, (before, elites.record[sites], np.where(is_violated, top, top.clip(max=1)))
+        )
         gain, left = reached - start, goal - reached
         is_near = left < _NEAR / rounds / (1 + is_violated)
         # A site that is still far off, or has a limit to itself, does better to go on than to start again.

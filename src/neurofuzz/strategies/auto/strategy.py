@@ -12,6 +12,7 @@ from neurofuzz.space.batch import Batch
 from neurofuzz.space.disturbances import sensed_inputs
 from neurofuzz.space.mutators import raw_bytes, temporal
 from neurofuzz.state import State
+from neurofuzz.strategies.auto import episodes
 from neurofuzz.strategies.auto.bandit import BanditArm, MethodBandit
 from neurofuzz.strategies.auto.elites import EliteArchive
 from neurofuzz.strategies.auto.finite_differences import SubspaceGradientSearch
@@ -31,7 +32,7 @@ from neurofuzz.target.results import Results
 
 METHODS = (
     *("gradient", "creep", "patches", "slopes", "walkers", "cross"),
-    *("natural", "paper", "generate", "bytes", "time", "scenes", "robust"),
+    *("natural", "paper", "generate", "bytes", "time", "scenes", "robust", "episodes"),
 )
 _USER_SHARE = 0.15  # of the tests, which the user's mutators keep whatever they find
 _FEWEST_TESTS, _BATCH_SHARE = 16, 0.01
@@ -99,6 +100,8 @@ class AutoSearch(Strategy):
             return
         before = self.elites.worth()
         self.elites.tell(batch, results)
+        for method in (each for each in self.methods if each.learns_from_opening and turn == _OPENING):
+            method.tell(batch, results, None, rng)
         if turn >= 0:
             gain = None if self.methods[turn].is_preparing else self.elites.worth() - before
             self.methods[turn].tell(batch, results, inner, rng)
@@ -111,6 +114,8 @@ class AutoSearch(Strategy):
 
     def _arms(self, context: StrategyContext, wants_gradient: bool) -> dict[str, BanditArm]:
         target, space, elites = context.target, context.target.space, self.elites
+        if episodes.suits(target):
+            return {"episodes": BanditArm(episodes.EpisodeSearch(target, elites), 1, 1)}
         arms = {"paper": BanditArm(PaperMutations(context), 0.025, 0.1)}
         if space.pictures and all(each.seeds is not None for each in space.pictures):
             arms["natural"] = BanditArm(NaturalSearch(elites), 0.025, 10 if space.natural_only else 0.1)
