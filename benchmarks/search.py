@@ -54,6 +54,9 @@ def judged_run(bench: Path, target: Path, seed: int, options: list[object]) -> d
     if (score["sites"], score["violating"]) != (summary["sites"], score["queries"]):
         sys.exit(f"the judge disagrees with the run of {target.name}, seed {seed}: {score}")
     firsts = [limit["first_violation"] for limit in summary["limits"].values() if limit["first_violation"]]
+    # The export holds only violations, so the judge can't say how near the other limits came.
+    unbroken = {name: each["worst"] or 0 for name, each in summary["limits"].items() if not each["sites"]}
+    score["worst"] |= {name: worst for name, worst in unbroken.items() if name in LIMITS}
     return score | {"first_violation": min(firsts, default=None), "seconds": seconds}
 
 

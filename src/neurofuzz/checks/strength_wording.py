@@ -58,7 +58,7 @@ def remedy(weak: Mapping[str, SearchStrength], is_black_box: bool, patients: int
     if "none" in guidance:
         ways.append("use the default strategy, auto")
     if "outputs" in guidance:
-        ways.append("allow gradients" if is_black_box else "give it a model with gradients (ONNX, PyTorch or Keras)")
+        ways.append("allow gradients" if is_black_box else "give it a model with gradients, as [search] surrogate")
     if not all(budgets) and "none" not in guidance:
         ways.append("try neurofuzz prove, or leave more margin")
     return f"The search was too weak to support a pass on {', '.join(weak)}. To settle it, {', or '.join(ways)}."

@@ -46,7 +46,14 @@ class StrategyContext:
         return self.batch if self.device == HOST else min(self.batch, default_batch(self.target))
 
     def surrogate(self) -> "TorchSurrogate":
-        """Return the model's differentiable copy. Raises NoNetwork for a black box."""
+        """Return the model's differentiable copy, or the similar model that stands in. Raises NoNetwork without."""
+        if (name := self.search.surrogate) and self.search.strategy == "auto":
+            if name not in self.target.surrogates:
+                from neurofuzz.gradients.transfer import TransferSurrogate
+
+                self.target.surrogates[name] = TransferSurrogate(self.target, name)
+            similar: TorchSurrogate = self.target.surrogates[name]
+            return similar
         if self.black_box:
             raise NoNetwork("a black-box search was asked for")
         return surrogate_of(self.target, self.device)

@@ -39,12 +39,13 @@ class SearchSpec(Section):
     profile: Location | None = None
     profile_size: Annotated[int, Field(ge=2, le=100_000)] | None = None
     features: Location | None = None
+    surrogate: Location | None = None
     corpus_mb: Annotated[float, Field(gt=0, le=900)] = 32
 
     def updated(self, changes: Mapping[str, Any]) -> Self:
         """A copy with these keys changed. Their paths are relative to the working folder, not to the target file."""
         given = {key: value for key, value in changes.items() if value is not None}
-        for key in ("profile", "features"):
+        for key in ("profile", "features", "surrogate"):
             if (place := given.get(key)) and isinstance(place, str | Path) and not str(place).startswith(HUB_PREFIX):
                 given[key] = str(user_path(Path.cwd(), place))
         return validate(type(self), self.model_dump(exclude_none=True) | given)

@@ -66,9 +66,8 @@ class SiteRace(Stateful):
         alone, lenders = np.flatnonzero(self._is_alone), sites.copy()
         if len(alone) > 1:
             rows = np.flatnonzero(self._is_alone[sites])
-            lenders[rows] = alone[
-                (np.searchsorted(alone, sites[rows]) + rng.integers(1, len(alone), len(rows))) % len(alone)
-            ]
+            others = np.searchsorted(alone, sites[rows]) + rng.integers(1, len(alone), len(rows))
+            lenders[rows] = alone[others % len(alone)]
         return lenders
 
     def note_first_steps(self, has_fallen: np.ndarray) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -138,6 +139,8 @@ class AutoSearch(Strategy):
         if wants_gradient:
             try:
                 arms["gradient"] = BanditArm(SignPGD(context, elites), 0.4, 30)
+                if name := context.search.surrogate:
+                    self.notes = [f"The gradients came from {Path(name).name}, and every result from the model itself."]
                 if two_sided(target, elites).any():
                     arms["creep"] = BanditArm(L2PGD(context, elites), 0.35, 30)
             except NoNetwork as reason:
@@ -148,7 +151,7 @@ class AutoSearch(Strategy):
             RestartHillClimbing(elites, context.host_batch), 0.08 if walks else 0.005, 3 if walks else 0.1
         )
         arms["patches"] = BanditArm(PatchSearch(elites), 0.02, 1)
-        if "gradient" not in arms and not is_per_seed and elites.is_stated.any():
+        if ("gradient" not in arms or context.search.surrogate) and not is_per_seed and elites.is_stated.any():
             arms["slopes"] = BanditArm(SubspaceGradientSearch(elites), 0.02, 1)
         if self.revision == 1:
             return arms
