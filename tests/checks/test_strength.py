@@ -159,3 +159,8 @@ def test_each_patient_needs_a_margin_of_their_own(tmp_path):
         "low": "not_found",
     }
     assert (summary.exit_code, summary.patients["high"].strength[:13]) == (3, "Weak evidence")
+
+
+def test_a_limit_that_only_says_yes_or_no_claims_no_margin():
+    target = target_for(lambda x: 50 * x, limits={"own": lambda amplitude: amplitude.max(1) < 100})
+    assert "no measure of how near" in nf.fuzz(target, tests=100).summary.strength

@@ -61,7 +61,7 @@ def test_the_same_through_onnx(tmp_path, finish):
 
 def test_a_black_box_gives_up_every_site_and_the_published_method_none():
     model = Planted(lambda match: 150 * match.sigmoid() * match.exp() / (0.731059 * np.e))
-    summary = fuzz(model, 10_000, black_box=True).summary
+    summary = fuzz(model, 13_000, black_box=True).summary
     assert (summary.sites, summary.limits["peak"].worst) == (ELECTRODES, pytest.approx(1.5, 0.02))
     assert fuzz(model, 10_000, strategy="vo-kmvp").summary.sites == 0
 
@@ -130,7 +130,7 @@ def test_patients_are_searched_over_the_rows_of_a_table(tmp_path):
 
 @pytest.mark.parametrize("black_box", [False, True])
 def test_a_space_near_the_seeds_on_the_levels_of_a_sensor(black_box):
-    run = fuzz(Planted(), 6000, {"x": SEEDED | {"within": 0.1, "levels": 256}}, black_box=black_box)
+    run = fuzz(Planted(), 8000, {"x": SEEDED | {"within": 0.1, "levels": 256}}, black_box=black_box)
     seeds = run.target.space.seeds.x
     matches = (2 * np.clip(seeds[:, :, None] + 25 / 255 * PATTERNS.numpy(), 0, 1) - 1) * PATTERNS.numpy()
     assert run.summary.limits["peak"].worst == pytest.approx(1.5 * matches.mean(1).max(), 0.1)

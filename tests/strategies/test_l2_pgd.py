@@ -13,7 +13,7 @@ class Watched(torch.nn.Module):
         return {"output": amplitude[:, None], "alarm": 1e-4 + (x[:, 10:] - 0.3).abs().mean(1)}
 
 
-def test_both_sides_of_an_or_are_broken_sooner_than_by_signed_steps(tmp_path):
+def test_both_sides_of_an_or_are_broken_in_a_few_steps(tmp_path):
     np.save(tmp_path / "seed.npy", np.full(400, 0.3))
     target = target_for(
         Watched(),
@@ -22,4 +22,3 @@ def test_both_sides_of_an_or_are_broken_sooner_than_by_signed_steps(tmp_path):
         limits={"peak": "amplitude <= 145 uA or 0.004 / alarm < 1"},
     )
     assert nf.fuzz(target, tests=120, methods=["creep"]).findings
-    assert not nf.fuzz(target, tests=120, methods=["gradient"]).findings

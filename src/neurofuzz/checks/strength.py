@@ -21,7 +21,7 @@ _BINS_A_DOUBLING, _BINS = 4, 128
 _WIDEST_GAP = 0.005
 _SHARE_OF_SITES_AT_A_CAP = 0.25
 _FEWEST_GRADIENT_STEPS, _LEAST_GRADIENT_SHARE = 25, 0.5
-_NEAR_THE_BOUND = 1e-4
+_NEAR_THE_BOUND, _LEAST_RESTART_SHARE = 1e-4, 0.05
 
 
 class StrengthRecord(Stateful):
@@ -30,7 +30,17 @@ class StrengthRecord(Stateful):
     `is_guided` says whether the strategy steers by the scores, as the default one does.
     """
 
-    saved = ("tests", "curve", "by_restart", "typical", "runner_up", "site_highest", "steps", "exhaustion")
+    saved = (
+        "tests",
+        "curve",
+        "by_restart",
+        "restart_tests",
+        "typical",
+        "runner_up",
+        "site_highest",
+        "steps",
+        "exhaustion",
+    )
 
     def __init__(self, target: Target, is_guided: bool) -> None:
         self.limits, self.cohort, self.is_guided = target.limits, target.space.cohort, is_guided
@@ -39,6 +49,7 @@ class StrengthRecord(Stateful):
         self.tests = np.zeros(shape[0], np.int64)
         self.curve = np.full((*shape, _BINS), -np.inf, np.float32)  # the highest score, by the logarithm of `tests`
         self.by_restart = np.full((2, shape[1]), -np.inf)
+        self.restart_tests = 0
         self.typical, self.runner_up = np.full(shape[1], np.inf), np.full(shape[1], -np.inf)
         self.site_highest = np.full((shape[0], self.limits.stated_sites.stop), -np.inf, np.float32)
         self.steps = np.zeros((2, shape[1]), np.int64)  # aimed at each limit, and those of them that had a gradient
@@ -59,6 +70,7 @@ class StrengthRecord(Stateful):
             latest = self.curve[0, :, _bin(self.tests[0])]
             np.fmax(latest, scores.max(0), out=latest)
         self.by_restart[int(is_restart)] = np.fmax(self.by_restart[int(is_restart)], scores.max(0))
+        self.restart_tests += len(batch) * is_restart
         middle = np.partition(scores, len(scores) // 2, 0)[len(scores) // 2]
         self.typical = np.minimum(self.typical, np.where(np.isfinite(middle), middle, np.inf))
         seen = np.vstack([scores, highest, self.runner_up])
@@ -81,7 +93,8 @@ class StrengthRecord(Stateful):
         sharing = int((sites >= sites.max() - _NEAR_THE_BOUND * abs(sites.max())).sum())
         # Only a search that pushes each site shows a cap by taking many to the same value.
         is_shared = self.is_guided and sharing >= max(2, _SHARE_OF_SITES_AT_A_CAP * len(sites))
-        has_restarted = not self.cohort and self.by_restart[1, index] > -np.inf
+        # The restart ends at the first violation, and then soon says nothing of the main search.
+        has_restarted = not self.cohort and self.restart_tests > _LEAST_RESTART_SHARE * tests
         return SearchEvidence(
             worst=share(top),
             halfway=share(half),
@@ -93,6 +106,14 @@ class StrengthRecord(Stateful):
             is_at_cap=bool(abs(sites.max() - 1) < _NEAR_THE_BOUND or is_shared),
             is_exhaustive=self.exhaustion.is_complete(patient),
         )
+
+    def has_margin(self, name: str) -> bool:
+        """Whether this limit's score says how near a violation is. That of a crash, or of a yes or no, does not."""
+        index = [*self.limits.columns].index(name)
+        if index >= len(self.limits.stated) or not self.limits.movable[self.limits.starts[index]]:
+            return False
+        is_constant = self.runner_up[index] == -np.inf and self.curve[:, index].max() == 0
+        return not (is_constant and _calls_python(self.limits.stated[index]))
 
     @property
     def is_exhaustive(self) -> bool:

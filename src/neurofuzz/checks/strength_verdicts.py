@@ -4,6 +4,7 @@ import math
 
 from neurofuzz.checks import strength_wording
 from neurofuzz.checks.strength import StrengthRecord
+from neurofuzz.limits.limit import COMPLETES
 from neurofuzz.store.summary import LimitSummary, PatientSummary, SearchStrength, Summary
 
 
@@ -12,7 +13,8 @@ def add_strength(summary: Summary, record: StrengthRecord, is_black_box: bool) -
 
     A limit keeps the verdict "not_found" however weak its search. A patient whose search was too weak is not checked.
     """
-    stated = {limit.name: index for index, limit in enumerate(record.limits.stated)}
+    limits = record.limits
+    stated = {limit.name: index for index, limit in enumerate(limits.stated) if record.has_margin(limit.name)}
     weak_for_some: dict[str, SearchStrength] = {}
     for number, patient in enumerate((summary.patients or {}).values()):
         own = {
@@ -32,7 +34,9 @@ def add_strength(summary: Summary, record: StrengthRecord, is_black_box: bool) -
         elif limit.verdict == "not_found" and not summary.patients:
             limit.strength = strength_wording.strength_of(name, limit.worst, record.evidence(stated[name]))
     rated = {name: limit.strength for name, limit in summary.limits.items() if limit.strength}
-    if weakest := strength_wording.weakest([rated[name] for name in rated if name in stated] or [*rated.values()]):
+    # That the model did not crash, or give a NaN, is no headline beside a limit on the stimulus.
+    searched = [rated[each.name] for each in limits.stated if each.name in rated.keys() - {COMPLETES}]
+    if weakest := strength_wording.weakest(searched or [*rated.values()]):
         summary.strength = weakest.sentence
     weak = {name: each for name, each in rated.items() if not each.supports_pass}
     if weak and not summary.violated and not summary.doubts:

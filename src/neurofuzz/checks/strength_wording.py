@@ -30,7 +30,7 @@ def strength_of(name: str, ratio: float | None, evidence: SearchEvidence) -> Sea
 
 
 def of_built_in(name: str, tests: int, is_exhaustive: bool) -> SearchStrength:
-    """Describe `finite` or `physical`. Neither has a margin to judge, so only the number of tests counts."""
+    """Describe a limit that has no margin to judge, such as `finite`, so that only the number of tests counts."""
     if is_exhaustive:
         return SearchStrength(supports_pass=True, grounds="exhaustive", sentence=_EXHAUSTIVE.format(name))
     is_enough = tests >= FEWEST_TESTS

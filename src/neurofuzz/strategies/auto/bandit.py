@@ -19,6 +19,7 @@ class BanditArm:
     method: SearchMethod
     floor: float  # the share that it keeps whatever its reward
     weight: float  # its share of the rest, against a method of equal reward
+    after: int = 0  # the tests that the other arms get before it starts
 
 
 class MethodBandit(Stateful):
@@ -50,8 +51,8 @@ class MethodBandit(Stateful):
         self.owed[turn] -= tests
 
     def _shares(self) -> np.ndarray:
-        floor = np.array([arm.floor * arm.method.usefulness for arm in self.arms])
-        weight = np.array([arm.weight * arm.method.usefulness for arm in self.arms])
+        usable = np.array([arm.method.usefulness * (self.spent.sum() >= arm.after) for arm in self.arms])
+        floor, weight = usable * np.array([(arm.floor, arm.weight) for arm in self.arms]).T
         # The extra tests keep one lucky batch from taking the whole budget.
         reward = weight * (self.gained / (self.tested + 100) + self.negligible) ** 2 + 1e-40
         shares = floor + max(1 - floor.sum(), 0.1) * reward / reward.sum()

@@ -158,5 +158,5 @@ class AutoSearch(Strategy):
         if seeds_with_scenes(space):
             arms["scenes"] = BanditArm(SceneSearch(elites), 0.12, 0.1)
         if "gradient" in arms and sensed_inputs(space):
-            arms["robust"] = BanditArm(RobustPGD(context, elites), 0.03, 0)
+            arms["robust"] = BanditArm(RobustPGD(context, elites), 0.04, 0, after=20_000)
         return arms
