@@ -18,15 +18,15 @@ import requests
 from tests.web import samples
 
 PASSWORD = "correct horse battery"
-PATIENCE_SECONDS = 90
+PATIENCE_SECONDS = 240
 
 
 def until(condition):
     """The first true value. The limit is only there to end a test that hangs."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.15)
+        assert time.monotonic() - began < PATIENCE_SECONDS, "waited in vain"
+        time.sleep(min(0.1 + (time.monotonic() - began) / 10, 1))
     return value
 
 

@@ -90,6 +90,7 @@ def test_a_fix_becomes_a_new_version_with_its_proof(ada, tmp_path, monkeypatch):
     assert limited["verdict"] == "proved"
     fixed = ada.settled(path := f"{project}/targets/{until(lambda: ada.api(job)['fixed_target'])}")
     assert (fixed["name"], fixed["made_by"]) == (f"tiny-limited-{limited['id']}", limited["id"])
+    assert '>new model</span> <span class="verdict proved"' in ada.get(project).text
     assert "verdict proved" in ada.get(path).text and ada.api(target)["text"] == samples.TARGET
     (new,) = (each for each in ada.api(f"{project}/files") if each["name"] == f"{fixed['name']}.onnx")
     assert ada.call("GET", f"{project}/files/{new['id']}").content == ada.download(job, "model.onnx")

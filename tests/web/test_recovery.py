@@ -1,20 +1,37 @@
-"""Jobs that are cancelled, and services that are stopped or killed."""
+"""Jobs that are cancelled, and services that are upgraded, stopped or killed."""
 
 import os
+import shutil
 import signal
 
 import pytest
 
-from tests.web import samples
+from tests.web import releases, samples
 from tests.web.harness import Service, are_gone, until
 
 
 @pytest.fixture(scope="module")
 def own(tmp_path_factory):
-    """A service that no other tests use."""
-    with Service(tmp_path_factory.mktemp("recovery")) as service:
-        ada = service.owner()
-        yield service, ada, ada.tiny_target()[1]
+    """A service that no other tests use. It starts from the SQLite data of the first release."""
+    shutil.unpack_archive(releases.STORED / "0.1.0.zip", (folder := tmp_path_factory.mktemp("recovery")) / "data")
+    with Service(folder) as service:
+        ada = releases.sign_in(service)
+        yield service, ada, ada.target(f"/projects/{ada.api('/projects')[0]['id']}")
+
+
+def test_the_released_data_opens_in_another_place(own):
+    service, ada, target = own
+    assert "first account" not in service.output
+    project = target.partition("/targets")[0]
+    members = [(each["user"], each["role"]) for each in ada.api(f"{project}/members")]
+    assert members == [("ada", "owner"), ("grace", "viewer")]
+    old = ada.api(job := f"{project}/jobs/1")
+    assert (old["verdict"], old["summary"]["limits"]["peak"]["worst"]) == ("violated", 1.5)
+    finding = ada.api(f"{job}/findings")[0]["finding"]
+    for page in (project, f"{project}/files", target, job, f"{job}/report", f"{job}/findings/{finding}"):
+        assert "tiny" in ada.get(page).text, page
+    new = ada.settled(ada.start(target, baseline=1, **samples.QUICK))
+    assert new["summary"]["baseline"]["remaining"] == old["summary"]["findings"]
 
 
 def spent(person, job):

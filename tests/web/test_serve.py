@@ -1,9 +1,12 @@
 """The command."""
 
+import shutil
 import socket
+import sqlite3
 import subprocess
 import sys
 import zipfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -11,6 +14,7 @@ import pytest
 import neurofuzz.web
 from tests.support import cli
 from tests.web.harness import Person, environment, serve_command
+from tests.web.releases import STORED
 
 
 def serve(data, *options, **variables):
@@ -76,3 +80,14 @@ def test_the_wheel_holds_the_whole_service(tmp_path):
     needed = [path for path in package.rglob("*.*") if path.suffix != ".pyc"]
     assert {".html", ".css", ".js", ".svg", ".conf", ".py"} == {path.suffix for path in needed}
     assert {path.relative_to(package.parents[1]).as_posix() for path in needed} <= held
+
+
+def test_data_from_a_later_version_is_left_alone(tmp_path):
+    shutil.unpack_archive(STORED / "0.1.0.zip", tmp_path)
+    with closing(sqlite3.connect(tmp_path / "neurofuzz.sqlite")) as database, database:
+        database.execute(
+            "INSERT INTO django_migrations (app, name, applied) VALUES ('web', '9999_later', '2100-01-01')"
+        )
+    result = serve(tmp_path, "--port", 0)
+    assert result.returncode == 2
+    assert "from a later neurofuzz" in result.stderr

@@ -23,7 +23,9 @@ from tests.web.harness import Person, Service, environment, serve_command, until
 def test_the_team_set_up(tmp_path, capsys, monkeypatch, kind, named):
     database_port, public_port, *instances = servers.free_ports(4)
     url, verify = f"https://127.0.0.1:{public_port}", servers.certificate(tmp_path)
-    options = ["--url", url, "--port", instances[0], "--port", instances[1]]
+    # What does not depend on the database is tried on one of the two.
+    instances = instances if kind == "mariadb" else instances[:1]
+    options = ["--url", url, *(each for port in instances for each in ("--port", port))]
     assert cli("serve", "--nginx", *options) == 0
     dump, answers = releases.unpack(max(releases.STORED.glob(f"*-{kind}.zip")), tmp_path)
     with (
@@ -39,8 +41,8 @@ def test_the_team_set_up(tmp_path, capsys, monkeypatch, kind, named):
             only_one_of_several_requests_wins(ada, project)
             restarts_lose_nothing(ada, project, database, nginx)
             links_and_sessions_expire(ada, service, database)
-            it_is_secure(ada, service, instances[0])
             if kind == "mariadb":
+                it_is_secure(ada, service, instances[0])
                 losing_an_instance_loses_no_request(ada, service)
                 sign_in_is_limited_by_the_real_address(service)
             answers = releases.answers_of(ada)

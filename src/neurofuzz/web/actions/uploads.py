@@ -83,7 +83,8 @@ def add_to_project(upload: Upload, entries: list[dict[str, Any]], targets: list[
     for name, entry in zip(names, entries, strict=True):
         if not (file := held.get(name.casefold())):
             layout.remove(project.files_folder / name)  # left by an attempt that was killed half way
-            project.files.create(author=upload.author, made_by=upload.made_by, **entry)
+            described = {key: entry[key] for key in ("name", "size", "sha256", "facts")}
+            project.files.create(author=upload.author, made_by=upload.made_by, **described)
         layout.link_files(unpacked / name, project.files_folder / name)
         if not file or file_actions.describe_again(file, entry["facts"]["models"]):
             changed.add(name)

@@ -1,7 +1,7 @@
 """A job as of its last checkpoint. However many watch it, a process reads each checkpoint once."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -64,6 +64,7 @@ class JobVerdict:
     key: str  # violated, proved, not_found, estimated, no_verdict or pending
     title: str
     detail: str = ""
+    is_of_new_model: bool = False  # that the job wrote, and not of its target's
 
 
 def checkpoint_of(job: JobRecord) -> JobSnapshot | None:
@@ -105,10 +106,14 @@ def verdict_of(job: JobRecord, checkpoint: JobSnapshot | None) -> JobVerdict:
     own = next((block for block in outcome.get("blocks", ()) if block["type"] == Headline.__name__), None)
     if checkpoint and checkpoint.is_search and job.state == State.FINISHED:
         verdict = _of_search(checkpoint.summary)
+        # A kind of search may ask more of a pass than others do.
+        if verdict.key != "violated" and not checkpoint.keys.get("passed", True):
+            verdict = replace(verdict, key="no_verdict")
         return _in_own_words(verdict.key, own) if own else verdict
     if own:
-        clear = "proved" if own["tone"] == "proved" else "not_found"
-        return _in_own_words("violated" if outcome["violated"] else clear if outcome["passed"] else "no_verdict", own)
+        clear = own["tone"] if outcome["passed"] and own["tone"] in ("proved", "not_found") else "no_verdict"
+        verdict = _in_own_words("violated" if outcome["violated"] or own["tone"] == "violated" else clear, own)
+        return replace(verdict, is_of_new_model="model" in outcome)
     if checkpoint and checkpoint.summary.violated:
         return _of_search(checkpoint.summary)
     has_failed_already = checkpoint and checkpoint.keys.get("exit_code") == VIOLATION

@@ -76,7 +76,7 @@ def _check_picture(path: Path, wanted: str) -> None:
 
 
 def _is_hdf5(path: Path) -> bool:
-    import h5py
+    import h5py  # type: ignore[import-untyped]
 
     return bool(h5py.is_hdf5(path))
 

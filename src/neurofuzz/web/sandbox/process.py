@@ -102,9 +102,11 @@ def run_apart(task: SandboxedTask) -> dict[str, Any]:
     child = ChildProcess(__name__, json.dumps(asdict(task), default=str), env=environment())
     child.has_ended_within(task.seconds)
     child.end()
-    return (
-        dict(json.loads(answer.read_bytes())) if answer.exists() else {"error": "it did not end in time, or crashed."}
-    )
+    if not answer.exists():
+        return {"error": "it did not end in time, or crashed."}
+    result = json.loads(layout.without_server_paths(answer.read_bytes(), task.folder))
+    answer.unlink()
+    return dict(result)
 
 
 if __name__ == "__main__":
