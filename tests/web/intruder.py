@@ -1,5 +1,6 @@
 """Tasks that do what a model might, had it taken over its runtime. They aim only at what a test sets up."""
 
+import ctypes
 import os
 import signal
 import socket
@@ -57,8 +58,17 @@ def reach_out(other, own_file, port, unix_socket, pid):
 
 
 def hang():
+    """Also starts a process that leaves its process group and its parent."""
+    script = "setsid sleep 600 & echo $! > run/pid"
+    subprocess.run(["/bin/sh", "-c", script], check=True)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     time.sleep(600)
+
+
+def start_without_randomising():
+    """As the workers of `neurofuzz runtimes` do."""
+    ctypes.CDLL(None).personality(0x40000)
+    return {"kept": int(subprocess.check_output(["cat", "/proc/self/personality"]), 16) == 0x40000}
 
 
 def fill_memory(megabytes):

@@ -4,9 +4,11 @@ import ctypes
 import os
 import socket
 import tempfile
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import psutil
 import pytest
 
 import neurofuzz as nf
@@ -17,7 +19,7 @@ from neurofuzz.web.sandbox.process import SandboxedTask
 from neurofuzz.web.service import administration
 from neurofuzz.web.worker import monitor
 from tests.web import samples
-from tests.web.harness import PATIENCE_SECONDS, until
+from tests.web.harness import PATIENCE_SECONDS, are_gone, until
 
 ALLOWED = ["read its own file", "write its run", "move within its run", "talk to its own child"]
 
@@ -92,8 +94,11 @@ def test_the_data_may_not_lie_where_every_job_can_read(tmp_path, monkeypatch):
 
 def test_time(folder, monkeypatch):
     monkeypatch.setattr(monitor, "GRACE_SECONDS", 0.1)
-    ended = run(folder, "tests.web.intruder:hang", limits={"seconds": 0.1})
-    assert (ended.problem, ended.was_cut_short) == ("It was stopped at its limit of 0.1 seconds.", False)
+    ended = run(folder, "tests.web.intruder:hang", limits={"seconds": 2})
+    with suppress(psutil.NoSuchProcess):
+        left = psutil.Process(int((folder / "run" / "pid").read_text()))
+        until(lambda: are_gone([left]))
+    assert (ended.problem, ended.was_cut_short) == ("It was stopped at its limit of 2 seconds.", False)
 
 
 @pytest.mark.parametrize(("megabytes", "words"), [(300, "its limit of 250 MB of memory"), (5000, "more memory than")])
@@ -101,6 +106,10 @@ def test_memory(folder, megabytes, words):
     assert (
         words in run(folder, "tests.web.intruder:fill_memory", limits={"memory_mb": 250}, megabytes=megabytes).problem
     )
+
+
+def test_a_child_keeps_its_fixed_addresses_even_under_root(folder):
+    assert run(folder, "tests.web.intruder:start_without_randomising").result == {"kept": True}
 
 
 def test_disk(folder):

@@ -73,6 +73,7 @@ def _fix_addresses() -> None:
 
 
 if __name__ == "__main__":
-    if FIXED_ADDRESSES in os.environ and sys.platform == "linux":
+    # Only once: where the system undoes the change at each start, this would never end.
+    if os.environ.pop(FIXED_ADDRESSES, None) is not None and sys.platform == "linux":
         _fix_addresses()
     serve(Connection(int(sys.argv[1])))

@@ -24,7 +24,9 @@ _READ = _READ_FILE | _READ_DIR
 # No symbolic links, pipes or devices: the service reads these folders afterwards.
 _WRITE = _READ | _WRITE_FILE | _TRUNCATE | _REMOVE_DIR | _REMOVE_FILE | _MAKE_DIR | _MAKE_FILE | _REFER
 _SIGNALS_AND_ABSTRACT_SOCKETS = 0b11
-_NO_NEW_PRIVILEGES, _CAPABILITY_VERSION = 38, 0x20080522
+# From linux/prctl.h, securebits.h and capability.h.
+_SECURE_BITS, _ADOPT_ORPHANS, _NO_NEW_PRIVILEGES = 28, 36, 38
+_ROOT_IS_ORDINARY, _CAPABILITY_VERSION = 0b11, 0x20080522
 # From seccomp.h.
 _ALLOW, _RETURN_ERRNO, _MASKED_EQUAL = 0x7FFF0000, 0x00050000, 7
 
@@ -55,11 +57,14 @@ def confine(readable: Iterable[Path], writable: Iterable[Path]) -> None:
     if sys.platform != "linux":
         raise SandboxUnavailable("it needs Linux")
     libc = ctypes.CDLL(None, use_errno=True)
-    _checked("prctl", libc.prctl(_NO_NEW_PRIVILEGES, *map(ctypes.c_ulong, (1, 0, 0, 0))))
+    # Whatever it starts then stays among its descendants, whose memory counts and which end with it.
+    for option in (_ADOPT_ORPHANS, _NO_NEW_PRIVILEGES):
+        _checked("prctl", libc.prctl(option, *map(ctypes.c_ulong, (1, 0, 0, 0))))
     rights = dict.fromkeys(installation(), _READ | _EXECUTE) | dict.fromkeys([*map(Path, _KERNEL), *readable], _READ)
     _limit_files(libc, rights | dict.fromkeys([Path(os.devnull), *writable], _WRITE))
     _limit_system_calls()
-    # If the service runs as root, this process keeps none of root's powers.
+    # If the service runs as root, this process keeps none of root's powers. Only root may make the first call.
+    libc.prctl(_SECURE_BITS, *map(ctypes.c_ulong, (_ROOT_IS_ORDINARY, 0, 0, 0)))
     _checked("capset", libc.capset(struct.pack("Ii", _CAPABILITY_VERSION, 0), bytes(24)))
 
 

@@ -57,6 +57,34 @@ class ProcessResult:
         return printable(text.replace(f"{layout.FILES_FROM_WORK}/", "").replace(f"{layout.UNPACKED}/", "")[:2000])
 
 
+class _ProcessTree:
+    """A process with every descendant that it was ever seen to have, also one that has left its process group."""
+
+    def __init__(self, pid: int) -> None:
+        self._members: set[psutil.Process] = set()
+        with suppress(psutil.NoSuchProcess):
+            self._first = psutil.Process(pid)
+            self._members.add(self._first)
+
+    def memory_bytes(self) -> int:
+        total = 0
+        for each in self._living():
+            with suppress(psutil.NoSuchProcess):
+                total += each.memory_info().rss
+        return total
+
+    def kill(self) -> None:
+        for each in self._living():
+            with suppress(psutil.NoSuchProcess):
+                each.kill()
+
+    def _living(self) -> set[psutil.Process]:
+        self._members = {each for each in self._members if each.is_running()}
+        with suppress(psutil.NoSuchProcess):
+            self._members.update(self._first.children(recursive=True) if self._members else ())
+        return self._members
+
+
 def forget_secrets() -> None:
     """Clear this process's environment, which the fork server and every task would otherwise inherit."""
     kept = sandbox.environment()
@@ -71,19 +99,22 @@ def run_sandboxed(task: SandboxedTask, should_stop: Callable[[], bool]) -> Proce
     """
     (answer := task.folder / layout.RESULT).unlink(missing_ok=True)
     (process := _PROCESSES.Process(target=sandbox.main, args=(task,))).start()
+    family = _ProcessTree(cast(int, process.pid))
     try:
-        exceeded, was_asked = _monitor(process, task, should_stop)
+        exceeded, was_asked = _monitor(process, family, task, should_stop)
     finally:
+        family.kill()
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(cast(int, process.pid), signal.SIGKILL)
-        process.kill()
         process.join()
     layout.remove(task.folder / layout.SCRATCH)
     result = json.loads(layout.without_server_paths(answer.read_bytes(), task.folder)) if answer.exists() else None
     return ProcessResult(result, exceeded, was_asked, process.exitcode or 0)
 
 
-def _monitor(process: BaseProcess, task: SandboxedTask, should_stop: Callable[[], bool]) -> tuple[str, bool]:
+def _monitor(
+    process: BaseProcess, family: _ProcessTree, task: SandboxedTask, should_stop: Callable[[], bool]
+) -> tuple[str, bool]:
     """Wait for the process. Returns the limit that it exceeded, if any, and whether it was asked to stop."""
     began, asked, exceeded = time.monotonic(), None, ""
     while True:
@@ -92,7 +123,7 @@ def _monitor(process: BaseProcess, task: SandboxedTask, should_stop: Callable[[]
             return f"{task.disk_mb:,} MB of disk", False
         if not process.is_alive():
             return exceeded, asked is not None
-        if _memory_bytes(process) > task.memory_mb * MEGABYTE:
+        if family.memory_bytes() > task.memory_mb * MEGABYTE:
             return f"{task.memory_mb:,} MB of memory", False
         now = time.monotonic()
         if asked is None and ((is_late := now - began > task.seconds) or should_stop()):
@@ -100,15 +131,6 @@ def _monitor(process: BaseProcess, task: SandboxedTask, should_stop: Callable[[]
             asked, exceeded = now, f"{task.seconds:,g} seconds" if is_late else ""
         elif asked is not None and now - asked > GRACE_SECONDS:
             return exceeded, True
-
-
-def _memory_bytes(process: BaseProcess) -> int:
-    total = 0
-    with suppress(psutil.NoSuchProcess):
-        first = psutil.Process(process.pid)
-        for each in (first, *first.children(recursive=True)):
-            total += each.memory_info().rss
-    return total
 
 
 def _disk_bytes(folder: Path) -> int:
