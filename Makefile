@@ -8,7 +8,7 @@ QUICK := checks devices gradients limits space store triage vnnlib
 .PHONY: demo quick test lint docs
 
 demo: .venv/.core
-	$(BIN)/neurofuzz demo
+	$(BIN)/neurofuzz demo --fix
 
 quick: .venv/.dev
 	$(PYTEST) $(addprefix tests/,$(QUICK))

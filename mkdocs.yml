@@ -37,6 +37,7 @@ validation:
 nav:
   - Home: index.md
   - Tutorial: tutorial.md
+  - Assessments: assess.md
   - Guides:
       - Describe a model:
           - Models: models.md
