@@ -1,5 +1,6 @@
 """What an assessment says, in plain sentences. Each is made from the steps' summaries, and says what kind it is."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -7,7 +8,8 @@ from typing import Literal
 from neurofuzz.assess.folder import AssessmentFolder
 from neurofuzz.assess.merging import ModelVerdicts
 from neurofuzz.assess.steps import FIXED_SEARCH, LIMITER, Step
-from neurofuzz.assess.summary import AssessedLimit, AssessmentSummary
+from neurofuzz.assess.summary import AssessmentSummary
+from neurofuzz.limits.limit import COMPLETES
 from neurofuzz.limits.sites import show_ratio
 from neurofuzz.remedy_files.writing import CONVERTED, MODEL
 from neurofuzz.report import patients, wording
@@ -31,14 +33,14 @@ _NAMED = 5
 _INPUT_KINDS = {
     Origin.RECORDED: "a real recording",
     Origin.SEED: "an ordinary example input",
-    Origin.SCENE: "a camera's view of an example picture",
-    Origin.NATURAL: "an example picture, shifted, turned, blurred or relit",
+    Origin.SCENE: "an example picture seen from another angle or in other light",
+    Origin.NATURAL: "an example picture shifted, blurred or relit",
     Origin.CAMERA: "a camera fault",
-    Origin.ROBUST: "an artificial pattern that survives noise and blur",
-    Origin.FREE: "an artificial input, built to break it",
+    Origin.ROBUST: "an artificial input built to break it",
+    Origin.FREE: "an artificial input built to break it",
 }
 _EXAMPLES = {"the seeds": "ordinary example inputs", "the data": "samples of the recordings"}
-_EXAMPLES["natural variations"] = "random variations of them"
+_EXAMPLES["natural variations"] = "mildly altered copies of them"
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ def _headline(subject: str, model: ModelVerdicts, is_clear: bool) -> Headline:
 
     if broken := named("violated"):
         worst = max((model.limits[name].worst or 0 for name in broken), default=0)
-        extent = f" The worst case found is {_times(worst)} its limit." if worst > 1 else ""
+        extent = f" The worst output found is {_times(worst)} what is allowed." if worst > 1 else ""
         title = f"{subject} breaks {counted(len(broken), 'safety limit')}"
         return Headline(title, f": {listed(broken)}.{extent}", "violated")
     if not is_clear or named("not_checked"):
@@ -104,49 +106,58 @@ def of_limit(folder: AssessmentFolder, model: ModelVerdicts, name: str) -> Claim
     if limit.verdict == "proved":
         return Claim("proof", "Cannot be broken.", "", anchor)
     if limit.verdict == "violated":
-        text = " ".join(filter(None, (extent(limit), _cause(folder, model, name), _for_whom(model, name))))
-        return Claim("finding", "Can be broken.", text, anchor)
-    nearest = f"The nearest was {_times(limit.worst)} the limit." if limit.worst is not None else ""
-    if limit.strength and limit.strength.supports_pass and not model.doubts():
+        parts = (
+            _worst(folder, model, name),
+            _most_ordinary(folder, model, name),
+            _places(limit),
+            _for_whom(model, name),
+        )
+        return Claim("finding", "Can be broken.", " ".join(filter(None, parts)), anchor)
+    nearest = f"The highest found was {math.ceil(100 * limit.worst - 1e-3)}% of the limit." if limit.worst else ""
+    if limit.strength and limit.strength.supports_pass and not model.health_doubts:
         return Claim("absence of findings", "Not broken in any test.", nearest, anchor)
-    return Claim("unknown", "Not known.", f"No test broke it, but that evidence is weak. {nearest}".strip(), anchor)
+    return Claim(
+        "unknown", "Not known.", f"No test broke it, but the search was too weak to rely on. {nearest}".strip(), anchor
+    )
 
 
-def extent(limit: LimitSummary) -> str:
-    """Say how far a violated limit was exceeded, and in how many places."""
-    site = limit.worst_site
-    if site is None or site.undefined or (site.ratio is None and site.bound is None):
-        text = f"The model gives {site.amount}" if site and site.amount not in ("", "false", "withheld") else ""
-        text += f", and up to {_times(limit.worst)} the limit" if text and limit.worst and limit.worst > 1 else ""
-    elif site.ratio is None:
-        text = f"Worst found: {site.amount}, where the bound is {wording.bound(site)}"
-    else:
-        value = "" if site.withheld else f"{site.amount}, "
-        text = f"Worst found: {value}{_times(site.ratio)} the limit"
-    places = f"At least {wording.affected(limit)} can go over" if site and site.place else ""
-    return " ".join(f"{part}." for part in (text, places) if part)
-
-
-def most_ordinary(limit: AssessedLimit) -> Origin | None:
+def most_ordinary(limit: LimitSummary) -> Origin | None:
     return next((origin for origin in Origin.by_plausibility() if origin.key in limit.violated_by), None)
 
 
-def _cause(folder: AssessmentFolder, model: ModelVerdicts, name: str) -> str:
+def _worst(folder: AssessmentFolder, model: ModelVerdicts, name: str) -> str:
     limit = model.limits[name]
-    if (origin := most_ordinary(limit)) is None:
+    if not (site := limit.worst_site) or not limit.worst_origin:
         return ""
+    if site.ratio is not None:
+        amount = f"{_times(site.ratio)} the limit" + f" ({site.amount})" * bool(site.unit and not site.withheld)
+    elif site.bound is not None and not site.undefined and name != COMPLETES:
+        amount = f"{site.amount}, against a bound of {wording.bound(site)}"
+    else:
+        amount = "the rule fails" if site.amount in ("false", "withheld") else site.amount
+    return f"Worst found: {amount}, with {_kind(folder, model, name, Origin[limit.worst_origin.upper()])}."
 
-    def kind(own: Origin) -> str:
-        found = folder.worst_finding(model, name, own) if own is Origin.CAMERA else None
-        fault = found[1].seed_name if found else ""
-        return _INPUT_KINDS.get(own, own.phrase) + (f" ({fault})" if fault else "")
 
-    worst, ratio = Origin[(limit.worst_origin or origin.key).upper()], limit.worst_by_origin.get(origin.key)
-    if worst is origin:
-        only = "Only broken by" if origin in (Origin.FREE, Origin.ROBUST) else "That came from"
-        return f"{only} {kind(origin)}." if len(limit.violated_by) == 1 else f"That came from {kind(origin)}."
-    by = f" ({_times(ratio)})" if ratio and ratio > 1 else ""
-    return f"That took {kind(worst)}. The most ordinary input that breaks it is {kind(origin)}{by}."
+def _most_ordinary(folder: AssessmentFolder, model: ModelVerdicts, name: str) -> str:
+    limit = model.limits[name]
+    origin = most_ordinary(limit)
+    if origin in (Origin.FREE, Origin.ROBUST):
+        return "No ordinary input was seen to break it."
+    if origin is None or origin.key == limit.worst_origin:
+        return ""
+    ratio = limit.worst_by_origin.get(origin.key)
+    by = f", at {_times(ratio)}" if ratio and ratio > 1 else ""
+    return f"Most ordinary cause: {_kind(folder, model, name, origin)}{by}."
+
+
+def _kind(folder: AssessmentFolder, model: ModelVerdicts, name: str, origin: Origin) -> str:
+    found = folder.worst_finding(model, name, origin) if origin is Origin.CAMERA else None
+    fault = found[1].seed_name if found else ""
+    return _INPUT_KINDS.get(origin, origin.phrase) + f" ({fault})" * bool(fault)
+
+
+def _places(limit: LimitSummary) -> str:
+    return f"Seen on {wording.affected(limit)}." if limit.worst_site and limit.worst_site.place else ""
 
 
 def _for_whom(model: ModelVerdicts, name: str) -> str:
@@ -195,10 +206,10 @@ def control(folder: AssessmentFolder) -> Iterator[Claim]:
     if not (limiter := folder.limiter) or not folder.fixed:
         return
     search = folder.fixed.of_job("run")
-    if search and (old := search.baseline) and (count := old.fixed + old.remaining + old.unchecked):
-        text = f"Of the {counted(count, 'stored input')} with which the search broke a limit, "
-        text += f"{old.remaining:,} still break one" if old.remaining else "none still does"
-        text += f", and {old.unchecked:,} could not be checked." if old.unchecked else "."
+    if search and (old := search.baseline) and (count := old.fixed + old.remaining):
+        text = f"It was given {counted(count, 'input')} with which the search broke the original: "
+        text += f"{old.remaining:,} still break a limit." if old.remaining else "none now breaks a limit."
+        text += f" Another {old.unchecked:,} could not be checked." * bool(old.unchecked)
         yield Claim("finding" if old.remaining else "absence of findings", "", text, anchor_of(FIXED_SEARCH))
     effects = limiter.effects
     acts = [f"{each.acted:,} of {each.inputs:,} {_EXAMPLES.get(kind, kind)}" for kind, each in effects.items()]
@@ -207,9 +218,9 @@ def control(folder: AssessmentFolder) -> Iterator[Claim]:
         for name in next(iter(effects.values())).signals
         if any(each.signals[name].relative_rms for each in effects.values())
     }
-    text = f"It changes the output for {listed(acts)}."
+    text = f"It changed the output for {listed(acts)}."
     if changes:
-        text += f" Over all of those, it shifts {listed([f'{n} by {s:.1%}' for n, s in changes.items()])} (RMS)."
+        text += f" Overall, that moved {listed([f'{n} by {_percent(s)}' for n, s in changes.items()])}."
     if silenced := sum(each.silenced for each in effects.values()):
         text += f" For {silenced:,} of them, it switches all stimulation off."
     yield Claim("estimate", "Its cost:", text, "control")
@@ -235,6 +246,10 @@ def what_was_done(folder: AssessmentFolder) -> str:
 
 def patients_tally(model: ModelVerdicts) -> str:
     return patients.tally(AssessmentSummary(patients=model.patients)) if model.patients else ""
+
+
+def _percent(share: float) -> str:
+    return f"{share:.1%}" if share >= 0.0005 else "under 0.1%"
 
 
 def _times(ratio: float) -> str:

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from markupsafe import Markup
 
-from neurofuzz.assess import claims, scope, seal, trust
+from neurofuzz.assess import claims, rules, scope, seal, trust
 from neurofuzz.assess.folder import AssessmentFolder
 from neurofuzz.assess.merging import ModelVerdicts
 from neurofuzz.assess.steps import LIMITER, SEARCH, Step
@@ -35,7 +35,7 @@ TITLES = {
 }
 _LIMITS_ON_FIRST_PAGE, _UNKNOWNS_ON_FIRST_PAGE, _MOST_FILES = 6, 4, 12
 _ORDER = ("violated", "not_checked", "not_found", "proved")
-_SYMBOLS = {"<=": "≤", ">=": "≥", " * ": " × ", " uA": " µA", " uC": " µC", " us": " µs"}
+_LINES_ON_A_SHEET, _FIXED_LINES = 60, 21  # of A4; those of the headings and the parts that never grow
 
 
 @dataclass(frozen=True)
@@ -61,19 +61,35 @@ class Document:
         self.drawn = {id(model): self._chosen(model) for model in self.models}
 
     def sections(self) -> list[page.ReportSection]:
-        view = {"document": self, "folder": self.folder, "summary": self.summary, "claims": claims, "scope": scope}
+        view: dict[str, Any] = {
+            "document": self,
+            "folder": self.folder,
+            "summary": self.summary,
+            "claims": claims,
+            "scope": scope,
+        }
+        view["rules"] = rules
         return [page.from_template(name, title, view, "neurofuzz.assess") for name, title in TITLES.items()]
 
-    def first_page_rows(self) -> tuple[list[tuple[str, str, list[claims.Claim]]], int]:
-        """Return each limit's name, rule and claims, the worst first, and how many more there are."""
-        rows = [(limit.name, rule_of(limit), self.claims_on(limit.name)) for limit in self._by_verdict()]
-        built_in = [row for row in rows if row[0] in BUILT_IN]
-        if len(built_in) > 1 and all(
-            a.lead == b.lead and a.kind != "finding" for a, b in zip(built_in[0][2], built_in[1][2], strict=True)
-        ):
-            rule = "no output is infinite or undefined, and no frequency or duration is negative"
-            rows = [row for row in rows if row not in built_in] + [("Built-in checks", rule, built_in[0][2])]
-        return rows[:_LIMITS_ON_FIRST_PAGE], max(len(rows) - _LIMITS_ON_FIRST_PAGE, 0)
+    def first_page(self) -> dict[str, Any]:
+        """Return the first page's table, worst first, its unknowns, and the scale at which it fits on one sheet."""
+        rows = [(limit, self.claims_on(limit.name)) for limit in self._by_verdict()]
+        # The two built-in limits get one line between them, unless there is more to say.
+        quiet = [own for limit, own in rows if limit.is_built_in and all(each.kind != "finding" for each in own)]
+        is_merged = len(quiet) == len(BUILT_IN) and len({tuple(each.lead for each in own) for own in quiet}) == 1
+        rows = [row for row in rows if not (is_merged and row[0].is_built_in)]
+        shown, unknowns = rows[:_LIMITS_ON_FIRST_PAGE], self._first_unknowns()
+        prose = [*unknowns, claims.what_was_done(self.folder), *(each.text for each in claims.control(self.folder))]
+        prose += [each.text for model in self.models for each in claims.likelihood(self.folder, model)]
+        lines = sum(1.3 + len(text) // 120 for text in prose)
+        lines += sum(0.8 + max(2.6, 1 + max(len(each.text) for each in own) // 72) for _, own in shown)
+        return {
+            "rows": shown,
+            "more": len(rows) - len(shown),
+            "built_in": [replace(each, text="") for each in quiet[0]] if is_merged else [],
+            "unknowns": unknowns,
+            "scale": round(min(1, (_LINES_ON_A_SHEET / (lines + _FIXED_LINES)) ** 0.75), 2),
+        }
 
     def claims_on(self, limit: str) -> list[claims.Claim]:
         return [self.claim(model, limit) for model in self.models]
@@ -82,9 +98,9 @@ class Document:
         """A violation links to its drawn finding, if it has one."""
         own = claims.of_limit(self.folder, model, limit)
         drawn = (each for each in self.drawn[id(model)] if each[1].limit.name == limit)
-        return next((claims.Claim(own.kind, own.lead, own.text, finding_id(*each)) for each in drawn), own)
+        return next((replace(own, anchor=finding_id(*each)) for each in drawn), own)
 
-    def first_page_unknowns(self) -> list[str]:
+    def _first_unknowns(self) -> list[str]:
         found = scope.unknowns(self.folder, self.summary)
         more = len(found) - _UNKNOWNS_ON_FIRST_PAGE
         shown = found if more <= 1 else [*found[:_UNKNOWNS_ON_FIRST_PAGE], f"{more} more points, in section 5."]
@@ -187,13 +203,6 @@ class Document:
             if old := run.summary.baseline:
                 yield Line(f"The findings of the original's search, run again on this model: {old}.")
         yield from map(Caution, wording.doubts(result))
-
-
-def rule_of(limit: Limit) -> str:
-    text = limit.text
-    for written, shown in _SYMBOLS.items():
-        text = re.sub(re.escape(written) + r"\b" * written[-1].isalpha(), shown, text)
-    return text
 
 
 def finding_id(step: Step, problem: Problem) -> str:

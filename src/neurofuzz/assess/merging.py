@@ -54,7 +54,17 @@ class ModelVerdicts:
         return [name for name in names if {"proved", "violated"} <= verdicts[name]]
 
     def doubts(self) -> list[str]:
-        """Say why finding no violation would be no pass.
+        """Say why finding no violation would be no pass."""
+        unsettled = [name for name, limit in self.limits.items() if not _is_settled(limit)]
+        if self.health_doubts or (self.limits and not unsettled):
+            return list(self.health_doubts)
+        if (search := self.of_job("run")) and search.too_weak:
+            return list(search.doubts)
+        return [f"Neither proved nor searched well enough: {', '.join(unsettled) or 'any limit'}. Give it more time."]
+
+    @cached_property
+    def health_doubts(self) -> list[str]:
+        """The doubts that a stronger search would not dispel.
 
         Every step checks that the model is alive and its units plausible. A short step may doubt that for lack of
         tests, so a proof or a search that ends without doubt dispels it. Nothing dispels the doubts of `_is_grave`.
@@ -71,19 +81,7 @@ class ModelVerdicts:
                 f"The model went past what a proof allowed for {', '.join(self.contradicted)}, so no proof of it is "
                 "counted. That is a fault in neurofuzz, unless the model does more than its graph shows."
             )
-        search = self.of_job("run")
-        if search and search.too_weak and not self._supports_pass():
-            doubts += search.doubts
-        if not doubts and not self._supports_pass():
-            doubts.append("Some limit is neither proved nor searched well enough. Give the assessment more time.")
         return doubts
-
-    def _supports_pass(self) -> bool:
-        def is_settled(limit: LimitSummary) -> bool:
-            is_searched = limit.verdict == "not_found" and bool(limit.strength and limit.strength.supports_pass)
-            return is_searched or limit.verdict in ("proved", "violated")
-
-        return bool(self.limits) and all(map(is_settled, self.limits.values()))
 
     def _by_step(self, name: str) -> dict[Step, LimitSummary]:
         return {step: each.limits[name] for step, each in self.results.items() if name in each.limits}
@@ -151,6 +149,11 @@ class ModelVerdicts:
             strength=by_job["run"].strength if "run" in by_job and verdict != "proved" else "",
             probability=by_job["estimate"].probability if self.probability else None,
         )
+
+
+def _is_settled(limit: LimitSummary) -> bool:
+    is_searched = limit.verdict == "not_found" and bool(limit.strength and limit.strength.supports_pass)
+    return is_searched or limit.verdict in ("proved", "violated")
 
 
 def _is_clear(summary: JobSummary) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 from neurofuzz.assess.folder import AssessmentFolder
 from neurofuzz.assess.merging import ModelVerdicts
 from neurofuzz.assess.options import AssessOptions
-from neurofuzz.assess.steps import FIXED_SEARCH, LIMITER, SCAN, SEARCH, Step, StepRecord
+from neurofuzz.assess.steps import FIXED_PROOF, FIXED_SCAN, FIXED_SEARCH, LIMITER, SCAN, SEARCH, Step, StepRecord
 from neurofuzz.jobs.options import DEFAULT_TESTS
 from neurofuzz.jobs.search.options import MOST_TESTS
 from neurofuzz.remedy_files import writing
@@ -13,10 +13,10 @@ from neurofuzz.target.target import Target
 
 # The rest is for what the steps' own clocks leave out: start-up, minimising and the document.
 _BUDGETED_SHARE = 0.85
-# A step that starts late still gets enough to say something. A proof of a limiter needs no more than this.
-_LEAST_SECONDS = 1.0
-_LEAST_PROOF_SECONDS = 20.0
-_CROSS_CHECK_TESTS, _LIMITER_TESTS = 10_000, 1_000
+# A step that starts late still gets enough to say something. Those that check a fix usually end long before this.
+_LEAST_SECONDS, _LEAST_FOR_A_FIX = 1.0, {FIXED_PROOF: 20.0, FIXED_SEARCH: 12.0}
+_CROSS_CHECK_WEIGHT = 1.0
+_CROSS_CHECK_TESTS, _LIMITER_TESTS = 2_000, 1_000
 
 
 def reason_to_leave_out(step: Step, folder: AssessmentFolder, target: Target | None) -> StepRecord | None:
@@ -25,26 +25,38 @@ def reason_to_leave_out(step: Step, folder: AssessmentFolder, target: Target | N
         return None
     if target is None:
         return StepRecord(outcome="skipped", reason="There is no fixed model.")
-    model = _model_of(step, folder)
     if step.job == "prove" and not writing.has_graph(target):
         return StepRecord(outcome="skipped", reason="The model is a black box, whose workings no proof can read.")
     if step.job == "prove" and writing.conversion_note(target):
         reason = "A model of this format can be proved only as a converted file, such as the fixed model."
         return StepRecord(outcome="skipped", reason=reason)
-    if step.job == "scan" and folder.limiter and not folder.limiter.holds_encoder:
+    if step is FIXED_SCAN and folder.limiter and not folder.limiter.holds_encoder:
         return StepRecord(outcome="skipped", reason="The fixed model is the limiter alone, which takes no recordings.")
+    return StepRecord(outcome="not_needed", reason="Every limit is proved.") if _is_needless(step, folder) else None
+
+
+def _is_needless(step: Step, folder: AssessmentFolder) -> bool:
     # A recording may be longer than any sequence that a proof covers.
     has_state = getattr(folder.results.get(SCAN), "carries_state", False)
-    if model.is_proved and (step.job == "estimate" or (step.job == "scan" and not has_state)):
-        return StepRecord(outcome="not_needed", reason="Every limit is proved.")
-    return None
+    return _is_proved(step, folder) and (step.job == "estimate" or (step.job == "scan" and not has_state))
+
+
+def _is_proved(step: Step, folder: AssessmentFolder) -> bool:
+    model = folder.fixed if step.is_of_fixed else folder.original
+    return bool(model and model.is_proved)
 
 
 def seconds_for(step: Step, folder: AssessmentFolder, left: float) -> float:
     """Share out the time that is left. What one step does not use goes to those after it."""
-    to_come = folder.planned[folder.planned.index(step) :]
-    share = _BUDGETED_SHARE * left * step.weight / sum(each.weight for each in to_come)
-    return round(max(share, _LEAST_PROOF_SECONDS if step.job == "prove" and step.is_of_fixed else _LEAST_SECONDS), 1)
+
+    def weight(each: Step) -> float:
+        is_moot = each.is_of_fixed and LIMITER.name in folder.journal.steps and not folder.fixed
+        if each is not step and (is_moot or _is_needless(each, folder)):
+            return 0
+        return _CROSS_CHECK_WEIGHT if each.job == "run" and _is_proved(each, folder) else each.weight
+
+    share = _BUDGETED_SHARE * left * weight(step) / sum(map(weight, folder.planned[folder.planned.index(step) :]))
+    return round(max(share, _LEAST_FOR_A_FIX.get(step, _LEAST_SECONDS)), 1)
 
 
 def options_for(step: Step, folder: AssessmentFolder, given: AssessOptions) -> list[dict[str, Any]]:
@@ -57,15 +69,24 @@ def options_for(step: Step, folder: AssessmentFolder, given: AssessOptions) -> l
     if step.job == "estimate":
         return [{"tests": min(most or DEFAULT_TESTS, DEFAULT_TESTS), "rate": given.rate}]
     if step is LIMITER:
-        plain = {"tests": min(most or _LIMITER_TESTS, _LIMITER_TESTS)}
+        # With no limit on its time, so that it tries every seed.
+        enough = _LIMITER_TESTS + _opening(step, folder)
+        plain: dict[str, Any] = {"tests": min(most or enough, enough), "time": None}
         return [plain | {"data": given.data[0]}, plain] if given.data else [plain]
     if model.is_proved:
-        most = min(most or _CROSS_CHECK_TESTS, _CROSS_CHECK_TESTS)
+        enough = _CROSS_CHECK_TESTS + _opening(step, folder)
+        most = min(most or enough, enough)
     elif not most and not given.time:
         most = DEFAULT_TESTS if any(each.violated for each in model.results.values()) else MOST_TESTS
     plain = {"tests": most, "device": given.device}
     can_replay = step is FIXED_SEARCH and SEARCH in folder.results and folder.limiter and folder.limiter.holds_encoder
     return [plain | {"baseline": folder.path / SEARCH.name}, plain] if can_replay else [plain]
+
+
+def _opening(step: Step, folder: AssessmentFolder) -> int:
+    """Count the seeds and the old findings, which a search tries before any test of its own."""
+    manifest, search = folder.manifest_of(folder.original), folder.original.of_job("run")
+    return (manifest.seeds if manifest else 0) + (search.findings if search and step is FIXED_SEARCH else 0)
 
 
 def recording_options(given: AssessOptions) -> dict[str, Any]:

@@ -15,14 +15,19 @@ from neurofuzz.errors import InputError
 from neurofuzz.jobs.options import Location
 from neurofuzz.jobs.run import Run
 from neurofuzz.jobs.search.run import SearchRun
-from neurofuzz.report import overview, patients
+from neurofuzz.report import overview, patients, wording
 from neurofuzz.report.blocks import Block, Caution, Cell, Grid, Line, command
 from neurofuzz.report.page import ReportSection, render
 from neurofuzz.store.directory import PATIENTS_TABLE, REPORT, RunDirectory
 from neurofuzz.store.evidence import require_writable
 from neurofuzz.target.target import Target
 
-_STYLES = {"finding": "red", "proof": "green", "unknown": "yellow"}
+_VERDICTS: dict[claims.Kind, Cell] = {
+    "finding": ("VIOLATED", "bold red"),
+    "proof": ("proved", "green"),
+    "absence of findings": "not found",
+    "unknown": ("not known", "yellow"),
+}
 
 
 class AssessmentRun(Run):
@@ -50,9 +55,8 @@ class AssessmentRun(Run):
     def describe(self) -> Iterator[Block]:
         folder, summary = self.folder, self.summary
         models = [model for model in (folder.original, folder.fixed) if model]
-        if names := list(folder.original.limits or summary.limits):
-            headings = ["Limit", *(["As supplied", "Fixed"] if folder.fixed else ["Verdict"])]
-            yield Grid(headings, [[name, *(self._cell(model, name) for model in models)] for name in names])
+        if folder.original.limits:
+            yield _table(folder)
         yield from patients.blocks(summary)
         *earlier, last = claims.headlines(folder, summary)
         yield from (Line((each.title, "bold"), each.rest) for each in earlier)
@@ -110,7 +114,17 @@ class AssessmentRun(Run):
     def _target_without_copy(self) -> Target | None:
         return self._target if self.folder.journal.not_copied else None
 
-    def _cell(self, model: ModelVerdicts, name: str) -> Cell:
-        claim = claims.of_limit(self.folder, model, name)
-        lead = "Proved." if claim.kind == "proof" else "VIOLATED." if claim.kind == "finding" else claim.lead
-        return f"{lead} {claim.text}".strip(), _STYLES.get(claim.kind, "")
+
+def _table(folder: AssessmentFolder) -> Grid:
+    """Each limit of the original, with its verdict on the fixed model beside it."""
+    rows: list[list[Cell]] = []
+    for name, limit in folder.original.limits.items():
+        row = [name, _verdict(folder, folder.original, name), wording.amount(limit), wording.ratio(limit)]
+        row += [wording.affected(limit), wording.most_plausible(limit)]
+        rows.append(row + ([_verdict(folder, folder.fixed, name)] if folder.fixed else []))
+    first, last = ("As supplied", ["Fixed"]) if folder.fixed else ("Verdict", [])
+    return Grid(["Limit", first, ">Worst", ">Ratio", "Affected", "Most ordinary cause", *last], rows)
+
+
+def _verdict(folder: AssessmentFolder, model: ModelVerdicts, name: str) -> Cell:
+    return _VERDICTS[claims.of_limit(folder, model, name).kind]

@@ -1,5 +1,6 @@
 """What an assessment covered, and what it leaves unknown, in plain sentences."""
 
+import math
 from collections.abc import Iterator
 
 from neurofuzz.assess.claims import listed
@@ -9,7 +10,10 @@ from neurofuzz.assess.summary import AssessmentSummary
 from neurofuzz.limits import units
 from neurofuzz.report.wording import counted
 from neurofuzz.store.manifest import Manifest
+from neurofuzz.store.summary import JobSummary, Summary
 from neurofuzz.target.schema import InputSpec
+
+_MANY_HITS = 100
 
 
 def what_was_tested(folder: AssessmentFolder) -> str:
@@ -19,10 +23,12 @@ def what_was_tested(folder: AssessmentFolder) -> str:
     varied = {name: each for name, each in spec.inputs.items() if each.value is None and not each.columns}
     pictures = [_in_words(name, each) for name, each in varied.items()]
     is_stimulus = any(node.unit.dimension == units.CURRENT for node in limits.signals.values())
-    text = f"{manifest.name} is software that turns {listed(pictures) or 'its inputs'} into "
+    text = f"“{manifest.name}” is a model: software that turns {listed(pictures) or 'its inputs'} into "
     text += "electrical stimulation" if is_stimulus else listed(list(limits.measured)) or "its outputs"
-    text += f". It was tested on a computer, in no device or person, against {counted(len(limits.stated), 'limit')} "
-    text += "that whoever ran this assessment supplied. An input is allowed if it lies in the ranges that they declared"
+    text += (
+        f". It was tested on a computer, not in a device or a person, against {counted(len(limits.stated), 'limit')}"
+    )
+    text += " set by the author of this assessment, who also declared which inputs are allowed (section 1)"
     if patients := folder.original.patients:
         return f"{text}. It was tested for each of {counted(len(patients), 'patient')}, with their own values."
     return f"{text}."
@@ -32,7 +38,7 @@ def _in_words(name: str, each: InputSpec) -> str:
     layout, sizes = each.layout or "", dict(zip(each.layout or "", each.shape, strict=False))
     if "H" in layout:
         return f"{'a video' if 'T' in layout else 'a picture'} ({sizes['W']} × {sizes['H']} pixels)"
-    return f"a signal over time ({name})" if layout else f"some numbers ({name})"
+    return f"a signal over time ({name})" if layout else f"{counted(math.prod(each.shape), 'number')} called “{name}”"
 
 
 def unknowns(folder: AssessmentFolder, summary: AssessmentSummary) -> list[str]:
@@ -57,11 +63,21 @@ def _shortfall(folder: AssessmentFolder, step: Step) -> str:
     if record.outcome in ("skipped", "failed"):
         verb = "run" if record.outcome == "skipped" else "completed"
         return f"{step.title.capitalize()} was not {verb}. {record.reason}"
-    if result and result.doubts and not getattr(result, "too_weak", False):
+    if not result:
+        return ""
+    settings, is_in_doubt = folder.manifests[step].settings, result.doubts and not getattr(result, "too_weak", False)
+    if is_in_doubt and settings.seconds and result.seconds >= settings.seconds:
+        return f"{step.title.capitalize()} ran out of time before it could say anything for sure."
+    if is_in_doubt:
         return f"In {step.title}: {result.doubts[0]}"
-    if step.job == "estimate" and result and result.tests < (folder.manifests[step].settings.tests or 0):
-        return f"{step.title.capitalize()} ran out of time, so it is less precise than planned."
+    if step.job == "estimate" and result.tests < (settings.tests or 0):
+        return f"How rare violations really are: {step.title} ran out of time." * (not _is_common(result))
     return ""
+
+
+def _is_common(estimate: JobSummary) -> bool:
+    """Whether an estimate has met so many violations that more time would only add digits."""
+    return isinstance(estimate, Summary) and bool(estimate.probability and estimate.probability.hits >= _MANY_HITS)
 
 
 def _is_among(title: str, doubts: list[str]) -> bool:
@@ -77,21 +93,21 @@ def beyond_scope(folder: AssessmentFolder) -> Iterator[str]:
         + f" No source was given for {listed(unsourced)}." * bool(unsourced)
     )
     if folder.limiter:
-        yield "Whether the fixed model still serves its user as well as the original. No person has tried it."
+        yield "Whether the fixed model serves its user as well as the original does."
     if not any(step.job == "scan" for step in folder.planned) and not folder.original.is_proved:
-        subject = "the model as supplied breaks a limit, and so how often the limiter acts," if folder.fixed else ""
-        yield f"How often {subject or 'a limit is broken'} in real use. No recordings were supplied."
-    yield f"Any input outside the declared ranges{''.join(_restrictions(folder, manifest)) if manifest else ''}."
-    yield "The stimulator, its firmware, and any other software or numeric precision that the model is run with."
+        subject = "the original would break a limit, or the limiter act," if folder.fixed else "a limit would be broken"
+        yield f"How often {subject} in real use: no recordings were supplied."
+    yield f"What happens with an input outside the allowed ranges{''.join(_restrictions(folder, manifest)) if manifest else ''}."
+    yield "How the device itself behaves: its hardware, its firmware, and the software that runs the model on it."
 
 
 def _restrictions(folder: AssessmentFolder, manifest: Manifest) -> Iterator[str]:
     inputs = manifest.spec.inputs
     if held := [name for name, each in inputs.items() if each.value is not None]:
-        yield f"; any other value of {listed(held)} than the one that was tested"
+        yield f", or with another value of “{listed(held)}” than the one tested"
     if near := [name for name, each in inputs.items() if each.within or each.natural or each.rows]:
-        yield f"; any {listed(near)} unlike the examples"
+        yield f", or with any “{listed(near)}” unlike the examples"
     if folder.original.patients:
-        yield "; any patient who was not tested, or whose values change"
+        yield ", or for a patient who was not tested or whose values change"
     else:
-        yield ". No table of patients was given, so nothing is said of any one person"
+        yield ". No individual patients were assessed"

@@ -1,6 +1,7 @@
 """Copies a target into an assessment's folder, with every file that it reads. All steps then test that copy."""
 
 import glob
+import itertools
 import os
 import shutil
 from collections.abc import Iterable, Iterator
@@ -27,7 +28,7 @@ _KEYS = {
     "plant": ("python",),
     "device": ("electrodes",),
     "patients": ("table",),
-    "search": ("profile", "features", "surrogate"),
+    "search": ("profile", "features", "guide"),
 }
 
 
@@ -94,8 +95,10 @@ def _write(target: Target, out: Path) -> Path:
     out.mkdir()
     _copy_model(target, [each for each in named if each.is_of_model], out)
     copied: dict[tuple[str, tuple[Path, ...]], str] = {}
-    for number, each in enumerate((each for each in named if not each.is_of_model), 1):
-        home = Path(f"{each.place.rpartition('.')[2]}-{number}")
+    for each in (each for each in named if not each.is_of_model):
+        kind = each.place.rpartition(".")[2]
+        names = (kind if number == 1 else f"{kind}-{number}" for number in itertools.count(1))
+        home = Path(next(name for name in names if not (out / name).exists() and not (out / f"{name}.npy").exists()))
         if (array := held_by(each.holder[each.key])) is not None:
             np.save(out / f"{home}.npy", array, allow_pickle=False)
             each.holder[each.key] = f"{home}.npy"

@@ -24,18 +24,18 @@ class Step:
     is_of_fixed: bool = False
 
 
-SCAN, PROOF, SEARCH, ESTIMATE, LIMITER, FIXED_PROOF, FIXED_SEARCH, FIXED_SCAN, FIXED_ESTIMATE = STEPS = (
+# The limiter and its proof take as long as they take, so they come before the steps that share the rest of the time.
+SCAN, PROOF, LIMITER, FIXED_PROOF, SEARCH, ESTIMATE, FIXED_SEARCH, FIXED_SCAN, FIXED_ESTIMATE = STEPS = (
     Step("recordings", "scan", "the scan of the recordings", 5),
     Step("proof", "prove", "the proof", 1.5),
-    Step("search", "run", "the search", 5),
-    Step("estimate", "estimate", "the estimate", 1.5),
     Step("fixed", "limit", "the limiter", 1, True),
     Step("fixed-proof", "prove", "the proof of the fixed model", 1, True),
-    Step("fixed-search", "run", "the search of the fixed model", 1, True),
-    Step("fixed-recordings", "scan", "the scan of the recordings with the fixed model", 2, True),
-    Step("fixed-estimate", "estimate", "the estimate for the fixed model", 0.3, True),
+    Step("search", "run", "the search", 5),
+    Step("estimate", "estimate", "the estimate", 2),
+    Step("fixed-search", "run", "the search of the fixed model", 3, True),
+    Step("fixed-recordings", "scan", "the scan of the recordings with the fixed model", 3, True),
+    Step("fixed-estimate", "estimate", "the estimate for the fixed model", 1, True),
 )
-BY_NAME = {step.name: step for step in STEPS}
 
 
 def planned(has_data: bool, fix: bool) -> list[Step]:

@@ -6,7 +6,7 @@ from neurofuzz.store.summary import Probability
 from neurofuzz.target.schema import TargetSpec
 
 _AMONG = {
-    "natural": "random variations of the example inputs",
+    "natural": "noisy, randomly altered copies of the example inputs",
     "uniform": "inputs drawn evenly from the declared ranges, which real use need not resemble",
 }
 # Below this, "1 in 400" is easier to take in than a percentage.

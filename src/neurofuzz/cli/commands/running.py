@@ -77,10 +77,11 @@ def resume(
 def demo(
     encoder: Annotated[DemoEncoder, typer.Argument(help="Which encoder.")] = DemoEncoder.retina,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder.", show_default="in runs/")] = None,
-    tests: Annotated[int, typer.Option(min=1, help="The most tests to spend.")] = 20_000,
+    tests: Annotated[int, typer.Option(min=1, help="The most tests for each step.")] = 20_000,
+    fix: Annotated[bool, typer.Option("--fix", help="Assess it: find, fix and prove, with one document.")] = False,
     copy: Annotated[Path | None, typer.Option(metavar="DIR", help="Only copy the demo's files here.")] = None,
 ) -> None:
-    """Fuzz a small trained encoder that ships with neurofuzz."""
+    """Fuzz or assess a small trained encoder that ships with neurofuzz."""
     from neurofuzz.jobs.options import unused_directory
 
     if copy:
@@ -93,11 +94,12 @@ def demo(
     def search() -> Output:
         folder = out or unused_directory(Path("runs"), f"demo-{encoder}")
         try:
-            result = _start("run", {"target": _DEMO_FOLDER / f"{encoder}.toml", "out": folder, "tests": tests})
+            given = {"target": _DEMO_FOLDER / f"{encoder}.toml", "out": folder, "tests": tests}
+            result = _start("assess", given | {"fix": True}) if fix else _start("run", given)
         finally:
             exit_at_worst_with(NO_VERDICT)
         # Finding violations is the demo working as it should.
-        is_done = result.facts["status"] == "finished" and result.exit_code != NO_VERDICT
+        is_done = result.facts["status"] == "finished" and result.exit_code in ((0,) if fix else (0, 1))
         return replace(result, exit_code=0 if is_done else NO_VERDICT)
 
     conclude(search)
