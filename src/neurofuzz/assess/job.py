@@ -25,6 +25,7 @@ from neurofuzz.jobs.search.run import SearchRun
 from neurofuzz.jobs.stepped import SteppedJob
 from neurofuzz.models.base import Arrays
 from neurofuzz.remedy_files.writing import TARGET
+from neurofuzz.scan.run import ScanRun
 from neurofuzz.store.directory import MANIFEST
 from neurofuzz.store.summary import JobSummary
 from neurofuzz.target import loading
@@ -140,6 +141,8 @@ class AssessJob(SteppedJob[AssessOptions, AssessmentSummary]):
                 raise KeyboardInterrupt
             if step is SEARCH and isinstance(run, SearchRun):
                 run.minimise_briefly()
+            if isinstance(run, ScanRun):
+                seal.keep_recordings(run)
         except StorageError:
             raise
         except Exception as error:

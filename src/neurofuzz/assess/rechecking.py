@@ -13,6 +13,7 @@ from neurofuzz.jobs.search.run import SearchRun
 from neurofuzz.limits.sites import SiteValue
 from neurofuzz.models.runner import BatchingMode, agree
 from neurofuzz.regressions.adoption import adopt
+from neurofuzz.scan.run import ScanRun
 from neurofuzz.store.database import RecordKind
 from neurofuzz.store.evidence import Finding
 from neurofuzz.store.summary import JobSummary, LimitSummary, Summary
@@ -30,18 +31,19 @@ def stored_inputs(run: SearchRun, target: Target) -> Iterator[str]:
     records = run.records
     origins, seeds = (np.array([getattr(each, key) for each in records], int) for key in ("origin", "seed"))
     batch, inside = adopt(target, run.manifest, run.stacked(records), origins, seeds)
-    for row, record in enumerate(records):
-        name = f"{'finding' if record.kind is RecordKind.FINDING else 'stored test'} {record.test}"
+    problems = dict.fromkeys((record.test for record in records), "lies outside the allowed inputs")
+    for row in np.flatnonzero(inside).tolist():
         try:
-            problem = _difference(record, target, batch.x[row], int(batch.seed[row])) if inside[row] else ""
+            problems[records[row].test] = _difference(records[row], target, batch.x[row], int(batch.seed[row]))
         except ModelError as error:
-            problem = f"can't be run: {error}"
-        if problem and getattr(run.summary, "carries_state", False):
-            # By itself, it lacks the frames that came before it.
-            (again,) = run.replay(target, record.test).findings if record.kind is RecordKind.FINDING else (None,)
-            problem = "" if again is None or again.violates else again.problem or problem
-        if problem or not inside[row]:
-            yield f"{name} {problem or 'lies outside the allowed inputs'}."
+            problems[records[row].test] = f"can't be run: {error}"
+    if isinstance(run, ScanRun) and run.summary.carries_state:
+        # By itself, such an input lacks the frames before it. A finding is judged in its whole recording instead.
+        again = run.replay(target).findings if run.findings else []
+        problems = {each.finding.test: each.problem or "does not replay" for each in again if not each.violates}
+    for record in records:
+        if problem := problems.get(record.test):
+            yield f"{'finding' if record.kind is RecordKind.FINDING else 'stored test'} {record.test} {problem.rstrip('.')}."
 
 
 def _difference(record: Finding, target: Target, x: np.ndarray, seed: int) -> str:
@@ -75,7 +77,7 @@ def verdicts(run: SearchRun) -> Iterator[str]:
             shown = f"finding {broken[0].test} breaks it" if broken else "no finding breaks it"
             yield f"the verdict on {name} is '{limit.verdict}', but {shown}."
         elif problem := _misstatement(run, index, limit, broken):
-            yield f"the summary of {name} {problem}."
+            yield f"the summary of {name} {problem.rstrip('.')}."
         whose = {each.patient for each in broken}
         for patient, own in (run.summary.patients or {}).items():
             if (patient in whose) != (own.limits.get(name) == "violated"):

@@ -5,11 +5,13 @@ The summary and the document are not in it. They hold its own hash, and are chec
 
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 from neurofuzz import files
 from neurofuzz.assess.steps import JOURNAL, ORIGINAL, STEPS
+from neurofuzz.scan.run import ScanRun
 from neurofuzz.store.directory import MANIFEST
 
 SUMS = "SHA256SUMS"
@@ -57,6 +59,21 @@ def make_portable(folder: Path, step: str) -> None:
             if keys.get(key) and Path(keys[key]).is_absolute() and Path(keys[key]).is_relative_to(folder):
                 keys[key] = Path(os.path.relpath(keys[key], file.parent)).as_posix()
         files.write_text(file, json.dumps(keys, indent=2) + "\n")
+
+
+def keep_recordings(scan: ScanRun) -> None:
+    """Copy into a scan's folder the recordings that its findings need. Only a model with state needs any."""
+    if not scan.summary.carries_state:
+        return
+    keys = json.loads((scan.path / MANIFEST).read_bytes())
+    for number, source in enumerate(keys["settings"]["options"]["sources"], 1):
+        is_needed = any(source["name"] in finding.seed_name for finding in scan.findings)
+        for index, path in enumerate(map(Path, source["paths"])):
+            if is_needed and path.is_absolute():
+                (scan.path / (name := f"source-{number}")).mkdir(exist_ok=True)
+                shutil.copyfile(path, scan.path / name / path.name)
+                source["paths"][index] = f"{name}/{path.name}"
+    files.write_text(scan.path / MANIFEST, json.dumps(keys, indent=2) + "\n")
 
 
 def _evidence(folder: Path) -> Iterator[str]:
