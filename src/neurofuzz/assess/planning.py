@@ -14,7 +14,7 @@ from neurofuzz.target.target import Target
 # The rest is for what the steps' own clocks leave out: start-up, minimising and the document.
 _BUDGETED_SHARE = 0.85
 # A step that starts late still gets enough to say something. Those that check a fix usually end long before this.
-_LEAST_SECONDS, _LEAST_FOR_A_FIX = 1.0, {FIXED_PROOF: 20.0, FIXED_SEARCH: 12.0}
+_LEAST_SECONDS, _LEAST_FOR_A_FIX = 1.0, {LIMITER: 30.0, FIXED_PROOF: 20.0, FIXED_SEARCH: 12.0}
 _CROSS_CHECK_WEIGHT = 1.0
 _CROSS_CHECK_TESTS, _LIMITER_TESTS = 2_000, 1_000
 
@@ -69,9 +69,8 @@ def options_for(step: Step, folder: AssessmentFolder, given: AssessOptions) -> l
     if step.job == "estimate":
         return [{"tests": min(most or DEFAULT_TESTS, DEFAULT_TESTS), "rate": given.rate}]
     if step is LIMITER:
-        # With no limit on its time, so that it tries every seed.
         enough = _LIMITER_TESTS + _opening(step, folder)
-        plain: dict[str, Any] = {"tests": min(most or enough, enough), "time": None}
+        plain: dict[str, Any] = {"tests": min(most or enough, enough)}
         return [plain | {"data": given.data[0]}, plain] if given.data else [plain]
     if model.is_proved:
         enough = _CROSS_CHECK_TESTS + _opening(step, folder)

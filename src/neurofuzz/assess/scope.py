@@ -97,7 +97,8 @@ def beyond_scope(folder: AssessmentFolder) -> Iterator[str]:
     if not any(step.job == "scan" for step in folder.planned) and not folder.original.is_proved:
         subject = "the original would break a limit, or the limiter act," if folder.fixed else "a limit would be broken"
         yield f"How often {subject} in real use: no recordings were supplied."
-    yield f"What happens with an input outside the allowed ranges{''.join(_restrictions(folder, manifest)) if manifest else ''}."
+    others = "".join(_restrictions(folder, manifest)) if manifest else ""
+    yield f"What happens with an input outside the allowed ranges{others}."
     yield "How the device itself behaves: its hardware, its firmware, and the software that runs the model on it."
 
 
