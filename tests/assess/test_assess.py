@@ -18,6 +18,8 @@ from tests.assess.encoders import TESTS, write_target
 from tests.patients import cohorts
 from tests.support import cli, summary_of
 
+WIGGLY = "def model(x): return 24 * np.sin(40 * x).sum(1, keepdims=True)"
+
 
 def text_of(folder, section=None):
     page = (folder / "report.html").read_text(encoding="utf-8")
@@ -85,7 +87,7 @@ def test_a_violation_exits_1_and_a_proof_0(tmp_path):
 
 
 def test_a_weak_search_of_a_black_box_is_no_pass(tmp_path):
-    run = assess(support.write_target(tmp_path, "def model(x): return 95 * x"), tmp_path / "out", tests=150)
+    run = assess(support.write_target(tmp_path, WIGGLY), tmp_path / "out", tests=150)
     assert (run.exit_code, run.limits["peak"].verdict) == (3, "not_found")
     page = text_of(run.path, "summary")
     assert "has no verdict" in page

@@ -1,3 +1,4 @@
+import io
 import os
 import shutil
 import subprocess
@@ -144,3 +145,20 @@ print(nf.fuzz({str(DEMO / "cortex.toml")!r}, tests=300).summary.status)
     environment = os.environ | {"ORT_DISABLE_TELEMETRY": "0"}
     result = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True, check=True)
     assert result.stdout.split("\n")[:2] == ["telemetry off: 1", "finished"]
+
+
+def test_init_asks_for_what_it_cannot_infer_and_refuses_wrong_answers(tmp_path, monkeypatch, capsys):
+    image = ["upright", "CHW", "1 to 0", "0,5 to 1", "0 to 1", "nowhere", str(DEMO / "seeds")]
+    signals = ["amps?", "A", "", "0.2 mA", "0.2 ms", "300 Hz"]
+    limits = ["25", "25 nC", "", "25", "20 uA", "yes"]
+    monkeypatch.setattr("sys.stdin", io.StringIO("\n".join([*image, *signals, *limits]) + "\n"))
+    assert cli("init", DEMO / "cortex.onnx", "--out", tmp_path / "cortex.toml", "--ask") == 0
+    assert "neurofuzz assess" in capsys.readouterr().out
+    target, demo = nf.load(tmp_path / "cortex.toml"), nf.load(DEMO / "cortex.toml")
+    assert target.spec.signals == demo.spec.signals
+    assert target.hashes()["seeds"] == demo.hashes()["seeds"]
+    assert {name: limit.holds for name, limit in target.spec.limits.items()} == {
+        "charge": "amplitude * phase <= 25 nC",
+        "active": "count(amplitude > 20 uA) <= 25",
+        "pulse": "2 * phase * frequency <= 1",
+    }

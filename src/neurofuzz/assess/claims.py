@@ -157,7 +157,11 @@ def _kind(folder: AssessmentFolder, model: ModelVerdicts, name: str, origin: Ori
 
 
 def _places(limit: LimitSummary) -> str:
-    return f"Seen on {wording.affected(limit)}." if limit.worst_site and limit.worst_site.place else ""
+    return (
+        f"Over all tests, {wording.affected(limit)} went past it."
+        if limit.worst_site and limit.worst_site.place
+        else ""
+    )
 
 
 def _for_whom(model: ModelVerdicts, name: str) -> str:

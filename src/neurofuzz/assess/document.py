@@ -184,11 +184,12 @@ class Document:
         return not self.is_withheld and limit in model.limits and model.limits[limit].verdict == "violated"
 
     def _tables(self, step: Step, run: SearchRun, result: JobSummary) -> Iterable[Block]:
+        model, is_search = self.folder.judged if step.is_of_fixed else self.folder.original, step.job == "run"
         if step.job == "scan":
             yield from (Line(b.title, b.rest) for b in run.describe() if isinstance(b, Headline))
             yield overview.limits_table(result, needs_proof=False)
         elif step.job == "estimate":
-            table = wording.probabilities(run.summary)
+            table = wording.probabilities(run.summary.model_copy(update={"limits": model.limits}))
             yield from [Grid(table[0], table[1:])] if table else []
             yield from map(Line, run.summary.assumptions)
         elif step.job == "prove":
@@ -199,7 +200,7 @@ class Document:
         else:
             yield overview.limits_table(result, needs_proof=False)
             yield from (b for b in list(run.describe())[1:2] if isinstance(b, Grid) and result.violated)
-            yield from (Line(each.strength.sentence) for each in result.limits.values() if each.strength)
+            yield from (Line(each.strength.sentence) for each in model.limits.values() if each.strength and is_search)
             if old := run.summary.baseline:
                 yield Line(f"The findings of the original's search, run again on this model: {old}.")
         yield from map(Caution, wording.doubts(result))
