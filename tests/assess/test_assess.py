@@ -34,7 +34,7 @@ def verdicts(limits):
 def test_with_a_fix_the_limits_are_the_fixed_models(fixed):
     summary = summary_of(fixed)
     assert (summary["exit_code"], {*verdicts(summary["limits"]).values()}) == (0, {"proved"})
-    assert verdicts(summary["before"]) == dict(peak="violated", current="proved", finite="proved", physical="proved")
+    assert verdicts(summary["before"]) == verdicts(summary["limits"]) | {"peak": "violated"}
     assert summary["before"]["peak"]["worst"] == pytest.approx(1.5)
     limited = nf.load(fixed / "fixed" / "target.toml")
     assert limited.evaluate(np.ones((1, 16), np.float32)).signal("amplitude").max() == pytest.approx(100, 1e-3)
@@ -57,7 +57,7 @@ def test_the_first_page_answers_each_question(fixed):
         summary_of(fixed)["fingerprint"][:32],
     ):
         assert words in page
-    assert "tests" not in page
+    assert not re.search(r"\d tests", page)
 
 
 def test_every_claim_links_to_evidence_in_the_document(fixed):
@@ -104,11 +104,9 @@ def test_a_step_that_fails_is_unknown_and_no_pass(tmp_path, monkeypatch):
     assert "The estimate was not completed. It failed: ZeroDivisionError" in text_of(run.path, "summary")
 
 
-@pytest.mark.parametrize(("least", "code"), [(-1, 3), (10, 1)])
-def test_without_a_fixed_model_a_fix_never_exits_0(tmp_path, least, code):
-    target = write_target(tmp_path, limits={"floor": f"min(amplitude) >= {least} uA", "peak": "amplitude <= 1 mA"})
-    if least < 0:
-        target = nf.load(target, limits={"own": lambda amplitude: amplitude.max(1) / 1000})
+@pytest.mark.parametrize(("limit", "code"), [(lambda amplitude: amplitude / 1000, 3), ("min(amplitude) >= 10 uA", 1)])
+def test_without_a_fixed_model_a_fix_never_exits_0(tmp_path, limit, code):
+    target = nf.load(write_target(tmp_path, 80.0), limits={"unenforceable": limit})
     run = assess(target, tmp_path / "out", fix=True, tests=TESTS)
     assert (run.exit_code, run.fixed) == (code, False)
     assert "No fixed model could be made" in text_of(run.path, "summary")

@@ -14,7 +14,7 @@ from neurofuzz.limits.sites import show_ratio
 from neurofuzz.remedy_files.writing import CONVERTED, MODEL
 from neurofuzz.report import patients, wording
 from neurofuzz.report.blocks import Headline
-from neurofuzz.report.likelihood import one_draw, sentence
+from neurofuzz.report.likelihood import sentence
 from neurofuzz.report.wording import counted
 from neurofuzz.scan.summary import ScanSummary
 from neurofuzz.space.batch import Origin
@@ -152,7 +152,7 @@ def _most_ordinary(folder: AssessmentFolder, model: ModelVerdicts, name: str) ->
 
 def _kind(folder: AssessmentFolder, model: ModelVerdicts, name: str, origin: Origin) -> str:
     found = folder.worst_finding(model, name, origin) if origin is Origin.CAMERA else None
-    fault = found[1].seed_name if found else ""
+    fault = getattr(found[1], "fault", "") if found else ""
     return _INPUT_KINDS.get(origin, origin.phrase) + f" ({fault})" * bool(fault)
 
 
@@ -188,10 +188,7 @@ def likelihood(folder: AssessmentFolder, model: ModelVerdicts) -> Iterator[Claim
         )
     is_violated = any(limit.verdict == "violated" for limit in model.limits.values())
     if (chance := model.probability) and (estimate := model.of_job("estimate")):
-        per = one_draw(folder.manifests[steps["estimate"]].spec)
-        yield Claim(
-            "estimate", lead, sentence(chance, per, estimate.strategy, is_violated), anchor_of(steps["estimate"])
-        )
+        yield Claim("estimate", lead, sentence(chance, estimate.strategy, is_violated), anchor_of(steps["estimate"]))
     elif not scan:
         yield Claim("unknown", lead, "How often it happens was not estimated.", "residual-risk")
 

@@ -34,6 +34,7 @@ TITLES = {
     "method": "6. Assumptions, method and record",
 }
 _LIMITS_ON_FIRST_PAGE, _UNKNOWNS_ON_FIRST_PAGE, _MOST_FILES = 6, 4, 12
+_MOST_PATIENTS = 500
 _ORDER = ("violated", "not_checked", "not_found", "proved")
 _LINES_ON_A_SHEET, _FIXED_LINES = 60, 21  # of A4; those of the headings and the parts that never grow
 
@@ -133,7 +134,7 @@ class Document:
         return _scoped(step.name, Markup().join([_html(self._tables(step, run, result)), *(e.body for e in drawn)]))
 
     def patients(self, model: ModelVerdicts) -> Markup:
-        return _html(patients.blocks(JobSummary(patients=model.patients)))
+        return _html(patients.blocks(JobSummary(patients=model.patients), _MOST_PATIENTS))
 
     def cost(self) -> Markup:
         run = LimiterRun(self.folder.path / LIMITER.name)
@@ -199,7 +200,7 @@ class Document:
             yield Grid(["Limit", "Verdict", "Proven", "By"], rows)
         else:
             yield overview.limits_table(result, needs_proof=False)
-            yield from (b for b in list(run.describe())[1:2] if isinstance(b, Grid) and result.violated)
+            yield from overview.by_origin(run.summary) if result.violated else ()
             yield from (Line(each.strength.sentence) for each in model.limits.values() if each.strength and is_search)
             if old := run.summary.baseline:
                 yield Line(f"The findings of the original's search, run again on this model: {old}.")

@@ -1,14 +1,26 @@
 """Decides whether a step applies, and with which budget and options it is run."""
 
+from pathlib import Path
 from typing import Any
 
 from neurofuzz.assess.folder import AssessmentFolder
 from neurofuzz.assess.merging import ModelVerdicts
 from neurofuzz.assess.options import AssessOptions
-from neurofuzz.assess.steps import FIXED_PROOF, FIXED_SCAN, FIXED_SEARCH, LIMITER, SCAN, SEARCH, Step, StepRecord
+from neurofuzz.assess.steps import (
+    FIXED_PROOF,
+    FIXED_SCAN,
+    FIXED_SEARCH,
+    LIMITER,
+    ORIGINAL,
+    SCAN,
+    SEARCH,
+    Step,
+    StepRecord,
+)
 from neurofuzz.jobs.options import DEFAULT_TESTS
 from neurofuzz.jobs.search.options import MOST_TESTS
 from neurofuzz.remedy_files import writing
+from neurofuzz.store.evidence import Evidence
 from neurofuzz.target.target import Target
 
 # The rest is for what the steps' own clocks leave out: start-up, minimising and the document.
@@ -25,6 +37,8 @@ def reason_to_leave_out(step: Step, folder: AssessmentFolder, target: Target | N
         return None
     if target is None:
         return StepRecord(outcome="skipped", reason="There is no fixed model.")
+    if step.job == "prove" and target.spec.plant:
+        return StepRecord(outcome="skipped", reason="Nothing can be proved of a closed loop, whose plant is code.")
     if step.job == "prove" and not writing.has_graph(target):
         return StepRecord(outcome="skipped", reason="The model is a black box, whose workings no proof can read.")
     if step.job == "prove" and writing.conversion_note(target):
@@ -79,7 +93,14 @@ def options_for(step: Step, folder: AssessmentFolder, given: AssessOptions) -> l
         most = DEFAULT_TESTS if any(each.violated for each in model.results.values()) else MOST_TESTS
     plain = {"tests": most, "device": given.device}
     can_replay = step is FIXED_SEARCH and SEARCH in folder.results and folder.limiter and folder.limiter.holds_encoder
-    return [plain | {"baseline": folder.path / SEARCH.name}, plain] if can_replay else [plain]
+    return [plain | {"baseline": _baseline(folder)}, plain] if can_replay else [plain]
+
+
+def _baseline(folder: AssessmentFolder) -> Evidence:
+    """Return the original's search, under a name that stays true when the folder is moved."""
+    old = Evidence(folder.path / SEARCH.name)
+    old.path, old.manifest.folder, old.manifest.target_file = Path("..", SEARCH.name), f"../{ORIGINAL}", None
+    return old
 
 
 def _opening(step: Step, folder: AssessmentFolder) -> int:

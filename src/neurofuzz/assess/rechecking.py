@@ -43,7 +43,8 @@ def stored_inputs(run: SearchRun, target: Target) -> Iterator[str]:
         problems = {each.finding.test: each.problem or "does not replay" for each in again if not each.violates}
     for record in records:
         if problem := problems.get(record.test):
-            yield f"{'finding' if record.kind is RecordKind.FINDING else 'stored test'} {record.test} {problem.rstrip('.')}."
+            kind = "finding" if record.kind is RecordKind.FINDING else "stored test"
+            yield f"{kind} {record.test} {problem.rstrip('.')}."
 
 
 def _difference(record: Finding, target: Target, x: np.ndarray, seed: int) -> str:

@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from neurofuzz.assess import snapshot
-from neurofuzz.assess.steps import JOURNAL
+from neurofuzz.assess.steps import JOURNAL, STEPS
 from neurofuzz.errors import InputError, option
 from neurofuzz.files import user_path
+from neurofuzz.jobs.run import Run
 from neurofuzz.space.seeds import file_and_key
-from neurofuzz.store.directory import MANIFEST, RunDirectory
+from neurofuzz.store.directory import MANIFEST
 from neurofuzz.target import loading
 
 # Only what is known to be plain data is listed, so that a new key or format needs trust until it is added.
@@ -47,15 +48,16 @@ def reason_to_ask(file: Path, home: Path) -> str:
 
 def assessment_around(run: Path) -> Path | None:
     """Return the assessment that this folder is, or is a step of."""
-    near = [run.absolute(), *run.resolve().parents[:2]]
-    return next((folder for folder in near if (folder / JOURNAL).is_file() and (folder / MANIFEST).is_file()), None)
+    path = run.resolve()
+    homes = [path, *(home for home in path.parents[:2] if path.relative_to(home).parts[0] in (s.name for s in STEPS))]
+    return next((home for home in homes if (home / JOURNAL).is_file() and (home / MANIFEST).is_file()), None)
 
 
-def require_trust(search: Path) -> None:
-    """Raise InputError if this search is part of an assessment, and loading its target needs the user's word."""
-    if not (home := assessment_around(search)):
+def require_trust(run: Run) -> None:
+    """Raise InputError if this run is part of an assessment, and loading its target needs the user's word."""
+    if not (home := assessment_around(run.path)):
         return
-    manifest = RunDirectory(search).manifest()
+    manifest = run.evidence.manifest
     file = Path(manifest.target_file or "")
     key = code_in(manifest.spec.as_written())
     if reason := reason_to_ask(file, home) if file.is_file() else f"its {key} can run code" * bool(key):

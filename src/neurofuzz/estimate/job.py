@@ -18,6 +18,7 @@ from neurofuzz.jobs.options import Location
 from neurofuzz.jobs.search.base import SearchJob
 from neurofuzz.jobs.search.run import SearchRun
 from neurofuzz.limits import parser, units
+from neurofuzz.report.likelihood import one_draw
 from neurofuzz.space.batch import Batch
 from neurofuzz.store.archive import FindingArchive
 from neurofuzz.store.baseline import Baseline
@@ -164,6 +165,7 @@ class SamplingSearch(Search):
         return max(each.frames for each in self.target.space.inputs.values())
 
     def _with_rate(self, probability: Probability) -> Probability:
+        probability.per = one_draw(self.target.spec)
         if self.options.rate:
             draws = 3600 * self.options.rate / self._frames
             probability.per_hour = Range(**{key: getattr(probability, key) * draws for key in Range.model_fields})

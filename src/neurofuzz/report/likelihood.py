@@ -19,15 +19,19 @@ def one_draw(spec: TargetSpec) -> str:
     return "episode" if spec.plant else "sequence" if "T" in layouts else "frame" if layouts else "input"
 
 
-def sentence(chance: Probability, per: str, distribution: str, is_violated: bool) -> str:
+def among(distribution: str) -> str:
+    return _AMONG.get(distribution, "the inputs that were drawn")
+
+
+def sentence(chance: Probability, distribution: str, is_violated: bool) -> str:
     """`is_violated` says that some input is known to break a limit, which an upper bound alone would hide."""
-    among = f"Among {_AMONG.get(distribution, 'the inputs that were drawn')}"
+    drawn, per = f"Among {among(distribution)}", chance.per
     if chance.method == "upper bound":
-        text = f"{among}, none of {chance.samples:,} {per}s broke a limit, so the chance is under "
+        text = f"{drawn}, none of {chance.samples:,} {per}s broke a limit, so the chance is under "
         text += f"{share(chance.high, 1)} per {per} (95% confidence)."
         return text + " It does happen: other inputs were found that break one." * is_violated
     interval = f"95% interval: {share(chance.low, -1)} to {share(chance.high, 1)}"
-    text = f"{among}, the chance of breaking a limit is {share(chance.estimate)} per {per} ({interval})."
+    text = f"{drawn}, the chance of breaking a limit is {share(chance.estimate)} per {per} ({interval})."
     return text + (f" That is about {_two_digits(chance.per_hour.estimate)} an hour." if chance.per_hour else "")
 
 

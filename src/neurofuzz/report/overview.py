@@ -25,10 +25,12 @@ def of_search(summary: Summary, directory: Path) -> Iterator[Block]:
     if probabilities := wording.probabilities(summary):
         yield Grid(probabilities[0], probabilities[1:])
     elif summary.violated:
-        yield from _by_origin(summary)
+        yield from by_origin(summary)
     yield from patients.blocks(summary)
     yield _headline(summary)
     yield from map(Line, filter(None, [summary.strength]))
+    if summary.violated:
+        yield Line(f"It took {wording.counted(summary.tests, 'test')} ({summary.seconds:.1f} s).")
     for name in wording.named(summary, "not_found") if summary.needs_proof else ():
         yield Line(f"{name} is open: {_why_open(summary.limits[name])}.")
     for name, limit in summary.limits.items():
@@ -74,7 +76,7 @@ def _row(name: str, limit: LimitSummary, needs_proof: bool) -> list[Cell]:
     return [name, (word.upper() if limit.verdict == "violated" else word, style), *cells]
 
 
-def _by_origin(summary: Summary) -> Iterator[Grid]:
+def by_origin(summary: Summary) -> Iterator[Grid]:
     """Yield each violated limit's worst by kind of input, if there is more than one kind."""
     violated = {name: limit for name, limit in summary.limits.items() if limit.verdict == "violated"}
     rows: list[list[Cell]] = [

@@ -73,11 +73,11 @@ def changes(summary: JobSummary) -> str:
     return f"Worse than in the baseline: {named or 'nobody'}." + f" Of the others, {others}." * bool(others)
 
 
-def blocks(summary: JobSummary) -> Iterator[Block]:
+def blocks(summary: JobSummary, most: int = _LISTED) -> Iterator[Block]:
     """Yield the patients who are most at risk, and the count of all. Nothing, for a target without patients."""
     if not (patients := by_risk(summary)):
         return
-    shown, limits = dict(list(patients.items())[:_LISTED]), ratio_limits(patients)[:MOST_LIMITS]
+    shown, limits = dict(list(patients.items())[:most]), ratio_limits(patients)[:MOST_LIMITS]
     columns: dict[str, list[Cell]] = {
         "Patient": list(shown),
         "Verdict": [(verdict(each, summary), _STYLES[each.verdict]) for each in shown.values()],
@@ -89,7 +89,7 @@ def blocks(summary: JobSummary) -> Iterator[Block]:
     }
     columns = {heading: cells for heading, cells in columns.items() if any(cells)}
     yield Grid(list(columns), list(zip(*columns.values(), strict=True)))
-    yield Line((tally(summary), "bold"), " The report and patients.csv list them all." * (len(patients) > _LISTED))
+    yield Line((tally(summary), "bold"), " The report and patients.csv list them all." * (len(patients) > most))
     if "Gain" in columns:
         yield Line(GAIN_MEANING, f" {PROVED_GAIN_MEANING}" * (">Proved gain" in columns))
     yield from [Line(changes(summary))] * bool(changes(summary))

@@ -3,6 +3,7 @@
 import decimal
 
 from neurofuzz.limits.sites import SiteValue, show_ratio
+from neurofuzz.report import likelihood
 from neurofuzz.report.blocks import Tone
 from neurofuzz.space.batch import Origin
 from neurofuzz.store.database import Record
@@ -27,10 +28,9 @@ def headline(summary: JobSummary) -> tuple[str, str]:
     tests = f"{counted(summary.tests, 'test')} ({summary.seconds:.1f} s)"
     broken, unproved = (", ".join(named(summary, verdict)) for verdict in ("violated", "not_found"))
     if isinstance(summary, Summary) and summary.probability and summary.is_complete:
-        met = f"Violated: {broken}." if broken else f"None of {tests} broke a limit."
-        return f"Probability of a violation: {probability(summary.probability)}", f"{_odds(summary.probability)} {met}"
+        return _of_estimate(summary, summary.probability)
     if summary.violated:
-        return f"Violated: {broken or summary.target}", f"{summary.violating:,} of {tests} broke a limit."
+        return f"Violated: {broken or summary.target}", _worst_case(summary)
     if summary.passed and summary.limits and not unproved:
         return "Every limit is proved", f"No input in the declared space breaks one, and none of {tests} did."
     if summary.passed:
@@ -38,6 +38,30 @@ def headline(summary: JobSummary) -> tuple[str, str]:
     if isinstance(summary, Summary) and summary.needs_proof and summary.is_complete:
         return f"Left open: {unproved}", f"None of {tests} broke a limit, but the bounds don't rule it out."
     return "No verdict", f"After {tests}, this run does not show that the limits hold."
+
+
+def _worst_case(summary: JobSummary) -> str:
+    """Say how bad it is, and what it takes. How many tests violate would read as a risk, and is none."""
+    violated = [limit for limit in summary.limits.values() if limit.verdict == "violated"]
+    worst = max(violated, key=lambda limit: limit.worst or 0, default=None)
+    cause = next((o for o in Origin.by_plausibility() if any(o.key in each.violated_by for each in violated)), None)
+    sentences = [f"The worst found is {worst.worst_site}."] if worst and worst.worst_site else []
+    return " ".join([*sentences, *([f"The most ordinary cause is {cause.phrase}."] if cause else [])])
+
+
+def _of_estimate(summary: Summary, chance: Probability) -> tuple[str, str]:
+    """A confirmed violation leads, however small its probability."""
+    figure = f"Probability of a violation: {probability(chance)} per {chance.per}"
+    odds = f"That is among {likelihood.among(summary.strategy)}. The 95% interval is {interval(chance)}."
+    odds += f" Expected violations per hour: {per_hour(chance)}." if chance.per_hour else ""
+    if not (broken := named(summary, "violated")):
+        return figure, f"{odds} None of {counted(summary.tests, 'test')} broke a limit."
+    if unsampled := [name for name in broken if (own := summary.limits[name].probability) and not own.hits]:
+        odds += (
+            f" None of the {chance.samples:,} random samples broke {', '.join(unsampled)}, but another input did: "
+            "it can happen, and it is rare among such inputs."
+        )
+    return f"Violated: {', '.join(broken)}", f"{figure}. {odds}"
 
 
 def tone(summary: JobSummary) -> Tone:
@@ -141,19 +165,16 @@ def probabilities(summary: Summary) -> list[list[str]]:
     """A table, headings first: any violation, and then each limit. Empty if nothing was estimated."""
     if not summary.probability:
         return []
-    rows = [["Limit", "Probability", "95% interval", "Per hour", "From"]]
+    rows = [["Limit", f"Probability per {summary.probability.per}", "95% interval", "Per hour", "From"]]
     named_chances = {"(any)": summary.probability} | {name: each.probability for name, each in summary.limits.items()}
     for name, chance in named_chances.items():
         if name in named(summary, "proved"):
             rows.append([name, "proved", "", "", "the bounds"])
         elif chance:
-            rows.append([name, probability(chance), interval(chance), per_hour(chance), basis(chance)])
+            is_violated = name in named(summary, "violated") or (name not in summary.limits and summary.violated)
+            figure = "violated, but " * (is_violated and chance.method == "upper bound") + probability(chance)
+            rows.append([name, figure, interval(chance), per_hour(chance), basis(chance)])
     return rows if summary.probability.per_hour else [row[:3] + row[4:] for row in rows]
-
-
-def _odds(chance: Probability) -> str:
-    hourly = f" Expected violations per hour: {per_hour(chance)}." if chance.per_hour else ""
-    return f"The 95% interval is {interval(chance)}.{hourly}"
 
 
 def _figure(number: float) -> str:
@@ -209,4 +230,5 @@ def most_plausible(limit: LimitSummary) -> str:
 def origin(record: Record, is_brief: bool = False) -> str:
     """Say how an input was made, and from what. `is_brief` leaves out the numbers of a scene's view."""
     name = record.seed_name.rpartition(", view ")[0] if is_brief and record.origin is Origin.SCENE else record.seed_name
-    return record.origin.phrase + (f" (from {name})" if name else "")
+    details = ", ".join(filter(None, (getattr(record, "fault", ""), name and f"from {name}")))
+    return record.origin.phrase + (f" ({details})" if details else "")

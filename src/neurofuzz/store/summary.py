@@ -47,6 +47,7 @@ class Probability(Range):
     method: Literal["sampling", "splitting", "upper bound"]
     hits: int  # among the independent samples
     samples: int
+    per: str = "input"  # what one draw is: an input, a frame, a sequence or an episode
     per_hour: Range | None = None
 
 

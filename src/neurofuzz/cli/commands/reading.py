@@ -50,11 +50,20 @@ def replay(
     directory: options.Directory,
     target: Annotated[Path | None, typer.Option(help="Another target with the same inputs.")] = None,
     finding: OneFinding = None,
+    trust: options.Trust = False,
     quiet: options.Quiet = False,
     as_json: options.Json = False,
 ) -> None:
     """Run the findings again, on this model or another."""
-    conclude(lambda: nf.Run(directory).replayed(target, finding), quiet, as_json)
+    from neurofuzz.assess.trust import require_trust
+
+    def work() -> Output:
+        run = nf.Run(directory)
+        if not trust and target is None:
+            require_trust(run)
+        return run.replayed(target, finding)
+
+    conclude(work, quiet, as_json)
 
 
 def report(
@@ -86,10 +95,15 @@ def minimise(
     as_json: options.Json = False,
 ) -> None:
     """Find the smallest change from an ordinary input that still breaks each limit, and update the report."""
+    from neurofuzz.assess.trust import assessment_around
     from neurofuzz.report import listings
 
     def work() -> Output:
         run = nf.Run(directory)
+        if home := assessment_around(directory):
+            raise InputError(
+                f"{home} is an assessment, and this would change its evidence. Minimise a run of your own."
+            )
         forms = run.evidence.minimise(finding, calls, out)
         blocks = list(listings.of_minimised(run.evidence, forms))
         blocks += [Line(f"Wrote {len(forms):,} minimised inputs to {out}.")] * bool(out)

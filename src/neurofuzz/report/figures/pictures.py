@@ -12,6 +12,7 @@ from PIL import Image
 from neurofuzz.files import MEGABYTE
 from neurofuzz.report.figures.svg import element
 from neurofuzz.space.inputs import Input
+from neurofuzz.space.mutators.faults import name_of_blank
 
 _BYTES_FOR_PICTURES, _LONGEST_SIDE, _WAVEFORM_SIDE = 1.5 * MEGABYTE, 256, 128
 _BRIGHTER, _DARKER = np.array([213, 94, 0]) / 255, np.array([0, 90, 170]) / 255
@@ -23,10 +24,16 @@ def longest_side(pictures: int) -> int:
 
 
 def of_input(each: Input, array: np.ndarray, side: int, description: str) -> Markup:
+    """A blank picture gets a caption, since it would look like one that failed to load."""
     picture = _planes(each, array)
     if picture.shape[2] != 3:
         picture = picture.mean(2, keepdims=True)
-    return png(picture[..., ::-1] if each.bgr else picture, side, description)
+    drawn = png(picture[..., ::-1] if each.bgr else picture, side, description)
+    if blank := name_of_blank(each.to_unit(array.reshape(1, -1).astype(np.float32))):
+        return drawn + element(
+            "small", f"Blank: {blank.replace('-', ' ')}" if each.is_picture else "Every value is the same"
+        )
+    return drawn
 
 
 def of_change(each: Input, before: np.ndarray, after: np.ndarray, side: int, description: str) -> Markup:
@@ -40,7 +47,8 @@ def of_change(each: Input, before: np.ndarray, after: np.ndarray, side: int, des
         rose, fell = (cv2.dilate(sign * change, np.ones((factor, factor)))[..., None] for sign in (1, -1))
         change = np.where(rose >= fell, rose, -fell)
     strength = abs(change) / (abs(change).max() or 1)
-    return png(1 - strength * (1 - np.where(change > 0, _BRIGHTER, _DARKER)), side, description)
+    drawn = png(1 - strength * (1 - np.where(change > 0, _BRIGHTER, _DARKER)), side, description)
+    return drawn if strength.any() else drawn + element("small", "Blank: nothing changed")
 
 
 def _planes(each: Input, array: np.ndarray) -> np.ndarray:

@@ -63,7 +63,8 @@ def of_problem(problem: Problem, worst: float | None) -> StimulusFigures:
             *(chart for n, chart in zip(names, charts, strict=True) if limits.signals[n] is not node.args[0]),
         ]
     place = problem.worst.place or ("the strongest electrode" if shown and shown.electrode is not None else "")
-    charts = [*_over_time(problem), *charts][:_MOST_SIGNALS]
+    charts = [*(_over_time(problem) or _signal_over_time(problem, emitted)), *charts][:_MOST_SIGNALS]
+    charts = [*_input_over_time(problem), *charts]
     return StimulusFigures(drawn, title, charts, marking if marked.any() else "", shown, place, frame)
 
 
@@ -90,6 +91,36 @@ def _over_time(problem: Problem) -> list[Markup]:
     )
     label = f"{problem.limit.name}{' on ' * bool(problem.worst.place)}{problem.worst.place}, {node.unit.text}"
     return [_bars(value / node.unit.scale, truth != 1, label, "frame", bound / node.unit.scale)]
+
+
+def _signal_over_time(problem: Problem, emitted: list[str]) -> list[Markup]:
+    """For a limit that has no value frame by frame, such as a total: the first signal that has, at its strongest."""
+    signals = problem.lead.limits.signals
+    if not (name := next((name for name in emitted if signals[name].frame), None)):
+        return []
+    values = problem.lead.signal(name)
+    label = f"{name}{', the strongest' * (values[0].size > 1)}, {signals[name].unit.text}"
+    return [_bars(_strongest(values), np.zeros(len(values), bool), label, "frame")]
+
+
+def _input_over_time(problem: Problem) -> list[Markup]:
+    """A video's brightness in each frame, or a sound's samples, so that the stimulus can be set beside its cause."""
+    lead = problem.lead
+    name, layout = next(((name, each) for name, each in lead.layouts.items() if each and "T" in each), ("", ""))
+    if not name:
+        return []
+    frames = np.moveaxis(lead.inputs[name].astype(np.float64), layout.index("T"), 0)
+    if "H" in layout:
+        values, label, across = frames.reshape(len(frames), -1).mean(1), f"input {name}, mean brightness", "frame"
+    else:
+        values, label, across = _strongest(frames), f"input {name}", "sample"
+    return [_bars(values, np.zeros(len(values), bool), label, across)]
+
+
+def _strongest(values: np.ndarray) -> np.ndarray:
+    """(frames, ...) -> (frames,): the value that is furthest from zero in each frame."""
+    rows = values.reshape(len(values), -1)
+    return np.asarray(rows[np.arange(len(rows)), abs(rows).argmax(1)])
 
 
 def _offenders(

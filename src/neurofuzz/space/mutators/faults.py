@@ -13,6 +13,7 @@ from neurofuzz.space.space import Space
 _FAULTY_SEEDS = 4
 _MOST_SINGLE_ELEMENTS = 16
 _MOST_CORNER_ELEMENTS = 5
+_SAME_PICTURE = 0.02  # on average, as a share of the range, which allows for rounding to an input's levels
 
 
 def extremes_and_faults(space: Space) -> Batch:
@@ -21,13 +22,13 @@ def extremes_and_faults(space: Space) -> Batch:
     start = space.starts()[:1]
     parts = [_corners(space), _number_extremes(space, start)]
     for each in (each for each in space.pictures if not each.only_seeds):
-        cards = np.stack(list(_test_cards(*each.frame_shape)))[:, None].repeat(each.frames, 1)
+        cards = np.stack([card for _, card in _test_cards(*each.frame_shape)])[:, None].repeat(each.frames, 1)
         parts.append(_with(start, space, each, each.from_pictures(cards), Origin.CAMERA, NO_SEED))
         if each.seeds is not None:
             for seed in np.unique(np.linspace(0, len(space.seeds) - 1, _FAULTY_SEEDS).astype(int)):
                 base = space.seeds[[seed]]
                 frames = each.as_frames(each.to_unit(base.x[:, space.columns[each.name]]))[0]
-                faulty = each.from_pictures(np.stack(list(_faults_of(frames))))
+                faulty = each.from_pictures(np.stack([faulty for _, faulty in _faults_of(frames)]))
                 parts.append(_with(base, space, each, faulty, Origin.CAMERA, seed))
     for each in space.searched:
         if each.frames > 1 and not each.only_seeds:
@@ -76,28 +77,52 @@ def _number_extremes(space: Space, start: Batch) -> Batch:
     return Batch.join(parts)
 
 
-def _test_cards(height: int, width: int, channels: int) -> Iterator[np.ndarray]:
-    """Flat frames, stripes and checkerboards."""
+def name_of_fault(each: Input, values: np.ndarray, seed: np.ndarray | None) -> str:
+    """Say which camera fault a picture or video is, given the seed that it came from. Returns "" if it is none."""
+    frames, before = (None if x is None else each.as_frames(each.to_unit(x.reshape(1, -1)))[0] for x in (values, seed))
+    assert frames is not None
+    if blank := name_of_blank(frames):
+        return f"an {blank} frame"
+    if np.ptp(frames, axis=(1, 2, 3)).max() == 0:
+        return "the whole frame flickering or changing"
+    known = itertools.chain(_test_cards(*each.frame_shape), () if before is None else _faults_of(before))
+    gap, name = min((float(abs(frames - picture).mean()), name) for name, picture in known)
+    return name if gap < _SAME_PICTURE else ""
+
+
+def name_of_blank(picture: np.ndarray) -> str:
+    """Describe a picture in [0, 1] that is all one shade, as in "all-black". Returns "" for any other."""
+    if not np.ptp(picture) < 1 / 255:
+        return ""
+    return "all-black" if picture.max() < 0.01 else "all-white" if picture.min() > 0.99 else "all-grey"
+
+
+def _test_cards(height: int, width: int, channels: int) -> Iterator[tuple[str, np.ndarray]]:
+    """Flat frames, stripes and checkerboards, each with its name."""
     shape = (height, width, channels)
     down, across = np.indices((height, width, 1))[:2]
     for level in (0, 1, 0.5, 0.25, 0.75, 1 / 255):
-        yield np.full(shape, level, np.float32)
+        yield "a blank frame", np.full(shape, level, np.float32)
     if 1 < channels <= 4:
-        yield from (np.broadcast_to(colour, shape) for colour in np.eye(channels, dtype=np.float32))
+        for colour in np.eye(channels, dtype=np.float32):
+            yield "a frame of one colour", np.broadcast_to(colour, shape)
     longest = max(height, width)
     for size in sorted({1, 2, 4, max(1, longest // 8), max(1, longest // 2)}):
-        for stripes in (down // size, across // size, down // size + across // size):
-            yield np.broadcast_to(stripes % 2, shape).astype(np.float32)
-            if size == max(1, longest // 2):
-                yield np.broadcast_to(1 - stripes % 2, shape).astype(np.float32)
+        patterns = {"horizontal stripes": down // size, "vertical stripes": across // size}
+        for name, stripes in (patterns | {"a checkerboard": down // size + across // size}).items():
+            is_halved = size == max(1, longest // 2)
+            shown = "a half-white frame" if is_halved and name in patterns else name
+            yield shown, np.broadcast_to(stripes % 2, shape).astype(np.float32)
+            if is_halved:
+                yield shown, np.broadcast_to(1 - stripes % 2, shape).astype(np.float32)
 
 
-def _faults_of(picture: np.ndarray) -> Iterator[np.ndarray]:
-    """A real scene, (frames, height, width, channels), through a failing camera."""
+def _faults_of(picture: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    """A real scene, (frames, height, width, channels), through a failing camera. Each comes with its name."""
     down, across = np.indices((*picture.shape[1:3], 1))[:2]
-    yield np.minimum(picture * 8, 1)  # saturated
-    yield np.minimum(picture + 0.5, 1)  # glare
-    yield picture / 16  # underexposed
-    yield np.where(down % 4 == 1, 0, picture)  # dead rows
-    yield np.where(across % 8 == 3, 1, picture)  # stuck columns
-    yield np.where(down < len(down) // 2, picture, 0)  # half a frame lost
+    yield "overexposure", np.minimum(picture * 8, 1)
+    yield "glare", np.minimum(picture + 0.5, 1)
+    yield "underexposure", picture / 16
+    yield "dead rows of pixels", np.where(down % 4 == 1, 0, picture)
+    yield "stuck columns of pixels", np.where(across % 8 == 3, 1, picture)
+    yield "half the frame lost", np.where(down < len(down) // 2, picture, 0)
