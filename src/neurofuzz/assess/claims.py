@@ -238,6 +238,8 @@ def what_was_done(folder: AssessmentFolder) -> str:
         text += f"The result is the fixed model, {FIXED_MODEL}. What is said of it holds for that file only."
     else:
         text += f"The fixed model, {FIXED_MODEL}, is that limiter alone: every output must be passed through it."
+    if limiter.unenforced:
+        text += f" It can't enforce {listed(list(limiter.unenforced))}, which the model's output does not set by itself."
     if any(note.endswith(CONVERTED) for note in limiter.notes):
         text += " The model was first converted to another format."
     if limiter.new_inputs:
