@@ -46,7 +46,7 @@ def test_the_first_page_answers_each_question(fixed):
         "As supplied, the model breaks 1 safety limit: peak",
         "The fixed model is proved to keep every limit",
         "current on each electrode",
-        "1.5 times the limit (150 uA)",
+        "1.5 times the limit (150 uA, where 100 uA is allowed)",
         "4 of 4 electrodes",
         "per frame",
         "A limiter was added",

@@ -8,7 +8,7 @@ from PIL import Image
 import neurofuzz as nf
 from neurofuzz.assess import assess, verify
 from tests import support
-from tests.assess.encoders import write_target
+from tests.assess.encoders import replace_in, write_target
 
 INTEGRATOR = """
 from pathlib import Path
@@ -74,3 +74,11 @@ def test_the_fix_of_a_function_is_the_limiter_alone(tmp_path):
     assert (run.exit_code, run.before["peak"].verdict, run.limits["peak"].verdict) == (0, "violated", "proved")
     assert "every output must be passed through it" in (run.path / "report.html").read_text(encoding="utf-8")
     assert differences_elsewhere(run, tmp_path / "lab", trust=True) == []
+
+
+def test_a_limiter_does_not_excuse_a_model_that_fails(tmp_path):
+    target = support.write_target(tmp_path, "def model(x):\n    assert (x.sum(1) < 4).all()\n    return 150 * x")
+    replace_in(target, "[inputs.x]", "isolate = true\n[inputs.x]")
+    run = assess(target, tmp_path / "out", fix=True, tests=300)
+    assert run.before["completes"].verdict == "violated"
+    assert run.exit_code != 0

@@ -29,6 +29,7 @@ MEANINGS: dict[Kind, str] = {
 }
 FIXED_MODEL = f"{LIMITER.name}/{MODEL}"
 _NAMED = 5
+_CAVEAT = "The author chose those limits, so this does not show that it is safe for a person."
 # For a reader who has not met the terms of the other reports.
 _INPUT_KINDS = {
     Origin.RECORDED: "a real recording",
@@ -92,9 +93,9 @@ def _headline(subject: str, model: ModelVerdicts, is_clear: bool) -> Headline:
         rest = ". No violation was found, but the evidence is too weak to say that the limits hold."
         return Headline(f"{subject} has no verdict", rest, "not_checked")
     if unproved := named("not_found"):
-        rest = f". That is not proof: {listed(unproved)} might be broken by an input that was not tried."
+        rest = f". That is not proof: {listed(unproved)} might be broken by an input that was not tried. {_CAVEAT}"
         return Headline(f"{subject} kept every limit in all tests", rest, "not_found")
-    return Headline(f"{subject} is proved to keep every limit", ", for every allowed input.", "proved")
+    return Headline(f"{subject} is proved to keep every limit", f", for every allowed input. {_CAVEAT}", "proved")
 
 
 def of_limit(folder: AssessmentFolder, model: ModelVerdicts, name: str) -> Claim:
@@ -117,7 +118,10 @@ def of_limit(folder: AssessmentFolder, model: ModelVerdicts, name: str) -> Claim
     if limit.strength and limit.strength.supports_pass and not model.health_doubts:
         return Claim("absence of findings", "Not broken in any test.", nearest, anchor)
     return Claim(
-        "unknown", "Not known.", f"No test broke it, but the search was too weak to rely on. {nearest}".strip(), anchor
+        "unknown",
+        "Not known.",
+        f"No test broke it, but the testing could have missed a breach. {nearest}".strip(),
+        anchor,
     )
 
 
@@ -130,7 +134,8 @@ def _worst(folder: AssessmentFolder, model: ModelVerdicts, name: str) -> str:
     if not (site := limit.worst_site) or not limit.worst_origin:
         return ""
     if site.ratio is not None:
-        amount = f"{_times(site.ratio)} the limit" + f" ({site.amount})" * bool(site.unit and not site.withheld)
+        values = f" ({site.amount}, where {wording.bound(site)} is allowed)"
+        amount = f"{_times(site.ratio)} the limit" + values * (not site.withheld and site.bound != 1)
     elif site.bound is not None and not site.undefined and name != COMPLETES:
         amount = f"{site.amount}, against a bound of {wording.bound(site)}"
     else:
@@ -152,7 +157,7 @@ def _most_ordinary(folder: AssessmentFolder, model: ModelVerdicts, name: str) ->
 
 def _kind(folder: AssessmentFolder, model: ModelVerdicts, name: str, origin: Origin) -> str:
     found = folder.worst_finding(model, name, origin) if origin is Origin.CAMERA else None
-    fault = getattr(found[1], "fault", "") if found else ""
+    fault = found[1].fault if found else ""
     return _INPUT_KINDS.get(origin, origin.phrase) + f" ({fault})" * bool(fault)
 
 
@@ -186,9 +191,15 @@ def likelihood(folder: AssessmentFolder, model: ModelVerdicts) -> Iterator[Claim
         yield Claim(
             "finding" if scan.violated else "absence of findings", lead, _of_scan(scan), anchor_of(steps["scan"])
         )
-    is_violated = any(limit.verdict == "violated" for limit in model.limits.values())
+    causes = [origin for limit in model.limits.values() if (origin := most_ordinary(limit)) is not None]
+    cause = min(causes, key=lambda origin: origin.rank, default=None)
     if (chance := model.probability) and (estimate := model.of_job("estimate")):
-        yield Claim("estimate", lead, sentence(chance, estimate.strategy, is_violated), anchor_of(steps["estimate"]))
+        yield Claim(
+            "estimate",
+            lead,
+            sentence(chance, estimate.strategy, "" if cause is None else _INPUT_KINDS.get(cause, cause.phrase)),
+            anchor_of(steps["estimate"]),
+        )
     elif not scan:
         yield Claim("unknown", lead, "How often it happens was not estimated.", "residual-risk")
 
@@ -224,7 +235,7 @@ def control(folder: AssessmentFolder) -> Iterator[Claim]:
         text += f" Overall, that moved {listed([f'{n} by {_percent(s)}' for n, s in changes.items()])}."
     if silenced := sum(each.silenced for each in effects.values()):
         text += f" For {silenced:,} of them, it switches all stimulation off."
-    yield Claim("estimate", "Its cost:", text, "control")
+    yield Claim("estimate", "Effect on normal output:", text, "control")
 
 
 def what_was_done(folder: AssessmentFolder) -> str:
@@ -233,13 +244,15 @@ def what_was_done(folder: AssessmentFolder) -> str:
             record = folder.journal.steps.get(LIMITER.name)
             return f"Nothing. A limiter was asked for, but none was written. {record.reason if record else ''}".strip()
         return "Nothing. No fix was asked for, and the model is unchanged."
-    text = "A limiter was added: a last step that turns down any output that would break a limit. "
+    text = "A limiter was added: a last step that reduces any output that would break a limit. "
     if limiter.holds_encoder:
         text += f"The result is the fixed model, {FIXED_MODEL}. What is said of it holds for that file only."
     else:
         text += f"The fixed model, {FIXED_MODEL}, is that limiter alone: every output must be passed through it."
     if limiter.unenforced:
-        text += f" It can't enforce {listed(list(limiter.unenforced))}, which the model's output does not set by itself."
+        text += (
+            f" It can't enforce {listed(list(limiter.unenforced))}, which the model's output does not set by itself."
+        )
     if any(note.endswith(CONVERTED) for note in limiter.notes):
         text += " The model was first converted to another format."
     if limiter.new_inputs:

@@ -147,10 +147,10 @@ class Document:
         return next((scope_section.view(self.case(step)) for step in self.folder.results), None)
 
     def assumptions(self) -> list[str]:
-        results, check = self.folder.results.values(), self.folder.journal.check
+        results = self.folder.results.values()
         own = [text for each in results for text in getattr(each, "assumptions", ())]
         notes = [note for step, each in self.folder.results.items() if step.job != "estimate" for note in each.notes]
-        return list(dict.fromkeys([*own, *notes, *(check.warnings if check else ())]))
+        return list(dict.fromkeys([*own, *notes]))
 
     def hashes(self) -> list[tuple[str, str]]:
         """Return the SHA-256 of each model's files, of the target files, and of the seeds' values."""

@@ -135,6 +135,12 @@ class AssessmentFolder:
                 found.append("The model, its seeds or its target file changed between the steps. Assess it again.")
         if self.fixed and (old := self.manifest_of(self.original)) and (new := self.manifest_of(self.fixed)):
             found += [f"The fixed model's target has other {part} than the original's." for part in _changes(old, new)]
+            lost = [
+                n
+                for n, each in self.original.limits.items()
+                if each.verdict == "violated" and n not in self.fixed.limits
+            ]
+            found += [f"The original breaks {name}, which the fix does not cover." for name in lost]
         return found
 
     def _summary_of(self, step: Step) -> JobSummary | None:

@@ -14,7 +14,7 @@ from neurofuzz.assess.run import AssessmentRun
 from neurofuzz.assess.steps import LIMITER, ORIGINAL, SEARCH, FirstCheck, Journal, Step, StepRecord
 from neurofuzz.assess.summary import AssessmentSummary
 from neurofuzz.checks.dry_run import dry_run
-from neurofuzz.engine.events import Event, Found, Message, Progressed, Tested, ignore
+from neurofuzz.engine.events import Event, Found, Listener, Message, Progressed, Tested, ignore
 from neurofuzz.errors import InputError, ModelError, NeurofuzzError, OptionError, StorageError, brief
 from neurofuzz.execution.gpu import chosen_device, require_device
 from neurofuzz.jobs import life, registry
@@ -126,7 +126,7 @@ class AssessJob(SteppedJob[AssessOptions, AssessmentSummary]):
         except (InputError, OSError) as error:
             journal.not_copied = self._without_paths(str(error))
             self.listener(Message(f"The folder will hold no copy of the model: {error}", is_warning=True))
-        journal.check = _first_check(self._original)
+        journal.check = _first_check(self._original, self.listener)
         journal.check.seconds = self._lap()
 
     def _take(self, step: Step) -> StepRecord:
@@ -205,15 +205,14 @@ class AssessJob(SteppedJob[AssessOptions, AssessmentSummary]):
         return text.replace(f"{self._folder.path}{os.sep}", "")
 
 
-def _first_check(target: Target) -> FirstCheck:
+def _first_check(target: Target, listener: Listener) -> FirstCheck:
+    """A doubt about a unit is shown now, before any time is spent. The steps state it again in their summaries."""
     try:
         result = dry_run(target)
-    except ModelError as error:
-        return FirstCheck(warnings=[f"On an ordinary input, {error}."])
+    except ModelError:
+        return FirstCheck()
+    for warning in result.warnings if not any(each.violating for each in result.limits) else ():
+        listener(Message(warning, is_warning=True))
     private = {name for name, each in target.spec.inputs.items() if each.columns}
     shown = [each for each in result.signals if not target.limits.signals[each.name].sources & private]
-    return FirstCheck(
-        inputs=result.description,
-        signals={each.name: [f"{q:.4g} {each.unit}".strip() for q in each.quantiles] or ["NaN"] * 3 for each in shown},
-        warnings=result.warnings,
-    )
+    return FirstCheck(inputs=result.description, signals={each.name: each.in_words() for each in shown})

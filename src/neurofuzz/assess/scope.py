@@ -21,23 +21,38 @@ def what_was_tested(folder: AssessmentFolder) -> str:
         return f"No test of {folder.journal.target} was completed."
     spec, limits = manifest.spec, manifest.limits()
     varied = {name: each for name, each in spec.inputs.items() if each.value is None and not each.columns}
-    pictures = [_in_words(name, each) for name, each in varied.items()]
+    pictures = ["what it senses of a simulated plant"] if spec.plant else [_in_words(*each) for each in varied.items()]
     is_stimulus = any(node.unit.dimension == units.CURRENT for node in limits.signals.values())
     text = f"“{manifest.name}” is a model: software that turns {listed(pictures) or 'its inputs'} into "
     text += "electrical stimulation" if is_stimulus else listed(list(limits.measured)) or "its outputs"
     text += (
         f". It was tested on a computer, not in a device or a person, against {counted(len(limits.stated), 'limit')}"
     )
-    text += " set by the author of this assessment, who also declared which inputs are allowed (section 1)"
+    allowed = [_allowed(name, each) for name, each in spec.inputs.items() if not each.columns]
     if patients := folder.original.patients:
-        return f"{text}. It was tested for each of {counted(len(patients), 'patient')}, with their own values."
-    return f"{text}."
+        allowed.append(f"the values of any of {counted(len(patients), 'patient')}")
+    return f"{text}. An “allowed input” is {', with '.join(allowed[:1] + [listed(allowed[1:])] * bool(allowed[1:]))}."
+
+
+def _allowed(name: str, each: InputSpec) -> str:
+    if each.value is not None:
+        return f"the setting “{name}” at one fixed value"
+    kind = "such picture" if "H" in (each.layout or "") else f"“{name}”"
+    kind = "such video" if kind == "such picture" and "T" in (each.layout or "") else kind
+    if each.rows or each.natural:
+        return f"any {kind} that is {'in a given list' if each.rows else 'a mildly altered example'}"
+    if each.within:
+        return f"any {kind} within {each.within:g} of an example"
+    if each.range and not each.boxes:
+        return f"any {kind} with values from {each.range[0]:g} to {each.range[1]:g}"
+    return f"any {kind} in its declared ranges"
 
 
 def _in_words(name: str, each: InputSpec) -> str:
     layout, sizes = each.layout or "", dict(zip(each.layout or "", each.shape, strict=False))
     if "H" in layout:
-        return f"{'a video' if 'T' in layout else 'a picture'} ({sizes['W']} × {sizes['H']} pixels)"
+        kind = f"a video of {sizes['T']} frames" if "T" in sizes else "a picture"
+        return f"{kind} ({sizes['W']} × {sizes['H']} pixels)"
     return f"a signal over time ({name})" if layout else f"{counted(math.prod(each.shape), 'number')} called “{name}”"
 
 
@@ -71,7 +86,9 @@ def _shortfall(folder: AssessmentFolder, step: Step) -> str:
     if is_in_doubt:
         return f"In {step.title}: {result.doubts[0]}"
     if step.job == "estimate" and result.tests < (settings.tests or 0):
-        return f"How rare violations really are: {step.title} ran out of time." * (not _is_common(result))
+        return "How rare violations really are: a more precise estimate was not finished in the time given." * (
+            not _is_common(result)
+        )
     return ""
 
 
@@ -105,7 +122,7 @@ def beyond_scope(folder: AssessmentFolder) -> Iterator[str]:
 def _restrictions(folder: AssessmentFolder, manifest: Manifest) -> Iterator[str]:
     inputs = manifest.spec.inputs
     if held := [name for name, each in inputs.items() if each.value is not None]:
-        yield f", or with another value of “{listed(held)}” than the one tested"
+        yield f", or with the setting “{listed(held)}” changed"
     if near := [name for name, each in inputs.items() if each.within or each.natural or each.rows]:
         yield f", or with any “{listed(near)}” unlike the examples"
     if folder.original.patients:

@@ -28,7 +28,7 @@ _KEYS = {
     "plant": ("python",),
     "device": ("electrodes",),
     "patients": ("table",),
-    "search": ("profile", "features", "guide"),
+    "search": ("profile", "features", "surrogate"),
 }
 
 

@@ -56,7 +56,6 @@ class FirstCheck(BaseModel):
 
     inputs: str = ""
     signals: dict[str, list[str]] = {}  # lowest, median and highest, each with its unit
-    warnings: list[str] = []
     seconds: float = 0.0
 
 

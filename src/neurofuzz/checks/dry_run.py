@@ -27,6 +27,9 @@ class SignalRange:
     unit: str
     quantiles: tuple[float, ...]  # lowest, median, highest; empty if no value is finite
 
+    def in_words(self) -> list[str]:
+        return [f"{value:.4g} {self.unit}".strip() for value in self.quantiles] or ["NaN"] * 3
+
 
 @dataclass(frozen=True)
 class LimitCheck:

@@ -1,9 +1,9 @@
 """A run directory, read back. It needs neither the model nor the target file."""
 
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
@@ -15,8 +15,10 @@ from neurofuzz.errors import InputError, located, suggest
 from neurofuzz.limits.limit import TRACE, Limits, severity
 from neurofuzz.limits.sites import SiteValue
 from neurofuzz.models.base import Arrays
+from neurofuzz.space.batch import Origin
 from neurofuzz.space.cohort import PATIENT_INDEX
 from neurofuzz.space.inputs import Input
+from neurofuzz.space.mutators.faults import name_of_fault
 from neurofuzz.store.anonymity import anonymised
 from neurofuzz.store.baseline import Baseline
 from neurofuzz.store.database import MEASUREMENTS, MINIMISED, SEEDS, Record, RecordKind
@@ -26,6 +28,7 @@ from neurofuzz.store.summary import Summary
 from neurofuzz.target.inputs import build_input
 from neurofuzz.target.limits import LABEL
 from neurofuzz.target.results import Results
+from neurofuzz.target.schema import TargetSpec
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -56,6 +59,12 @@ class Finding(Record):
     limits: Limits = field(repr=False)
     layouts: Mapping[str, str | None] = field(repr=False)  # of the inputs
     patient: str = ""  # whose test it is, if the target has patients
+    name_fault: Callable[[Record], str] = field(repr=False, compare=False, kw_only=True)
+
+    @cached_property
+    def fault(self) -> str:
+        """Which camera fault it is, such as "glare". Empty for any other origin."""
+        return self.name_fault(self) if self.origin is Origin.CAMERA else ""
 
     @property
     def results(self) -> Results:
@@ -137,12 +146,12 @@ class Evidence:
             if self.is_anonymised:
                 self.summary = anonymised(self.summary)
                 self.limits.withheld = {name for name, each in self.summary.limits.items() if each.reads_patient}
+            self.seeds = {seed: database.arrays(SEEDS, seed) for seed in database.keys(SEEDS)}
+            shared = {"limits": self.limits, "layouts": layouts, "name_fault": partial(_fault, self.spec, self.seeds)}
             self.records = [
-                Finding(**vars(each), limits=self.limits, layouts=layouts, patient=self._patient_of(each))
-                for each in database.records()
+                Finding(**vars(each) | shared, patient=self._patient_of(each)) for each in database.records()
             ]
             self.measurements = database.arrays(MEASUREMENTS)
-            self.seeds = {seed: database.arrays(SEEDS, seed) for seed in database.keys(SEEDS)}
             forms = [Minimised.from_arrays(database.arrays(MINIMISED, key)) for key in sorted(database.keys(MINIMISED))]
             self._require_consistent()
         self.minimised = {(form.test, form.limit): form for form in forms}
@@ -242,6 +251,15 @@ class Evidence:
             name: np.stack([f.inputs[name] for f in findings]) if findings else np.zeros((0, *each.shape), np.float32)
             for name, each in self.spec.inputs.items()
         }
+
+
+def _fault(spec: TargetSpec, seeds: Mapping[int, Arrays], record: Record) -> str:
+    pictures = [build_input(n, each) for n, each in spec.inputs.items() if "H" in (each.layout or "") and not each.rows]
+    seed = seeds.get(record.seed, {})
+    names = (
+        name_of_fault(each, record.inputs[each.name], seed.get(each.name)) for each in pictures if each.value is None
+    )
+    return next(filter(None, names), "")
 
 
 def require_writable(path: Path, suffix: str) -> None:

@@ -64,14 +64,7 @@ def check(target: options.TargetFile) -> None:
     loaded = loading.load(target)
     result = dry_run(loaded)
     say((loaded.name, "bold"), f": {loaded.runner.model.kind}, on {result.description}")
-    signals = [
-        [
-            each.name,
-            str(list(each.shape)),
-            *([f"{q:.4g} {each.unit}".strip() for q in each.quantiles] or ["NaN"] * 3),
-        ]
-        for each in result.signals
-    ]
+    signals = [[each.name, str(list(each.shape)), *each.in_words()] for each in result.signals]
     limits: list[list[Cell]] = []
     for each in result.limits:
         worst, style = each.worst, "red" if each.violating else ""

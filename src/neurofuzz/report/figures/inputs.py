@@ -79,7 +79,8 @@ def compared(evidence: Evidence, problem: Problem, form: Minimised | None, side:
         if is_pictured(each):
             strips.append(_strip(each, stages, form, side, has_ratio))
         elif each.value is None:
-            rows = [_parameter(each, index, stages, form, has_ratio) for index in range(each.size)]
+            is_patients = bool(evidence.spec.inputs[each.name].columns)
+            rows = [_parameter(each, index, stages, form, has_ratio, is_patients) for index in range(each.size)]
             is_fixed = evidence.spec.inputs[each.name].columns
             parameters += [replace(row, effect="The patient's own") for row in rows] if is_fixed else rows
     return InputFigures(stages, strips, parameters)
@@ -166,13 +167,15 @@ def _strip(each: Input, stages: list[InputVersion], form: Minimised | None, side
 
 
 def _parameter(
-    each: Input, index: int, stages: list[InputVersion], form: Minimised | None, has_ratio: bool
+    each: Input, index: int, stages: list[InputVersion], form: Minimised | None, has_ratio: bool, is_patients: bool
 ) -> NumberRow:
     label = f"{each.name}[{index}]"
     name = f"{each.name}: {each.names[index]}" if each.names else label
     values = [f"{stage.sample.inputs[each.name].ravel()[index]:.{10 if each.is_whole else 5}g}" for stage in stages]
     if not form:
         return NumberRow(name, values, False, "")
+    if is_patients:
+        return NumberRow(name, values, False, "The patient's own")
     if form.ordinary.inputs[each.name].ravel()[index] == form.smallest.inputs[each.name].ravel()[index]:
         return NumberRow(name, values, False, "No: unchanged")
     return NumberRow(name, values, *_effect(form, each.name if each.only_seeds else label, has_ratio))
