@@ -43,6 +43,7 @@ nav:
           - Models: models.md
           - Devices and time: devices.md
           - Patients: patients.md
+          - Closed loops: closed-loops.md
           - Classifiers and VNN-LIB: networks.md
       - Find violations:
           - The default search: search.md
