@@ -182,7 +182,7 @@ def _for_whom(model: ModelVerdicts, name: str) -> str:
 def likelihood(folder: AssessmentFolder, model: ModelVerdicts) -> Iterator[Claim]:
     """Say how often a limit is broken: in the recordings, and in random samples."""
     lead = "" if not folder.fixed else "Fixed:" if model is folder.fixed else "As supplied:"
-    if model.is_proved:
+    if model.is_proved and not (folder.doubts() if model is folder.judged else model.doubts()):
         step = next(iter(model.limits.values())).step
         yield Claim("proof", lead, "Never, for any allowed input.", anchor_of(step))
         return

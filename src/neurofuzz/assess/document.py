@@ -13,6 +13,7 @@ from neurofuzz.assess.merging import ModelVerdicts
 from neurofuzz.assess.steps import LIMITER, SEARCH, Step
 from neurofuzz.assess.summary import AssessmentSummary
 from neurofuzz.jobs.search.run import SearchRun
+from neurofuzz.limiter.result import LIMITER as LIMITER_FILE
 from neurofuzz.limiter.result import LimiterRun
 from neurofuzz.limits.limit import BUILT_IN, Limit
 from neurofuzz.report import overview, page, patients, sections, wording
@@ -139,7 +140,12 @@ class Document:
     def cost(self) -> Markup:
         run = LimiterRun(self.folder.path / LIMITER.name)
         run.shown_as = run.path.relative_to(self.folder.path)
-        blocks = [block for block in run.describe() if not isinstance(block, Headline)]
+        # What it says of the limiter's own file is left out, since only the fixed model is assessed and verified.
+        blocks = [
+            block
+            for block in run.describe()
+            if not isinstance(block, Headline) and not (isinstance(block, Line) and LIMITER_FILE in str(block.cells))
+        ]
         drawn = [] if self.is_withheld else [each.body for each in run.sections() if each.id == "percepts"]
         return Markup().join([_html(blocks), *drawn])
 

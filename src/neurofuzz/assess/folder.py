@@ -130,8 +130,8 @@ class AssessmentFolder:
         """The steps of one model must have tested the same target, and a fix must keep the original's limits."""
         found = []
         for model in filter(None, (self.original, self.fixed)):
-            first, *others = [self.manifests[step] for step in model.results] or [None]
-            if first and any((each.hashes, each.target) != (first.hashes, first.target) for each in others):
+            tested = [(self.manifests[step].hashes, self.manifests[step].target) for step in model.results]
+            if any(each != tested[0] for each in tested):
                 found.append("The model, its seeds or its target file changed between the steps. Assess it again.")
         if self.fixed and (old := self.manifest_of(self.original)) and (new := self.manifest_of(self.fixed)):
             found += [f"The fixed model's target has other {part} than the original's." for part in _changes(old, new)]
@@ -165,7 +165,7 @@ def _changes(old: Manifest, new: Manifest) -> list[str]:
     before, after = old.spec, new.spec
     extents = {"shape", "range", "low", "high", "value", "within", "natural", "boxes", "levels", "columns", "unit"}
     shared = [name for name in before.inputs if name in after.inputs]
-    parts = {
+    parts: dict[str, list[object]] = {
         "limits": [each.limits for each in (before, after)],
         "signals": [each.signals for each in (before, after)],
         "electrodes": [each.device for each in (before, after)],

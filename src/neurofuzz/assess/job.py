@@ -171,7 +171,7 @@ class AssessJob(SteppedJob[AssessOptions, AssessmentSummary]):
 
         folder, options = self._folder, self.options
         self._seconds_before = folder.results[step].seconds if step in folder.results else 0.0
-        common = {"target": target, "out": folder.path / step.name, "listener": listen, "report": False}
+        common: dict[str, Any] = {"target": target, "out": folder.path / step.name, "listener": listen, "report": False}
         common |= {"seed": options.seed, "anonymise": folder.is_anonymised or None}
         common |= {"time": planning.seconds_for(step, folder, self._budget - self._spent)}
         *attempts, last = planning.options_for(step, folder, options)

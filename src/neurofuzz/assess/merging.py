@@ -48,7 +48,9 @@ class ModelVerdicts:
     def contradicted(self) -> list[str]:
         """The limits that one step proves and another breaks, or that a step withdrew all its proofs over."""
         names = _keys(each.limits for each in self.results.values())
-        verdicts = {name: {limit.verdict for limit in self._by_step(name).values()} for name in names}
+        # A proof covers sequences of the input's length, and a recording that carries state is a longer one.
+        comparable = [each for each in self.results.values() if not getattr(each, "carries_state", False)]
+        verdicts = {name: {each.limits[name].verdict for each in comparable if name in each.limits} for name in names}
         if any(_withdrew_proofs(step, each) for step, each in self.results.items()):
             return [name for name in names if "violated" in verdicts[name]] or names
         return [name for name in names if {"proved", "violated"} <= verdicts[name]]
@@ -120,7 +122,7 @@ class ModelVerdicts:
             "probability": estimate.limits[name].probability if estimate else None,
             "strength": own[grounds].strength if verdict == "not_found" else None,
         }
-        return AssessedLimit(**dict(own[worst]) | merged)
+        return AssessedLimit.model_validate(dict(own[worst]) | merged)
 
     def _patient(self, name: str) -> PatientSummary:
         own = {

@@ -10,6 +10,7 @@ from neurofuzz.assess.merging import ModelVerdicts
 from neurofuzz.errors import ModelError
 from neurofuzz.jobs import life
 from neurofuzz.jobs.search.run import SearchRun
+from neurofuzz.limiter.result import LimiterSummary
 from neurofuzz.limits.sites import SiteValue
 from neurofuzz.models.runner import BatchingMode, agree
 from neurofuzz.regressions.adoption import adopt
@@ -132,6 +133,8 @@ def _is_close(first: float | None, second: float | None) -> bool:
 def proved_claims(summary: JobSummary) -> set[tuple[str, str]]:
     """Return (limit, alias) for each proof that a summary claims. The alias is "" for a proof for everyone."""
     claims = {(name, "") for name, limit in summary.limits.items() if limit.verdict == "proved"}
+    if isinstance(summary, LimiterSummary):
+        claims |= {(name, "") for name, proof in summary.proof.items() if proof.proved}
     for patient in (summary.patients or {}).values():
         claims |= {(name, patient.alias) for name, verdict in patient.limits.items() if verdict == "proved"}
     return claims

@@ -125,6 +125,10 @@ def _restrictions(folder: AssessmentFolder, manifest: Manifest) -> Iterator[str]
         yield f", or with the setting “{listed(held)}” changed"
     if near := [name for name, each in inputs.items() if each.within or each.natural or each.rows]:
         yield f", or with any “{listed(near)}” unlike the examples"
+    proofs = folder.limiter.proof.values() if folder.limiter else ()
+    is_endless = bool(proofs) and all(each.proved and each.for_any_length for each in proofs)
+    if manifest.spec.plant or (any("T" in (each.layout or "") for each in inputs.values()) and not is_endless):
+        yield ", or over a longer time than was tested"
     if folder.original.patients:
         yield ", or for a patient who was not tested or whose values change"
     else:

@@ -118,7 +118,7 @@ def _keys_of(target: Target) -> dict[str, Any]:
         raise InputError("the model was handed over as a Python object")
     if target.spec.function_limits:
         raise InputError("a limit is a Python function")
-    keys = {"format": target.spec.format, "name": ""} | target.spec.as_written() | {"name": target.name}
+    keys: dict[str, Any] = {"format": target.spec.format, "name": ""} | target.spec.as_written() | {"name": target.name}
     if is_named:
         rest = {
             key: value for key, value in keys.get("model", {}).items() if key not in (*_MODEL_KEYS, "pulse2percept")

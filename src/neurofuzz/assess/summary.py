@@ -28,5 +28,6 @@ class AssessmentSummary(JobSummary):
     fingerprint: str = ""  # the SHA-256 of the list of the evidence's hashes
 
     def _clears_every_limit(self) -> bool:
-        everyone = [*self.limits.values(), *(self.patients or {}).values()]
-        return bool(self.limits) and all(each.verdict in ("proved", "not_found") for each in everyone)
+        verdicts = {each.verdict for each in self.limits.values()}
+        verdicts |= {each.verdict for each in (self.patients or {}).values()}
+        return bool(self.limits) and verdicts <= {"proved", "not_found"}

@@ -25,6 +25,7 @@ from neurofuzz.engine.targets import with_patient
 from neurofuzz.errors import InputError, NeurofuzzError, brief, option
 from neurofuzz.jobs.job import open_target
 from neurofuzz.jobs.options import Location
+from neurofuzz.jobs.registry import OWN_FILES
 from neurofuzz.remedy_files.writing import TARGET
 from neurofuzz.report import patients
 from neurofuzz.report.blocks import Block, Caution, Grid, Headline, Line
@@ -38,7 +39,7 @@ from neurofuzz.target.target import Target
 CANNOT_DETECT = (
     "This can't detect someone who redid the whole assessment with another model, limits or budget: compare the "
     "fingerprint with one that reached you by another way. Nor can it show an absence of findings. What a search or a "
-    "scan did not find, the counts, the loose bounds and the limiter's cost are checked only by their hashes."
+    "scan did not find, the counts, the loose bounds, the gains and the limiter's cost are checked only by hashes."
 )
 _MOST_LISTED = 6
 _STEP_REPORTS = (REPORT, JUNIT, MARKDOWN, TABLE, PATIENTS_TABLE)
@@ -172,7 +173,8 @@ class _Verifier:
             yield from (f"in {step.name}, {text}" for text in rechecking.verdicts(run))
             yield from self._same_json(search_folder(step) / SUMMARY, run.summary.model_dump(mode="json"))
             if step is LIMITER and folder.limiter:
-                yield from self._same_json(Path(step.name, SUMMARY), summary.model_dump(mode="json"))
+                for name in (SUMMARY, OWN_FILES[step.job]):
+                    yield from self._same_json(Path(step.name, name), summary.model_dump(mode="json"))
                 if folder.limiter.search != run.summary:
                     yield f"{step.name}/{SUMMARY} does not give the results of its own search."
         if unfinished := [step.title for step in folder.planned if step.name not in folder.journal.steps]:
