@@ -81,7 +81,7 @@ def test_any_multipliers_give_a_sound_bound(tmp_path):
 
 def test_prove_branches_on_activations_and_gives_the_same_proof_again(tmp_path):
     worst = worst_found(onnx_target(tmp_path, dense, "y <= 0", INPUTS, unit="1", x=BOX), LIMITS["y[0] < {}"])
-    target = onnx_target(tmp_path, dense, f"y[0] <= {worst + 0.04}", INPUTS, unit="1", x=BOX)
+    target = onnx_target(tmp_path, dense, f"y[0] <= {worst + 0.005}", INPUTS, unit="1", x=BOX)
     first, second = (prove(target, out=tmp_path / name, time=20, report=False).summary for name in "ab")
     assert (first.exit_code, first.limits["limit"].proof.method) == (0, "branch and bound")
     assert (first.tests, first.limits) == (second.tests, second.limits)

@@ -45,14 +45,15 @@ def of_relaxation(node: BoundNode, relaxation: Relaxation, intervals: Intervals)
 
 
 def around_units(node: PiecewiseLinear, units: np.ndarray, own: Interval, x: Interval) -> Linearisation:
-    """At `units` it is the left piece, to which the caller adds the bend times a ReLU. Elsewhere it is complete."""
-    at = np.broadcast_to(node.at, node.size)
-    slope = np.where(x.low[0] >= at, node.right, node.left) + np.zeros(node.size)
+    """At `units` it is the left piece, to which the caller adds the bend times a ReLU. Elsewhere it is the chord."""
+    at, bend = np.broadcast_to(node.at, node.size), np.subtract(node.right, node.left)
+    before, after = np.maximum(at - x.low[0], 0), np.maximum(x.high[0] - at, 0)
+    share = after / np.where(before + after == 0, 1, before + after)
+    share[units] = 0
+    slope, half = node.left + bend * share, bend * before * share / 2
     size = (x.magnitude[0] + abs(at)) * (1 + np.abs(node.left) + np.abs(node.right))
-    error = np.ravel(node.rounding_error(own)) + OWN_ERROR * size
-    is_exact = (x.low[0] >= at) | (x.high[0] <= at)
-    is_exact[units] = True
-    return Linearisation(node.operands, [slope], at * (1 - slope), np.where(is_exact, error, np.inf))
+    error = np.ravel(node.rounding_error(own)) + OWN_ERROR * size + abs(half)
+    return Linearisation(node.operands, [slope], at * (1 - slope) + half, error)
 
 
 def with_maxima_as_relus(nodes: Sequence[BoundNode]) -> tuple[list[BoundNode], dict[BoundNode, BoundNode]]:
