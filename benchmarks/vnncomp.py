@@ -10,6 +10,7 @@ little. With --marabou, that interpreter's maraboupy takes each instance too. Ex
 import argparse
 import csv
 import gzip
+import importlib
 import re
 import subprocess
 import sys
@@ -79,6 +80,8 @@ def main() -> int:
     with (given.folder / "verdicts.csv").open(newline="") as file:
         rows = [row for row in csv.DictReader(file) if re.search(given.only, " ".join(row.values()))][:: given.every]
     own, other = [], []
+    # Imports are left out of both programs' times.
+    importlib.import_module("neurofuzz.gradients.torch_surrogate")
     for row in rows:
         with tempfile.TemporaryDirectory() as folder:
             files = [unpacked(given.folder / row[key], folder) for key in ("network", "property")]

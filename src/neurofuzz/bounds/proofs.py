@@ -1,5 +1,8 @@
 """The best bound so far on each site of a target."""
 
+import copy
+from typing import Self
+
 import numpy as np
 
 from neurofuzz.bounds import regions
@@ -50,6 +53,12 @@ class Proofs(Stateful):
     def proved(self) -> np.ndarray:
         """(sites,)"""
         return np.asarray((self.excess <= 0) & ~self.is_in_doubt.repeat([limit.sites for limit in self.limits.all]))
+
+    def scratch(self) -> Self:
+        """A copy, on which bounds for a part of the space may be recorded."""
+        own = copy.copy(self)
+        own.excess, own.method = self.excess.copy(), self.method.copy()
+        return own
 
     def is_proved(self, index: int) -> bool:
         return self.is_kept(index) and not self.is_in_doubt[index]

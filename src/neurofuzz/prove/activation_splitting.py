@@ -15,8 +15,9 @@ from neurofuzz.prove.violation_cases import open_cases
 from neurofuzz.space.batch import Batch, Origin
 
 # Steps of optimisation for each inner bound, in the first pass over the boxes and in the second. Gaps get more.
-EFFORTS, _GAP_STEPS = (0, 8), 20
+_EFFORTS, _GAP_STEPS = (0, 8), 20
 _FIRST_TURN, _TURN_GROWTH = 1e9, 4  # in the units of `BoundNode.cost`
+_BUDGETS = 2  # of those that one pass of plain linear bounds gets
 _FEW_UNITS, _HOPELESS_SHARE = 128, 0.8
 
 
@@ -42,6 +43,7 @@ class ActivationSplitting:
         self._is_stuck = {index: np.zeros(len(root_bounds.roots), bool) for index in self._goals}
         self._wanted: Sequence[int] = ()
         self._latest: _Reduced | None = None
+        self._most_effort = _EFFORTS[-1]
         self._steps = self._all_steps()
 
     def can_tighten(self, index: int) -> bool:
@@ -65,7 +67,7 @@ class ActivationSplitting:
         return [int(root) for root in np.argsort(worst, kind="stable") if worst[root] > 0]
 
     def _all_steps(self) -> Iterator[Batch | None]:
-        for effort in EFFORTS:
+        for effort in _EFFORTS:
             for root in self._open_roots():
                 if self._open_limits(root):
                     self._reduce(root, effort)
@@ -73,7 +75,7 @@ class ActivationSplitting:
         turn = _FIRST_TURN
         while True:
             for root in (roots := self._open_roots()):
-                if self._open_limits(root) and (reduction := self._reduce(root, EFFORTS[-1])):
+                if self._open_limits(root) and (reduction := self._reduce(root, _EFFORTS[-1])):
                     yield from self._turn(root, reduction, self.pace.work + (turn if len(roots) > 1 else np.inf))
             turn = min(turn * _TURN_GROWTH, 1e30)
             yield None
@@ -81,9 +83,14 @@ class ActivationSplitting:
     def _reduce(self, root: int, effort: int) -> Reduction | None:
         """Bound the open limits on a box. If that would take too much, the box is left to other means."""
         wanted, same = self._open_limits(root), self._latest if self._latest and self._latest.root == root else None
-        if same and same.effort == effort and all(self._goals[i].gaps in same.reduction.intervals for i in wanted):
+        if (
+            same
+            and same.effort >= min(effort, self._most_effort)
+            and all(self._goals[i].gaps in same.reduction.intervals for i in wanted)
+        ):
             return same.reduction
-        nodes, budget = ancestry(*(self._goals[index].gaps for index in wanted)), self.root_bounds.budget
+        nodes, budget = ancestry(*(self._goals[index].gaps for index in wanted)), _BUDGETS * self.root_bounds.budget
+        effort = min(effort, self._most_effort)
         known, self._latest = same.reduction.intervals if same else None, None
         try:
             reduction = Reduction(nodes, self.root_bounds.roots[root : root + 1].box, budget, effort, known)
@@ -93,8 +100,9 @@ class ActivationSplitting:
                 self.root_bounds.record(index, np.array([root]), goal.excess(highest[None]), LINEAR)
         except TooLarge as stopped:
             self.pace.work += stopped.work
+            self._most_effort = 0 if effort else self._most_effort
             for index in wanted:
-                self._is_stuck[index][root] = True
+                self._is_stuck[index][root] = not effort
             return None
         self.pace.count(reduction)
         self.is_promising = len(reduction.network) < max(_FEW_UNITS, _HOPELESS_SHARE * reduction.activations)

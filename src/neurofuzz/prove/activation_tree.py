@@ -9,10 +9,13 @@ from neurofuzz.bounds.reduced.multipliers import DualSolution, first_slopes, opt
 from neurofuzz.bounds.reduced.network import ReducedNetwork
 from neurofuzz.prove.frontier import Frontier, Subproblems
 
-STEPS, PACE, FIRST_STEPS = 10, 0.5, 40
-CANDIDATES, MIX = 4, 0.1
-TIGHTEN, TSTEPS, TPACE, TG, SHRINK = 64, 20, 0.5, 0.1, 0.8
-FLAT, LATE, STEP_RANGE = 0.2, 0.12, (5, 40)
+# The optimiser's steps for each batch adapt to the share of the gain that their later half gave.
+_FIRST_STEPS, _STEP_RANGE, _ROOT_STEPS, _LATE_SHARE, _PACE = 10, (5, 40), 40, 0.12, 0.5
+# Filtered strong branching: so many of the best-scored units are tried, and more while there are few domains.
+_CANDIDATES, _MOST_CANDIDATES, _TRIAL_STEPS, _SHARE_OF_HEIGHT = 4, 16, 8, 0.1
+# A root's units are tightened again while that leaves less than this share of their looseness.
+_TIGHTENED_UNITS, _TIGHTENING_STEPS, _FIRST_PULL, _WORTHWHILE_SHRINK = 64, 20, 0.1, 0.8
+_FLAT_SHARE = 0.2
 _WORK_OF_A_BATCH, _MOST_DOMAINS, _SUSPECTS = 1e8, 128, 4
 _LEAST_OPEN = 1e-300
 _SINGLE = precision_of(np.dtype(np.float32))
@@ -47,7 +50,7 @@ class ActivationTree:
         )
         self._layer = np.repeat(np.arange(len(network.layers)), [len(layer) for layer in network.layers])
         self.frontier = Frontier(root, int(max(8, memory // (12 * len(network) + 16))))
-        self._steps = STEPS
+        self._steps = _FIRST_STEPS
         self._left_behind = 0.0  # the bound on all that has left the frontier
 
     @property
@@ -66,15 +69,15 @@ class ActivationTree:
         domains = self.frontier.pop(size)
         self.domains += len(domains)
         before, is_full = domains.excess[:, 0], len(domains) > size / 4
-        domains, found = self._bounded(domains, self._steps if is_full else max(self._steps, FIRST_STEPS // 2))
+        domains, found = self._bounded(domains, self._steps if is_full else max(self._steps, _ROOT_STEPS // 2))
         if is_full:
             self._adapt(before, found)
         while is_thorough and domains.excess[0, 0] > 0:
             domains, shrink = self._tightened(domains, found)
             if (domains.low > domains.high).any():
                 return np.zeros((0, self.network.layers[0].on_inputs.shape[1]))
-            domains, found = self._bounded(domains, FIRST_STEPS)
-            is_thorough = shrink < SHRINK
+            domains, found = self._bounded(domains, _ROOT_STEPS)
+            is_thorough = shrink < _WORTHWHILE_SHRINK
         is_turned = self._turned(domains, found)
         self.frontier.push(domains[is_turned])
         if len(rows := np.flatnonzero((domains.excess[:, 0] > 0) & ~is_turned)):
@@ -85,8 +88,8 @@ class ActivationTree:
     def _adapt(self, before: np.ndarray, found: DualSolution) -> None:
         """Take more steps if the later ones gave much of the gain, and fewer if they gave little."""
         halfway, value = np.clip([found.halfway, found.value], 0, before)
-        is_unfinished = (halfway - value).sum() > LATE * (before - value).sum()
-        self._steps = int(np.clip(self._steps + (2 if is_unfinished else -1), *STEP_RANGE))
+        is_unfinished = (halfway - value).sum() > _LATE_SHARE * (before - value).sum()
+        self._steps = int(np.clip(self._steps + (2 if is_unfinished else -1), *_STEP_RANGE))
 
     def _objective(self, domains: Domains) -> tuple[np.ndarray, np.ndarray]:
         """The weights, (units, domains), of each domain's aim, and the level under which it rules the domain out."""
@@ -97,7 +100,7 @@ class ActivationTree:
     def _optimised(self, domains: Domains, steps: int) -> DualSolution:
         low, high, start = (each.T.copy() for each in (domains.low, domains.high, domains.parameters))
         weights, level = self._objective(domains)
-        found = optimise(self.network, weights, low, high, start, steps, PACE)
+        found = optimise(self.network, weights, low, high, start, steps, _PACE)
         self.work += found.work
         return replace(found, value=found.value - level, halfway=found.halfway - level)
 
@@ -115,7 +118,7 @@ class ActivationTree:
         Behind a layer whose units are all off, no multiplier has a gradient, though those signs may be impossible.
         """
         reach = (np.maximum(found.on_outputs, 0) * _looseness(domains.low.T, domains.high.T)).sum(0)
-        is_flat = reach + abs(self.network.input_slopes(found.multipliers)).sum(0) < FLAT * found.value
+        is_flat = reach + abs(self.network.input_slopes(found.multipliers)).sum(0) < _FLAT_SHARE * found.value
         raised, lowered = domains.low - self.network.low, self.network.high - domains.high
         cut = np.maximum(raised, lowered) / (self.network.high - self.network.low + _LEAST_OPEN)
         cut *= self._layer < self._layer[domains.aim, None]
@@ -133,7 +136,7 @@ class ActivationTree:
         low, high, weights = domains.low, domains.high, found.on_outputs.T
         with np.errstate(all="ignore"):
             z, width = np.minimum(np.maximum(found.z.T, low), high), high - low
-            gap = high * (z - low) / width - np.maximum(z, 0) - MIX * low * high / width
+            gap = high * (z - low) / width - np.maximum(z, 0) - _SHARE_OF_HEIGHT * low * high / width
             scores = np.maximum(weights, 0) * gap + 1e-6 * abs(weights) * width
         return np.where((low < 0) & (high > 0) & self._is_relu, np.fmax(scores, 0), -1)
 
@@ -146,16 +149,16 @@ class ActivationTree:
         high[self._lead] = np.minimum(high[self._lead], domain.excess[0])
         worth = (np.maximum(found.on_outputs, 0) + 0.2 * abs(found.on_outputs))[:, 0] * self._is_relu
         before = worth * _looseness(low, high)[:, 0]
-        units = np.argsort(-before, kind="stable")[: min(TIGHTEN, int((before > 0).sum()))]
+        units = np.argsort(-before, kind="stable")[: min(_TIGHTENED_UNITS, int((before > 0).sum()))]
         if not (count := 2 * len(units)):
             return domain, 1.0
         weights = np.zeros((len(low), count), np.float32)
         weights[np.tile(units, 2), np.arange(count)] = np.repeat([1, -1], len(units))
         is_free, start = ((low < 0) & (high > 0))[:, 0], domain.parameters.T.repeat(count, 1)
-        pull = TG * np.tile((high - low)[units, 0], 2) / max(high[self._lead, 0], 1e-9)
+        pull = _FIRST_PULL * np.tile((high - low)[units, 0], 2) / max(high[self._lead, 0], 1e-9)
         start[self._lead] = 1
         start[~is_free] *= pull
-        found = optimise(self.network, weights, low, high, start, TSTEPS, TPACE)
+        found = optimise(self.network, weights, low, high, start, _TIGHTENING_STEPS, _PACE)
         self.work += found.work
         upper, lower = self.network.highest(weights, found.multipliers, low, high).reshape(2, -1, 1)
         low[units], high[units] = np.maximum(low[units], -lower), np.minimum(high[units], upper)
@@ -171,14 +174,14 @@ class ActivationTree:
         if not len(rows):
             return
         domains, scores = domains[rows], scores[rows].T
-        count = min(max(CANDIDATES, size // (2 * len(rows))), 16)
+        count = min(max(_CANDIDATES, size // (2 * len(rows))), _MOST_CANDIDATES)
         units = np.argsort(-scores, 0)[:count]
         units = np.where(np.take_along_axis(scores, units, 0) >= 0, units, units[0])
         children = domains[np.tile(np.arange(len(domains)), 2 * len(units))]
         each, unit = np.arange(units.size), units.ravel()
         children.low[each, unit] = children.high[each + units.size, unit] = 0
         children.parameters[each, unit] = children.parameters[each + units.size, unit] = 0
-        trial = self._optimised(children, 0 if count == CANDIDATES else 8)
+        trial = self._optimised(children, 0 if count == _CANDIDATES else _TRIAL_STEPS)
         gains = 1 - np.maximum(trial.value, 0).reshape(2, len(units), -1) / np.fmax(slack[rows], 1e-30)
         picked = np.maximum(gains, 1e-3).prod(0).argmax(0) * len(rows) + np.arange(len(rows))
         self.frontier.push(replace(children, parameters=trial.parameters.T)[np.r_[picked, picked + units.size]])

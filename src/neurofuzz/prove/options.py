@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from neurofuzz.jobs.options import JobOptions, Seconds, property_option, tests_option, time_option
+from neurofuzz.jobs.options import JobOptions, Seconds, option, property_option, tests_option, time_option
 
 
 class ProveOptions(JobOptions):
@@ -16,3 +16,8 @@ class ProveOptions(JobOptions):
     tests: int | None = tests_option("The most tests for the search that runs beside the bounds.")
     time: Seconds = time_option("The most time to spend.", 60, shown_default="60s")
     property: Path | None = property_option()
+    radius: bool = option(
+        False,
+        "Also find, for each seed, the largest change of its pixels within which every limit is proved, "
+        "and the smallest at which a violation is known. Most of the time then goes to this.",
+    )

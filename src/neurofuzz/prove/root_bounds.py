@@ -30,12 +30,15 @@ class WorkMeter:
 
 
 class RootBounds:
-    """Bounds all limits on the boxes that cover the input space: by interval arithmetic, then linear relaxation."""
+    """Bounds all limits on the boxes that cover the input space: by interval arithmetic, then linear relaxation.
 
-    def __init__(self, target: Target, proofs: Proofs, budget: float) -> None:
+    Given `roots`, it bounds only those, and `proofs` must be a `scratch` copy.
+    """
+
+    def __init__(self, target: Target, proofs: Proofs, budget: float, roots: regions.Regions | None = None) -> None:
         self.proofs, self.budget, self.pace = proofs, budget, WorkMeter()
         widest = max(proofs.lowered.source.size, sum(goal.sites for goal in proofs.goals.values()))
-        self.roots = regions.cover(target, min(_MOST_ROOTS, _MOST_NUMBERS // widest))
+        self.roots = roots or regions.cover(target, min(_MOST_ROOTS, _MOST_NUMBERS // widest))
         self.excess = {index: np.full((len(self.roots), goal.sites), np.inf) for index, goal in proofs.goals.items()}
         self._method, self._next = INTERVALS, 0
         self.inputs = int(np.count_nonzero(target.space.span))

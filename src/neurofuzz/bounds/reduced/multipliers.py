@@ -11,8 +11,8 @@ import numpy as np
 
 from neurofuzz.bounds.reduced.network import ReducedNetwork
 
-SLOPE_RATE, CONSTRAINT_RATE, LAST_RATE = 0.25, 0.6, 0.25
-MOMENTUM, SQUARES = 0.45, 0.9
+_SLOPE_RATE, _CONSTRAINT_RATE, _LAST_RATE = 0.25, 0.6, 0.25
+_MOMENTUM, _SQUARES = 0.45, 0.9
 _CALL_COST = 4e4  # of one pass over one layer, in the units of `BoundNode.cost`
 _TINY = np.float32(1e-30)
 
@@ -57,16 +57,16 @@ def optimise(
             gradient = dual.forward()
             z += step * dual.z
             total += step
-            mean *= MOMENTUM
+            mean *= _MOMENTUM
             mean += gradient
-            square *= SQUARES
+            square *= _SQUARES
             square += np.square(gradient, out=gradient)
-            correction = (1 - MOMENTUM) / (1 - MOMENTUM**step) * ((1 - SQUARES**step) / (1 - SQUARES)) ** 0.5
+            correction = (1 - _MOMENTUM) / (1 - _MOMENTUM**step) * ((1 - _SQUARES**step) / (1 - _SQUARES)) ** 0.5
             move = np.sqrt(square, out=gradient)
             move += _TINY
             np.divide(mean, move, out=move)
             move *= rate
-            move *= correction * LAST_RATE ** ((step - 1) / steps)
+            move *= correction * _LAST_RATE ** ((step - 1) / steps)
             parameters -= move
             np.minimum(np.maximum(parameters, 0, out=parameters), dual.most, out=parameters)
             found = dual.backward(parameters)
@@ -133,4 +133,4 @@ class _Dual:
             scale[at] += scale[at].mean(0)
         last = self.network.spans[-1]
         scale[last] = (self.range * abs(self.weights)).sum(0) / (self.range[last] + _TINY)
-        return np.asarray(SLOPE_RATE * self.is_free + CONSTRAINT_RATE * abs(self.side) * scale)
+        return np.asarray(_SLOPE_RATE * self.is_free + _CONSTRAINT_RATE * abs(self.side) * scale)
