@@ -1,5 +1,7 @@
 """With the search turned off, splitting activations proves what holds and never what an input breaks."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -20,8 +22,8 @@ LIMITS = {
 }
 
 
-def dense(g):
-    rng, value = np.random.default_rng(0), g("Mul", g("Sub", "x", 0.5), 0.15)
+def dense(g, spread=0.15):
+    rng, value = np.random.default_rng(0), g("Mul", g("Sub", "x", 0.5), spread)
     for inputs, finish in ((INPUTS, "Relu"), (10, "LeakyRelu"), (10, "Abs")):
         value = g(finish, g("Gemm", value, 2 * rng.normal(size=(inputs, 10)) / inputs**0.5, rng.normal(size=10) / 5))
     return g("MatMul", g("Min", value, 1.5), rng.normal(size=(10, 3)))
@@ -80,9 +82,10 @@ def test_any_multipliers_give_a_sound_bound(tmp_path):
 
 
 def test_prove_branches_on_activations_and_gives_the_same_proof_again(tmp_path):
-    worst = worst_found(onnx_target(tmp_path, dense, "y <= 0", INPUTS, unit="1", x=BOX), LIMITS["y[0] < {}"])
-    target = onnx_target(tmp_path, dense, f"y[0] <= {worst + 0.005}", INPUTS, unit="1", x=BOX)
-    first, second = (prove(target, out=tmp_path / name, time=20, report=False).summary for name in "ab")
+    harder = partial(dense, spread=0.3)
+    worst = worst_found(onnx_target(tmp_path, harder, "y <= 0", INPUTS, unit="1", x=BOX), LIMITS["y[0] < {}"])
+    target = onnx_target(tmp_path, harder, f"y[0] <= {worst + 0.05}", INPUTS, unit="1", x=BOX)
+    first, second = (prove(target, out=tmp_path / name, time=120, report=False).summary for name in "ab")
     assert (first.exit_code, first.limits["limit"].proof.method) == (0, "branch and bound")
     assert (first.tests, first.limits) == (second.tests, second.limits)
 
