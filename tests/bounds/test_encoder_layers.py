@@ -9,7 +9,6 @@ from onnxruntime import quantization
 import neurofuzz as nf
 from neurofuzz.bounds import Proofs
 from neurofuzz.bounds.precision import Unbounded
-from neurofuzz.prove import prove
 from tests.bounds.graphs import Builder, assert_contained, assert_tight_on_a_point, lowered, onnx_target, random_boxes
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -143,12 +142,13 @@ def test_pairs_of_products_may_saturate():
 
 
 @pytest.mark.parametrize("levels", ["QInt8", "QUInt8"])
-@pytest.mark.parametrize("form", ["QDQ", "QOperator"])
-def test_the_cap_of_a_quantised_encoder_is_proved(tmp_path, form, levels):
+@pytest.mark.parametrize(("form", "kinds"), [("QDQ", None), ("QDQ", ["Gemm", "MatMul"]), ("QOperator", None)])
+def test_the_cap_of_a_quantised_encoder_is_proved(tmp_path, form, kinds, levels):
     def build(g):
         picture = g("Relu", g("Conv", g("Reshape", "x", [-1, 1, 4, 4]), RNG(0).normal(size=(4, 1, 3, 3)), np.ones(4)))
         hidden = g("LeakyRelu", g("Gemm", g("Flatten", picture), RNG(1).normal(size=(16, 8)), np.ones(8)))
-        return g("Min", g("Mul", g("Softplus", g("MatMul", hidden, RNG(2).normal(size=(8, 3)))), 10.0), 90.0)
+        last = g("MatMul", hidden, RNG(2).normal(size=(8, 3)))
+        return g("Min", g("Mul", g("Where", g("Greater", last, 20.0), last, g("Softplus", last)), 10.0), 90.0)
 
     class Calibration(quantization.CalibrationDataReader):
         batches = iter([{"x": RNG(0).random((64, 16), np.float32)}])
@@ -156,11 +156,13 @@ def test_the_cap_of_a_quantised_encoder_is_proved(tmp_path, form, levels):
         def get_next(self):
             return next(self.batches, None)
 
-    spec = onnx_target(tmp_path, build, {"cap": "y <= 95 uA", "low": "y <= 80 uA"}, 16).spec
+    spec = onnx_target(tmp_path, build, {"cap": "y <= 95 uA", "low": "y <= 80 uA", "sign": "y >= -1 uA"}, 16).spec
     settings = {"quant_format": quantization.QuantFormat[form], "activation_type": quantization.QuantType[levels]}
-    quantization.quantize_static(spec.model.path, tmp_path / "int8.onnx", Calibration(), **settings)
+    quantization.quantize_static(
+        spec.model.path, tmp_path / "int8.onnx", Calibration(), op_types_to_quantize=kinds, **settings
+    )
     target = nf.load(
         spec.model_dump(exclude_unset=True, by_alias=True) | {"model": {"path": str(tmp_path / "int8.onnx")}}
     )
-    summary = prove(target, out=tmp_path / "run", time=20, report=False).summary
-    assert [summary.limits[name].verdict for name in ("cap", "low", "finite")] == ["proved", "violated", "proved"]
+    proofs = Proofs(target, is_quick=False)
+    assert [proofs.is_proved(index) for index in range(4)] == [True, False, True, True]

@@ -60,22 +60,27 @@ class LoweredTarget:
                 return [*versions, outputs]
             nodes = {name: lifted(each, JUDGE).flat for name, each in bounded.items()}
             found = dict(zip(nodes, hashes(list(nodes.values()), self.source.size), strict=True))
+            # The integer kernels that replace a graph may saturate, so only theirs must hold the model's outputs.
+            is_run = bool(versions) or not graph.is_quantised
             if fresh := {name: node for name, node in nodes.items() if (name, found[name].tobytes()) not in known}:
-                self._check(fresh, is_quick and not versions)
+                self._check(fresh, is_quick and not versions, is_run)
             batch_independence.require_rows_as_alone(self.target, graph, found)
-            outputs |= {name: known.setdefault((name, found[name].tobytes()), each) for name, each in bounded.items()}
+            for name, each in bounded.items() if is_run else ():
+                outputs[name] = known.setdefault((name, found[name].tobytes()), each)
             if fresh or bounded.keys() != {name for name, _ in known}:
                 versions.append(outputs)
             self.doubt = self.doubt or graph.doubt
         return versions
 
-    def _check(self, bounded: Mapping[str, BoundNode], is_quick: bool) -> None:
+    def _check(self, bounded: Mapping[str, BoundNode], is_quick: bool, is_run: bool) -> None:
         """A graph that we misread must prove nothing: the model's own outputs have to lie inside its bounds."""
         runner = self.target.runner
         nodes = ancestry(*bounded.values())
         cost = sum(node.cost for node in nodes)
         if is_quick and cost > _QUICK_COST:
             raise Unbounded(model.TOO_LARGE)
+        if not is_run:
+            return
         probes = slice(-int(np.clip(_COST_OF_PROBES // cost, 1, _MOST_PROBES)), None)
         x = self.target.space.flatten(runner.probes)[probes].astype(np.float64)
         x = np.pad(x, ((0, 0), (0, self.source.size - x.shape[1])))

@@ -32,6 +32,7 @@ class ModelLowering(Protocol):
     """Lowers a model's inputs to its outputs. The first call is one test; an axis that grows later is the batch."""
 
     doubt: str  # why the model may do more than this graph shows, if it may
+    is_quantised: bool
 
     def __call__(self, inputs: Mapping[str, Value]) -> Outputs: ...
 
@@ -95,7 +96,7 @@ def onnx_versions(model: Model, exposed: Sequence[str], is_quick: bool = False) 
 class _MergedLowering:
     """A graph that lacks some outputs, completed with those of another."""
 
-    doubt = ""
+    doubt, is_quantised = "", False
 
     def __init__(self, graph: ModelLowering, other: ModelLowering) -> None:
         self.graph, self.other = graph, other

@@ -49,6 +49,7 @@ class OnnxLowering:
         if opset_of(proto) < _OLDEST_OPSET:
             raise Unbounded(f"the model has an opset before {_OLDEST_OPSET}")
         self._graph = read_graph(proto)
+        self.is_quantised = any(node.op == "DequantizeLinear" for node in self._graph.nodes)
 
     def __call__(self, inputs: Mapping[str, Value]) -> dict[str, Lowered]:
         """An output that can't be bounded comes with the reason."""
@@ -68,12 +69,17 @@ class OnnxLowering:
         return values
 
     def _lower_all(self, nodes: Sequence[Node], values: dict[str, Lowered]) -> None:
+        earlier: dict[str, Sequence[Value]] = {}
         for node in nodes:
             try:
                 if node.qualified_op == "If":
                     self._lower_all(self._branch(node, values), values)
                     continue
-                results = self._lower(node, [values[name] if name else None for name in node.inputs])
+                given = [values[name] if name else None for name in node.inputs]
+                # The optimiser gives each reader a copy of these, which would hide that they read one value.
+                is_copied = node.op in ("QuantizeLinear", "DequantizeLinear")
+                key = repr((node.op, node.attributes, list(map(id, given))) if is_copied else node.outputs)
+                results = earlier[key] = earlier.get(key) or self._lower(node, given)
                 self._batch_size.follow(node, results, copied_inputs(node))
             except (Unbounded, UnsupportedGraph) as reason:
                 values |= dict.fromkeys(node.outputs, Unbounded(str(reason)))

@@ -29,6 +29,8 @@ _CUT_SHORT = {"tf32": 2**15, "bf16": 2**18}
 class TorchLowering:
     """Lowers a PyTorch model to bound nodes, exporting it once for each shape of input."""
 
+    is_quantised = False
+
     def __init__(self, adapter: Any) -> None:
         self._adapter, self.doubt = adapter, ""
         self._programs: dict[tuple[tuple[int, ...], ...], ExportedProgram] = {}
