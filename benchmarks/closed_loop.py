@@ -219,7 +219,7 @@ def speed(arguments):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("what", choices=["falsify", "speed", "bounds"])
-    parser.add_argument("--budget", type=int, default=400, help="episodes for each search")
+    parser.add_argument("--budget", type=int, default=300, help="episodes for each search")
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--only", default="", help="the problems whose names hold this")

@@ -84,6 +84,12 @@ def test_robustness_rises_before_the_threshold_is_ever_crossed(text):
     assert x.grad.sum() > 0
 
 
+def test_a_level_that_is_held_just_under_its_threshold_is_near():
+    x = [[2.97] * 6 + [0] * 6, [2.97] * 5 + [1.5] * 7]
+    results = judge("longest(x > 3) <= 0.5 s and x <= 9", {"x": x}, SIGNALS)
+    assert robustness.held_level(results.reading, results.limits.stated[0].tree) == pytest.approx([0.99, 0.5])
+
+
 def test_the_longest_stretch_has_a_ratio():
     site = judge("longest(x > 3) <= 0.5 s", {"x": [[4] * 7 + [0] + [4] * 4]}, SIGNALS).worst(0)
     assert (site.value, site.unit, site.ratio) == (pytest.approx(0.7), "s", pytest.approx(1.4))

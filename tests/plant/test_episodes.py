@@ -106,6 +106,12 @@ class Global(Tank):
         return super().reset(seed=seed, options={"inflow": options["inflow"] * np.random.random()})  # noqa: NPY002
 
 
+class Resetting(Tank):
+    def reset(self, *, seed=None, options=None):
+        self.leak = 0.5
+        return super().reset(seed=seed, options=options)
+
+
 SHARED = Tank()
 
 
@@ -163,6 +169,10 @@ def test_an_id_imports_nothing():
         ({"signals": {"level": {"from": "info.levl", "unit": "1"}}}, "no 'levl'.*Did you mean 'level'"),
         ({"inputs": {"noise": NOISE | {"shape": [7, 1]}}}, r"inputs.noise.shape.*Write \[20, 1\]"),
         ({"inputs": {"lek": {"shape": [1], "range": [0, 1], "to_plant": "attribute"}}}, "Did you mean 'leak'"),
+        (
+            {"make": Resetting, "inputs": {"leak": {"shape": [1], "range": [0.6, 1], "to_plant": "attribute"}}},
+            r"inputs.leak: reset\(\) overwrites",
+        ),
         ({"make": lambda: 3}, "plant: it gave a int"),
         ({"make": lambda num_envs: gym.vector.SyncVectorEnv([Tank] * num_envs)}, "same options"),
         ({"rate": "10 ms"}, "plant.rate"),

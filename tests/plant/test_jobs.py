@@ -1,12 +1,14 @@
 """The commands on a closed loop: run, replay, export, minimise, report and limit, and those that must refuse."""
 
 import json
+import pickle
 
 import numpy as np
 import onnxruntime
 import pytest
 
 import neurofuzz as nf
+from neurofuzz.execution.cluster.shipment import Shipment
 from neurofuzz.limiter import limit, open_loop
 from neurofuzz.target import traces
 from tests.plant.plants import NOISE, ROOT, STEPS, Tank, loop, plain_episode, write_loop
@@ -49,6 +51,14 @@ def test_a_safe_loop_passes(tmp_path):
     assert (
         cli("run", write_loop(tmp_path, {"peak": "amplitude <= 9 mA"}), "--out", tmp_path / "run", "--tests", 1500) == 0
     )
+
+
+def test_a_worker_elsewhere_gets_the_plant_too(tmp_path):
+    target = nf.load(write_loop(tmp_path, {"peak": "amplitude <= 9 mA"}))
+    shipment = pickle.loads(pickle.dumps(Shipment.of(target, shares_disk=False)))
+    (tmp_path / "plant.py").unlink()
+    x = target.space.project(target.space.uniform(4, np.random.default_rng(0))).x
+    np.testing.assert_array_equal(shipment.unpacked().evaluate(x).score, target.evaluate(x).score)
 
 
 def test_a_resumed_search_is_the_unbroken_one(tmp_path):

@@ -3,6 +3,7 @@
 A score passes 1 where the limit breaks. For `value <= bound` with a positive bound it is the ratio.
 """
 
+import functools
 import operator
 from typing import Any
 
@@ -127,13 +128,34 @@ def _unfinished_counts(reading: Evaluation, node: Expression, bound: Any) -> Any
 
 def _unfinished_stretch(reading: Evaluation, node: Expression, bound: Any) -> Any:
     """For `longest(...) <= bound`: up to one frame, and more the nearer some stretch over the bound is to true."""
-    if node.args[0].op != "longest" or node.op not in ("<=", "<") or node.args[1].varies:
+    if not _bounds_a_stretch(node):
         return 0.0
-    (truth,), seconds = node.args[0].args, node.args[0].args[0].frame or 0
-    frames = int(np.clip(float(bound.min()) / seconds + 1 + 1e-6, 1, truth.shape[0]))
+    (truth,), seconds, frames = node.args[0].args, node.args[0].args[0].frame or 0, _frames_to_break(node, bound)
     shortfall = reading.until_end(truth, (_score(reading, truth, smooth=True) - 1).clip(0, 1e3), 1e3)
     least = reading.reduce("min", temporal.over_windows(shortfall, frames, operator.add), 0)
     return aligned((1 - _NEARLY) * seconds / (1 + least), node)
+
+
+def held_level(reading: Evaluation, limit: Expression) -> Any | None:
+    """(tests,): how near each `longest(x > level) <= bound` in a limit is to breaking, by level and not by duration.
+
+    It is the highest share of the level that x keeps for longer than the bound. None if the limit has no such part.
+    """
+    shares = []
+    for node in filter(_bounds_a_stretch, limit.walk()):
+        truth, frames = node.args[0].args[0], _frames_to_break(node, reading.value(node.args[1]))
+        share = reading.until_end(truth, 2 - score(reading, truth), -np.inf)
+        shares.append(reading.reduce("max", temporal.over_windows(share, frames, reading.xp.minimum), None))
+    return functools.reduce(reading.xp.maximum, shares) if shares else None
+
+
+def _bounds_a_stretch(node: Expression) -> bool:
+    return node.op in ("<=", "<") and node.args[0].op == "longest" and not node.args[1].varies
+
+
+def _frames_to_break(node: Expression, bound: Any) -> int:
+    truth = node.args[0].args[0]
+    return int(np.clip(float(bound.min()) / (truth.frame or 0) + 1 + 1e-6, 1, truth.shape[0]))
 
 
 def _next_up(reading: Evaluation, gap: Any, bound: Any) -> Any:

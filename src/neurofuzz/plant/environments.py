@@ -111,6 +111,8 @@ class SeparateEnvironments(Environments):
             except (Exception, SystemExit):
                 self.failures[row] = traceback.format_exc()
                 observations.append(self._blank)
+        if is_fresh and not self.failures:
+            _require_kept(self._pool[0], {name: array[0] for name, array in start.attributes.items()})
         return np.array(observations)
 
     def step(self, rows: list[int], actions: np.ndarray) -> Transition:
@@ -269,6 +271,16 @@ def _set_attributes(env: Any, values: Mapping[str, Any]) -> None:
             )
         is_number = np.ndim(held) == 0 and np.shape(value) == (1,) and not hasattr(env, "single_action_space")
         setattr(_unwrapped(env), name, value.item() if is_number else value)
+
+
+def _require_kept(env: Any, values: Mapping[str, np.ndarray]) -> None:
+    for name, value in values.items():
+        held = np.ravel(getattr(_unwrapped(env), name))
+        if held.size != value.size or not np.allclose(held, value.ravel(), equal_nan=True):
+            raise InputError(
+                f"inputs.{name}: reset() overwrites this attribute, so nothing would be searched. "
+                'Have reset() read it from its options, and say to_plant = "options".'
+            )
 
 
 def _looked_up(info: Any, path: Sequence[str]) -> Any:
