@@ -129,6 +129,11 @@ def test_episodes_of_an_untidy_plant_still_replay_exactly(make, note):
     np.testing.assert_array_equal(np.random.get_state()[1], state)  # noqa: NPY002
 
 
+def test_the_seed_reaches_a_plant_whose_constructor_sets_a_global_one():
+    target = loop(make=lambda: np.random.seed(10) or Global())  # noqa: NPY002
+    assert len({episode(target, inflow=1, episode_seed=seed)["reward"][0] for seed in (1, 2, 2, 3)}) == 3
+
+
 def registered(name, **given):
     signals = {"angle": {"from": "observation[:, 2]", "unit": "1"}}
     return {

@@ -2,7 +2,7 @@
 
 import traceback
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
@@ -25,6 +25,7 @@ class Start:
     seeds: list[int]
     options: Mapping[str, np.ndarray]
     attributes: Mapping[str, np.ndarray]
+    once_made: Callable[[], None]  # called between making the environments and resetting them
 
 
 class Transition(NamedTuple):
@@ -101,6 +102,7 @@ class SeparateEnvironments(Environments):
         self._is_used, self.failures, self._steps = True, {}, [env.step for env in self._pool[:count]]
         self._blank = np.zeros(self.spaces.observation_shape, self.spaces.observation_dtype)
         observations = []
+        start.once_made()
         for row, (env, seed) in enumerate(zip(self._pool, start.seeds, strict=False)):
             _set_attributes(env, {name: _one(array[row]) for name, array in start.attributes.items()})
             options = {name: _one(array[row]) for name, array in start.options.items()}
@@ -210,6 +212,7 @@ class VectorEnvironments(Environments):
         if len(self._by_size) == _MOST_VECTORS:
             _close(self._by_size.pop(next(iter(self._by_size))))
         self._by_size[count], self._shape = self._env, (count, *self.spaces.observation_shape)
+        start.once_made()
         _set_attributes(self._env, {name: array.copy() for name, array in start.attributes.items()})
         options = {name: array.copy() for name, array in start.options.items()}
         self.watchdog.beats += 1

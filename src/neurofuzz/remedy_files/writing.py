@@ -200,7 +200,10 @@ def keys_for(target: Target, out: Path) -> dict[str, Any]:
     if "device" in keys:
         keys["device"] = device_keys(target)
     places = [(each, key) for each in keys["inputs"].values() for key in _ARRAY_KEYS]
-    places += [(keys.get("device", {}), "electrodes"), *((keys.get("search", {}), k) for k in ("profile", "features", "surrogate"))]
+    places += [
+        (keys.get("device", {}), "electrodes"),
+        *((keys.get("search", {}), k) for k in ("profile", "features", "surrogate")),
+    ]
     for table, key in places:
         given = table.get(key)
         if isinstance(given, str) and (key, given) != ("labels", FROM_FOLDERS) and not given.startswith(HUB_PREFIX):

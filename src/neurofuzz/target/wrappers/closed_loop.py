@@ -15,7 +15,7 @@ from neurofuzz.models.runner import agree, count, join, numbers_in, take
 from neurofuzz.plant.environments import Start, open_environments
 from neurofuzz.plant.episodes import Episodes, run_episodes
 from neurofuzz.plant.making import Factory
-from neurofuzz.plant.randomness import seeded_globals
+from neurofuzz.plant.randomness import GlobalGenerators
 from neurofuzz.plant.sensing import Sensor
 from neurofuzz.plant.spec import INFO, OBSERVATION, OBSERVATION_PEAK
 from neurofuzz.plant.watchdog import Stalled, Watchdog
@@ -107,16 +107,17 @@ class ClosedLoop(Model):
         seeds = [int(seed) for seed in inputs[self._seed].ravel()]
         if min(seeds) < 0:
             raise InputError(f"inputs.{self._seed}: a seed can't be negative. Start its range at 0.")
-        start = Start(seeds, *({name: inputs[name] for name in self._sent_to(to)} for to in ("options", "attribute")))
+        options, attributes = ({name: inputs[name] for name in self._sent_to(to)} for to in ("options", "attribute"))
         offsets = [inputs[name].reshape(len(seeds), *shape) for name, shape in self._offset_shapes.items()]
         sensor = Sensor(self.plant, inputs, offsets, math.prod(self.spaces.observation_shape))
-        with seeded_globals(seeds[0]) as were_used, self.policy.episodes(inputs, self._model) as act:
+        with GlobalGenerators(seeds[0]) as generators, self.policy.episodes(inputs, self._model) as act:
+            start = Start(seeds, options, attributes, generators.reseed)
             try:
                 with self._watchdog.watching():
                     ran = run_episodes(self._environments, start, act, sensor, self.plant.steps, self._wanted, is_fresh)
             except Stalled:
                 raise self._hang() from None
-            if were_used():
+            if generators.were_used():
                 self._why_singly = "The plant or the policy draws from a global random generator, "
         return self._traces(ran) | self._outcomes(ran)
 
