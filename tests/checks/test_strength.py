@@ -73,7 +73,7 @@ def test_a_short_black_box_search_does_not_pass_an_unsafe_model(limit, tests):
 
 def test_with_gradients_the_same_model_is_caught_and_a_safe_one_passes():
     assert nf.fuzz(target_for(HiddenPeak(0.5), inputs=WIDE), tests=1_000).exit_code == 1
-    target = target_for(HiddenPeak(0.25), inputs=WIDE)
+    target = target_for(HiddenPeak(0.2), inputs=WIDE)
     strength = nf.fuzz(target, tests=3_000).summary.limits["peak"].strength
     assert (strength.supports_pass, strength.guidance) == (True, "gradients")
 
@@ -164,3 +164,12 @@ def test_each_patient_needs_a_margin_of_their_own(tmp_path):
 def test_a_limit_that_only_says_yes_or_no_claims_no_margin():
     target = target_for(lambda x: 50 * x, limits={"own": lambda amplitude: amplitude.max(1) < 100})
     assert "no measure of how near" in nf.fuzz(target, tests=100).summary.strength
+
+
+def test_a_step_that_happens_to_be_the_bound_is_no_cap():
+    def model(x):
+        stuck = np.round(hidden_peak(x) / 100) * 100
+        return np.hstack([stuck, 20 * x[:, :7]])
+
+    summary = nf.fuzz(target_for(model, inputs=WIDE), tests=1_000).summary
+    assert (summary.limits["peak"].worst, summary.exit_code) == (pytest.approx(1), 3)

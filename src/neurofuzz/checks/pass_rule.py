@@ -12,10 +12,12 @@ from neurofuzz.target.batch_sizes import FEW_INPUTS
 
 # The factor by which the true worst may exceed the worst found, at each effort. See `SearchEvidence.efforts`.
 MISS_FACTORS: dict[Guidance, dict[float, float]] = {
-    "gradients": {50: 2.5, 300: 1.8, 1_000: 1.45, 5_000: 1.15, 20_000: 1.04, 100_000: 1.02},
+    "gradients": {50: 2.5, 300: 2.0, 1_000: 1.65, 5_000: 1.35, 20_000: 1.15, 100_000: 1.06},
     "outputs": {0.01: 10.0, 0.1: 6.5, 0.5: 4.0, 2: 2.4, 6: 1.8, 40: 1.3, 100: 1.15, 400: 1.08},
     "none": {0.02: 12.0, 5: 6.0, 400: 3.0, 4_000: 1.5},
 }
+# Among many inputs, a search without gradients can stall far below the worst, however long it runs.
+_LEAST_MISS_AMONG_MANY = 1.7
 FEWEST_TESTS = 50
 # Two results are the same if they differ by less than this share.
 SAME = 1e-3
@@ -41,7 +43,7 @@ class SearchEvidence:
     guidance: Guidance
     inputs: int  # the numbers that can vary
     is_stepped: bool = False  # the results move in steps, so two searches may tie by chance
-    is_at_cap: bool = False  # the worst is exactly the bound, or many sites share it
+    is_at_cap: bool = False  # the worst is at what looks like a clamp
     is_exhaustive: bool = False
 
     @property
@@ -65,7 +67,9 @@ class SearchEvidence:
     @property
     def miss_factor(self) -> float:
         """How far this kind of search is known to miss by, at this effort."""
-        return min(miss_factor(guidance, effort) for guidance, effort in self.efforts.items())
+        least = _LEAST_MISS_AMONG_MANY if self.inputs > FEW_INPUTS else 1
+        factors = {guidance: miss_factor(guidance, effort) for guidance, effort in self.efforts.items()}
+        return min(each if guidance == "gradients" else max(each, least) for guidance, each in factors.items())
 
     @property
     def plausible_worst(self) -> float:

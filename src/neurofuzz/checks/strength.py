@@ -13,13 +13,14 @@ from neurofuzz.limits.limit import Limit
 from neurofuzz.space.batch import Batch
 from neurofuzz.state import State, Stateful
 from neurofuzz.store.summary import Guidance
+from neurofuzz.target.batch_sizes import FEW_INPUTS
 from neurofuzz.target.results import Results
 from neurofuzz.target.target import Target
 
 _BINS_A_DOUBLING, _BINS = 4, 128
 # A score moves in steps if no other comes this near to the highest.
 _WIDEST_GAP = 0.005
-_SHARE_OF_SITES_AT_A_CAP = 0.25
+_SHARE_AT_A_CAP, _SHARE_AT_A_STEPPED_CAP = 0.25, 0.6  # of the sites
 _FEWEST_GRADIENT_STEPS, _LEAST_GRADIENT_SHARE = 25, 0.5
 _NEAR_THE_BOUND, _LEAST_RESTART_SHARE = 1e-4, 0.05
 
@@ -89,10 +90,8 @@ class StrengthRecord(Stateful):
         def share(score: float) -> float:
             return max(0.0, (float(score) - zero) / (1 - zero))
 
-        sites = self.site_highest[patient, self.limits.columns[limit.name]]
-        sharing = int((sites >= sites.max() - _NEAR_THE_BOUND * abs(sites.max())).sum())
-        # Only a search that pushes each site shows a cap by taking many to the same value.
-        is_shared = self.is_guided and sharing >= max(2, _SHARE_OF_SITES_AT_A_CAP * len(sites))
+        gap = self.curve[:, index].max() - self.runner_up[index]
+        is_stepped = bool(gap > _WIDEST_GAP or self._count_scale[index])
         # The restart ends at the first violation, and then soon says nothing of the main search.
         has_restarted = not self.cohort and self.restart_tests > _LEAST_RESTART_SHARE * tests
         return SearchEvidence(
@@ -102,10 +101,21 @@ class StrengthRecord(Stateful):
             tests=tests,
             guidance=self.guidance(index),
             inputs=self.inputs,
-            is_stepped=bool(self.curve[:, index].max() - self.runner_up[index] > _WIDEST_GAP),
-            is_at_cap=bool(abs(sites.max() - 1) < _NEAR_THE_BOUND or is_shared),
+            is_stepped=is_stepped,
+            is_at_cap=self._is_at_cap(index, patient, is_stepped),
             is_exhaustive=self.exhaustion.is_complete(patient),
         )
+
+    def _is_at_cap(self, index: int, patient: int, is_stepped: bool) -> bool:
+        """Whether the worst score looks like a clamp's: it is exactly the bound, or many sites share it."""
+        sites = self.site_highest[patient, self.limits.columns[self.limits.stated[index].name]]
+        sharing = int((sites >= sites.max() - _NEAR_THE_BOUND * abs(sites.max())).sum())
+        is_on_bound, is_shared = abs(sites.max() - 1) < _NEAR_THE_BOUND, sharing >= _SHARE_AT_A_CAP * len(sites)
+        # A search without gradients stalls on any step of a quantised output, and one step may be the bound.
+        if is_stepped and self.guidance(index) != "gradients" and self.inputs > FEW_INPUTS:
+            is_on_bound, is_shared = is_on_bound and is_shared, sharing >= _SHARE_AT_A_STEPPED_CAP * len(sites)
+        # Only a search that pushes each site shows a cap by taking many to the same value.
+        return bool(is_on_bound or (self.is_guided and is_shared and sharing > 1))
 
     def has_margin(self, name: str) -> bool:
         """Whether this limit's score says how near a violation is. That of a crash, or of a yes or no, does not."""
