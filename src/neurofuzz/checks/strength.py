@@ -148,6 +148,11 @@ class StrengthRecord(Stateful):
         for index in np.flatnonzero(self._count_scale):
             guide = host(xp.amax(results.guide[:, self.limits.columns[self.limits.stated[index].name]], 1))
             scores[:, index] = guide * self._count_scale[index] + self._count_offset[index]
+        # A stretch has no length until its threshold is crossed, however near the signal stays to it.
+        for index, limit in enumerate(self.limits.stated):
+            if limit.tree and "longest" in limit.tree.ops:
+                level = robustness.held_level(results.reading, limit.tree)
+                scores[:, index] = scores[:, index] if level is None else np.fmax(scores[:, index], host(level))
         return np.asarray(np.fmax(scores, -np.inf).clip(-1e30, 1), np.float32)
 
     def _count_steps(self, aim: np.ndarray, has_gradient: np.ndarray) -> None:
