@@ -6,18 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
-from neurofuzz.errors import InputError, ModelError, suggest
+from neurofuzz.errors import InputError, ModelError, located, suggest
 from neurofuzz.limits.endings import STEPS
 from neurofuzz.limits.limit import EARLY_END, FAILED, TRACE
 from neurofuzz.models.base import Arrays, Model, ModelHang, Network, NoNetwork, Observed, Port
 from neurofuzz.models.python.user_code import UserCode
 from neurofuzz.models.runner import agree, count, join, numbers_in, take
-from neurofuzz.plant.environments import Start, open_environments
+from neurofuzz.plant.environments import Environments, Start
 from neurofuzz.plant.episodes import Episodes, run_episodes
 from neurofuzz.plant.making import Factory
 from neurofuzz.plant.randomness import GlobalGenerators
 from neurofuzz.plant.sensing import Sensor
+from neurofuzz.plant.separate import SeparateEnvironments
 from neurofuzz.plant.spec import INFO, OBSERVATION, OBSERVATION_PEAK
+from neurofuzz.plant.vector import VectorEnvironments
 from neurofuzz.plant.watchdog import Stalled, Watchdog
 from neurofuzz.processes.supervisor import EXCEPTION, TRACE_BYTES
 from neurofuzz.target.plant_inputs import seed_input
@@ -42,8 +44,9 @@ class ClosedLoop(Model):
         self._watchdog = Watchdog(self.plant.timeout_seconds)
         factory = Factory.of(self.plant, folder, self.files)
         try:
-            with self._watchdog.watching(), self.files.running():
-                self._environments = open_environments(factory, self._watchdog)
+            with self._watchdog.watching(), self.files.running(), located("plant"):
+                kind = VectorEnvironments if factory.is_vector else SeparateEnvironments
+                self._environments: Environments = kind(factory, self._watchdog)
         except Stalled:
             raise self._hang() from None
         self.spaces = self._environments.spaces
