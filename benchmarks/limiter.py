@@ -57,6 +57,21 @@ def added_latency(original: nf.Target, limited: nf.Target, seconds: float = 1.5)
     return f"{added / plain:+.1%} ({added * 1e6:.0f} of {plain * 1e6:,.0f} us)"
 
 
+def latency_behind(original: nf.Target, limiter: Path, calls: int = 150) -> str:
+    """Two sessions of a large model differ by several percent, as their weights lie in memory. So this times one call
+    of the limiter alone, straight after the encoder has emptied the caches. That includes the cost of a call."""
+    encoder, alone = open_session(onnx_of(original).SerializeToString()), open_session(str(limiter))
+    names, times = [each.name.removeprefix("raw_") for each in alone.get_inputs()], []
+    for row in original.space.project(original.space.uniform(calls, RNG)).x:
+        feed, began = original.space.split(row[None]), time.thread_time()
+        raw = {f"raw_{name}": each for name, each in zip(names, encoder.run(names, feed), strict=True)}
+        between = time.thread_time()
+        alone.run(None, raw)
+        times.append((between - began, time.thread_time() - between))
+    plain, added = np.median(times, 0)
+    return f"{added / plain:+.1%} ({added * 1e6:.0f} of {plain * 1e6:,.0f} us)"
+
+
 def safe_stimuli(target: nf.Target, circuit: LimiterGraph) -> str:
     count = min(1000, 2**21 // target.space.size)
     x = target.space.project(ordinary.draw(target.space, count, RNG)).x
@@ -78,14 +93,19 @@ def measure(file: Path, folder: Path, tests: int) -> None:
     began = time.process_time()
     proof = prove(folder / "limited" / "target.toml", folder / "proof", report=False).summary
     seconds, verdicts = time.process_time() - began, [each.verdict for each in proof.limits.values()]
-    latency = added_latency(original, nf.load(folder / "limited" / "target.toml")) if run.summary.holds_encoder else ""
+    if not run.summary.holds_encoder:
+        latency = "limiter alone"
+    elif original.runner.model.files.size > 2**25:
+        latency = latency_behind(original, folder / "limited" / "limiter.onnx")
+    else:
+        latency = added_latency(original, nf.load(folder / "limited" / "target.toml"))
     print_row(
         f"`{file.stem}`",
         f"{run.summary.exit_code}, {proof.exit_code}",
         f"{verdicts.count('proved')} of {len(verdicts)}",
         f"{seconds:.1f}",
         safe_stimuli(original, LimiterGraph(original)),
-        latency or "limiter alone",
+        latency,
     )
 
 
