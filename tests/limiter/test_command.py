@@ -64,6 +64,14 @@ def test_a_model_that_gives_nan_no_longer_does(tmp_path):
     assert limit(target, tmp_path / "out", tests=200).passed
 
 
+def test_an_operator_that_the_exporter_lacks_is_spelt_out(tmp_path):
+    class Edges(nn.Module):
+        def forward(self, x):
+            return 200 * x.diff(dim=1, prepend=x[:, :1])
+
+    assert limit(target_for(Edges()), tmp_path / "out", tests=100, report=False).summary.proved
+
+
 def torch_target(folder, **keys):
     code = (
         "import torch\nclass Gain(torch.nn.Module):\n    def forward(self, x):\n        return 200 * x\nmodel = Gain()"

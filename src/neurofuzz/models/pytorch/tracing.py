@@ -1,6 +1,7 @@
 """Traces a PyTorch adapter into ONNX. Unlike the newer exporter, this needs no other package."""
 
 import io
+import re
 from typing import Any
 
 import onnx
@@ -21,10 +22,26 @@ _TAKE_A_SHAPE = {
 
 
 def trace(model: Any, example: Arrays, batch_axes: dict[str, int]) -> onnx.ModelProto:
-    """`model` is an adapter that has a `module`, and is called with tensors."""
+    """`model` is an adapter that has a `module`, and is called with tensors.
+
+    An operator that the exporter lacks is spelt out by PyTorch's own decomposition, if it has one.
+    """
+    # The exporter prints the whole graph when it fails.
+    torch._C._jit_set_onnx_log_output_stream("stderr")
+    decomposed: set[str] = set()
+    while True:
+        try:
+            return _traced(model, example, batch_axes, decomposed)
+        except torch.onnx.errors.UnsupportedOperatorError as error:
+            if not (lacking := set(re.findall(r"'aten::(\w+)'", str(error))) - decomposed):
+                raise
+            decomposed |= lacking
+
+
+def _traced(model: Any, example: Arrays, batch_axes: dict[str, int], decomposed: set[str]) -> onnx.ModelProto:
     outputs = list(model.run({name: array.copy() for name, array in example.items()}))
     tensors = tuple(torch.tensor(array) for array in example.values())
-    module: nn.Module = _Positional(model, list(example), outputs)
+    module: nn.Module = _Positional(model, list(example), outputs, decomposed)
     if any(isinstance(each, torch.jit.ScriptModule) for each in model.module.modules()):
         # The exporter's own tracer refuses to enter TorchScript.
         module = torch.jit.trace(module, tensors, check_trace=False)
@@ -49,12 +66,13 @@ def trace(model: Any, example: Arrays, batch_axes: dict[str, int]) -> onnx.Model
 class _Positional(nn.Module):
     """A module that takes the model's inputs and returns its outputs by position, as the exporter needs."""
 
-    def __init__(self, adapter: Any, inputs: list[str], outputs: list[str]) -> None:
+    def __init__(self, adapter: Any, inputs: list[str], outputs: list[str], decomposed: set[str]) -> None:
         super().__init__()
+        self._decomposed = decomposed
         self.model, self._adapter, self._inputs, self._outputs = adapter.module, adapter, inputs, outputs
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
-        with _TracedShapes():
+        with _TracedShapes(self._decomposed):
             named, _ = self._adapter(dict(zip(self._inputs, tensors, strict=True)))
         return tuple(named[name] for name in self._outputs)
 
@@ -66,8 +84,16 @@ class _Positional(nn.Module):
 class _TracedShapes(TorchFunctionMode):
     """Keeps the batch size symbolic while a .pt2 program is traced. The tracer would make it a constant."""
 
+    def __init__(self, decomposed: set[str]) -> None:
+        super().__init__()
+        self._decomposed = decomposed
+
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if packet := getattr(func, "overloadpacket", None):
+        name = getattr(getattr(func, "overloadpacket", func), "__name__", "")
+        if name in self._decomposed and (whole := getattr(getattr(torch.ops.aten, name), "default", None)):
+            if (result := whole.decompose(*args, **(kwargs or {}))) is not NotImplemented:
+                return result
+        elif packet := getattr(func, "overloadpacket", None):
             func = _TAKE_A_SHAPE.get(packet.__name__, func)
         return func(*args, **(kwargs or {}))
 
