@@ -126,7 +126,9 @@ def test_a_model_that_is_run_frame_by_frame_is_limited_in_each_frame(tmp_path):
     assert Rig(*arguments, **keys, per_frame=True)(s=[[60, 30, 30]])["s"][0] == pytest.approx([30, 15, 15], rel=1e-6)
 
 
-@pytest.mark.parametrize("text", ["sum(amplitude, axis=0) <= 5 uA", "amplitude[1:, :] <= 5 uA", "amplitude[0] <= 5 uA"])
+@pytest.mark.parametrize(
+    "text", ["sum(amplitude, axis=0) <= 5 uA", "amplitude[1:, :] <= 5 uA", "amplitude[0, :] <= 5 uA"]
+)
 def test_limits_that_differ_from_frame_to_frame_are_refused(tmp_path, text):
     *arguments, keys = frame_by_frame(tmp_path, {"across": text})
     with pytest.raises(InputError, match=r"limits\.across: the model is run frame by frame"):

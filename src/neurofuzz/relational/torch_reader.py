@@ -44,13 +44,18 @@ class TorchReader:
         placeholders = [node for node in program.graph.nodes if node.op == "placeholder"]
         values: dict[fx.Node, Any] = dict(zip(placeholders, program_arguments(program, inputs), strict=True))
         fixed = _fixed_nodes(program, {node for node in placeholders if not isinstance(values[node], Traced)})
+        sums: dict[str, fx.Node] = {}
         for node in _tail(program, fixed):
             self._ops[node.name], tape.label = _op(node), f"{_op(node)} '{node.name}'"
             if node in fixed:
                 self._require_same_at_any_size(node, real[node])
                 values[node] = real[node]
             elif node.op != "placeholder":
-                values[node] = _traced(tape, node, values, real[node])
+                # The same sum of the very same tensor is added in the same order.
+                first = (
+                    sums.setdefault(repr((node.target, node.args, node.kwargs)), node) if _op(node) == "sum" else node
+                )
+                values[node] = _traced(tape, node, values, real[node]) if first is node else values[first]
                 tape.named |= {name: x for name, x in _by_name(node, values[node]).items() if isinstance(x, Traced)}
         ends = [tape.traced(_operand(values[each])) for each in _ends(program)]
         arrays = _arrays(real) | feed
