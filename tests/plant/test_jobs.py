@@ -53,6 +53,13 @@ def test_a_safe_loop_passes(tmp_path):
     )
 
 
+def test_a_short_search_that_nearly_holds_a_level_for_too_long_is_no_pass():
+    summary = nf.fuzz(
+        loop(limits={"held": "longest(amplitude > 2.3 mA) <= 0.5 s"}, inputs={"noise": NOISE}), tests=60
+    ).summary
+    assert (summary.limits["held"].worst, summary.exit_code) == (0, 3)
+
+
 def test_a_worker_elsewhere_gets_the_plant_too(tmp_path):
     target = nf.load(write_loop(tmp_path, {"peak": "amplitude <= 9 mA"}))
     shipment = pickle.loads(pickle.dumps(Shipment.of(target, shares_disk=False)))
