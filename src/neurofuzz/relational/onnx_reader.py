@@ -21,7 +21,7 @@ from neurofuzz.relational.onnx_rules import rule_for
 from neurofuzz.relational.tape import NoRule, Operand, Tape, Traced
 
 _OLDEST_OPSET, _WORTH_CUTTING = 7, 60
-_PASSING = ("Identity", "Reshape", "Transpose", "Slice", "Gather")
+_PASSING = ("Identity", "Reshape", "Transpose", "Slice", "Split", "Gather")
 _KNOWN_DOMAINS = ("", "com.microsoft", "com.microsoft.nchwc")
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 _NEVER_NEGATIVE_ZERO = ("Sigmoid", "Softplus", "Exp", "Softmax")

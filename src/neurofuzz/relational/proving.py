@@ -9,6 +9,7 @@ import numpy as np
 
 from neurofuzz.bounds.precision import Unbounded
 from neurofuzz.errors import InputError, brief
+from neurofuzz.limits.clauses import Clause
 from neurofuzz.limits.limit import Limit
 from neurofuzz.relational import diagnosis
 from neurofuzz.relational.claims import ClauseProof, GraphProver, clauses_of
@@ -59,8 +60,8 @@ class _Versions:
     def __init__(self, target: Target, is_quick: bool, explains: bool) -> None:
         self._target, self._is_quick, self._explains = target, is_quick, explains
         self._shapes = {name: array.shape[1:] for name, array in target.runner.fingerprint.items()}
-        # The calls so far, each with its proofs that needed no ranges.
-        self._earlier: list[tuple[TracedCall, dict[str, RelationalProof]]] = []
+        # The calls so far, each with the proofs of its clauses that needed no ranges, by limit and number.
+        self._earlier: list[tuple[TracedCall, dict[tuple[str, int], ClauseProof]]] = []
 
     def prove(self, limits: list[Limit]) -> dict[str, RelationalProof]:
         found: dict[str, RelationalProof] = {}
@@ -80,20 +81,28 @@ class _Versions:
             require_faithful(call)
         except Unbounded as reason:
             return {limit.name: RelationalProof(False, obstacle=str(reason)) for limit in limits}
-        known = next((proofs for other, proofs in self._earlier if call.is_computed_as(other)), {})
         prover = GraphProver(call, self._is_quick)
-        found = {limit.name: known.get(limit.name) or self._of_limit(limit, prover, explains) for limit in limits}
-        self._earlier.append((call, {name: each for name, each in found.items() if each.is_for_any_encoder}))
-        return found
+        self._earlier.append((call, {}))
+        return {limit.name: self._of_limit(limit, prover, explains) for limit in limits}
+
+    def _of_clause(self, key: tuple[str, int], clause: Clause, prover: GraphProver) -> ClauseProof:
+        """Versions mostly end alike, and then one proof serves them all."""
+        read = clause.node.sources.intersection(self._target.limits.outputs)
+        for other, proofs in self._earlier[:-1]:
+            if key in proofs and prover.call.is_computed_as(other, read):
+                return proofs[key]
+        if (proof := prover.prove(clause)).holds and not proof.needs_ranges:
+            self._earlier[-1][1][key] = proof
+        return proof
 
     def _of_limit(self, limit: Limit, prover: GraphProver, explains: bool) -> RelationalProof:
         call, model, proofs = prover.call, self._target.spec.model, list[ClauseProof]()
-        for clause in clauses_of(limit, self._target.limits, self._shapes):
+        for number, clause in enumerate(clauses_of(limit, self._target.limits, self._shapes)):
             read = clause.node.sources.intersection(self._target.limits.outputs)
             # A graph without the inner values that the target exposes is only asked about its own outputs.
             if read and read.isdisjoint(call.addresses) and read <= {*(model.outputs or ())}:
                 continue
-            proofs.append(proof := prover.prove(clause))
+            proofs.append(proof := self._of_clause((limit.name, number), clause, prover))
             if not proof.holds:
                 text, values = diagnosis.explain(call, limit, proof.near_miss) if explains else ("", {})
                 return RelationalProof(False, False, False, TOO_MANY_STEPS * proof.is_too_large, text, values)

@@ -200,18 +200,19 @@ def correspondence(first: Tape, ends: np.ndarray, second: Tape, others: np.ndarr
 
     None unless `others` are computed from their leaves just as `ends` are from theirs.
     """
-    if [(each.op, each.dtype) for each in first.steps] != [(each.op, each.dtype) for each in second.steps]:
-        return None
     images = np.full(first.size, -1)
     values = [np.full(tape.size, np.inf) for tape in (first, second)]
     for tape, known in zip((first, second), values, strict=True):
         for step in (each for each in tape.steps if each.op == "constant"):
             known[step.start : step.start + step.size] = step.values
-    is_constant = np.repeat([each.op == "constant" for each in first.steps], [each.size for each in first.steps])
+    is_constant, twin_is_constant = (
+        np.repeat([each.op == "constant" for each in tape.steps], [each.size for each in tape.steps])
+        for tape in (first, second)
+    )
 
     def link(own: np.ndarray, other: np.ndarray) -> bool:
         fixed = is_constant[own]
-        if (first.numbers(own) != second.numbers(other)).any():
+        if (fixed != twin_is_constant[other]).any():
             return False
         if values[0][own[fixed]].tobytes() != values[1][other[fixed]].tobytes():
             return False
@@ -221,10 +222,19 @@ def correspondence(first: Tape, ends: np.ndarray, second: Tape, others: np.ndarr
 
     if ends.shape != others.shape or not link(ends, others):
         return None
-    for step, twin in zip(reversed(first.steps), reversed(second.steps), strict=True):
+    for step in reversed(first.steps):
         reached = np.flatnonzero(images[step.start : step.start + step.size] >= 0)
-        if step.operands.size and len(reached):
-            own, other = step.operands[reached], twin.operands[images[step.start + reached] - twin.start]
-            if own.shape != other.shape or not link(own.ravel(), other.ravel()):
+        if not len(reached):
+            continue
+        found = images[step.start + reached]
+        twin = second.step_at(int(found.min()))
+        if (step.op, step.dtype) != (twin.op, twin.dtype) or found.max() >= twin.start + twin.size:
+            return None
+        if step.op == "leaf":
+            if step.label != twin.label:
                 return None
+            continue
+        own, other = step.operands[reached], twin.operands[found - twin.start]
+        if own.shape != other.shape or not link(own.ravel(), other.ravel()):
+            return None
     return images

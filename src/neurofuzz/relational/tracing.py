@@ -4,7 +4,7 @@ The tape is of one test. It stands for every row of a batch only if a larger bat
 rows is computed in the same way.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -103,20 +103,23 @@ class TracedCall:
                 high = np.maximum(high, np.where(images >= 0, ends[1][images], np.nan))
         return low, high
 
-    def is_computed_as(self, other: "TracedCall") -> bool:
-        """Whether a proof of the other call from arbitrary leaves is one of this call too."""
-        if self.addresses.keys() != other.addresses.keys() or self.next_state.keys() != other.next_state.keys():
+    def is_computed_as(self, other: "TracedCall", outputs: Collection[str]) -> bool:
+        """Whether a proof about these outputs of the other call, from arbitrary leaves, is one of this call too."""
+        names = list(other.addresses if self.target.spec.model.state else outputs)
+        if not all(x in self.addresses and x in other.addresses for x in names):
             return False
-        images = correspondence(
-            other.tape, other._ends(other._batches[0], 0), self.tape, self._ends(self._batches[0], 0)
+        if list(self.next_state) != list(other.next_state):
+            return False
+        own, others = (
+            np.concatenate([np.array([*x.next_state.values()], np.int64), *(x.addresses[name] for name in names)])
+            for x in (self, other)
         )
-        leaves = [[step.label for step in each.tape.steps if step.op == "leaf"] for each in (self, other)]
-        is_in_place = images is not None and bool(((images < 0) | (images == np.arange(len(images)))).all())
-        return (
-            is_in_place
-            and leaves[0] == leaves[1]
-            and all(self.reader.has_no_negative_zero(x) for x in leaves[0] if other.reader.has_no_negative_zero(x))
-        )
+        if (images := correspondence(other.tape, others, self.tape, own)) is None:
+            return False
+        inputs = images[: sum(each.addresses.size for each in self.inputs.values())]
+        leaves = [step.label for step in other.tape.steps if step.op == "leaf" and step.label in self.real]
+        signs = (self.reader.has_no_negative_zero(x) for x in leaves if other.reader.has_no_negative_zero(x))
+        return bool(((inputs < 0) | (inputs == np.arange(len(inputs)))).all()) and all(signs)
 
     def _traced(self, rows: int, most_operands: int) -> _Batch:
         runner, batch = self.target.runner, _Batch(rows, Tape(_MOST_ELEMENTS * rows, most_operands * rows))
