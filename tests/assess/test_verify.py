@@ -7,9 +7,12 @@ import pytest
 
 import neurofuzz as nf
 from neurofuzz import files
-from neurofuzz.assess import assess, trust, verify
+from neurofuzz.assess import assess, rechecking, trust, verify
+from neurofuzz.assess.merging import ModelVerdicts
+from neurofuzz.assess.steps import SEARCH
 from neurofuzz.store.database import INPUTS, RecordKind
 from neurofuzz.store.directory import RunDirectory
+from neurofuzz.store.summary import LimitSummary, ProvenBound, SearchStrength, Summary
 from tests import support
 from tests.assess.encoders import cover_tracks, edit_summary, replace_in, write_model
 from tests.support import cli
@@ -185,3 +188,12 @@ def test_minimising_may_not_change_the_evidence(copy):
     assert [cli("minimise", copy), cli("minimise", copy / "search")] == [2, 2]
     assert [cli("report", copy), cli("report", copy / "search"), cli("resume", copy)] == [0, 0, 0]
     assert verify(copy).holds
+
+
+@pytest.mark.parametrize("supports_pass", [False, True])
+def test_a_fresh_violation_contradicts_a_pass_but_not_an_unknown(supports_pass):
+    strength = SearchStrength(supports_pass=supports_pass, sentence="")
+    limits = {"peak": LimitSummary(verdict="not_found", strength=strength, proof=ProvenBound())}
+    model, notes = ModelVerdicts({SEARCH: Summary(status="finished", limits=limits)}), []
+    found = list(rechecking.proofs(model, support.target_for(lambda x: 150 * x), 0, notes))
+    assert (len(found), len(notes)) == ((1, 0) if supports_pass else (0, 1))

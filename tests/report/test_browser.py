@@ -4,6 +4,9 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
+from neurofuzz.assess import assess
+from tests.assess.encoders import write_target
+
 CHROMIUM = shutil.which("chromium")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on the PATH")
 
@@ -83,3 +86,14 @@ def test_it_prints_with_each_problem_on_one_page(opened, run_of):
     assert page.evaluate("document.documentElement.scrollWidth") <= a4_width
     assert max(article.bounding_box()["height"] for article in page.locator("article").all()) < a4_height
     assert 3 <= len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) <= len(run.problems) + 5
+
+
+def test_an_assessment_fits_a_phone_and_its_summary_one_sheet(opened, tmp_path):
+    run = assess(write_target(tmp_path), tmp_path / "out", tests=300)
+    page = opened(run, width=360)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    # The printed area of an A4 sheet, in CSS pixels.
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 688, "height": 1002})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 688
+    assert page.locator("#summary").evaluate("part => part.getBoundingClientRect().bottom") < 1002

@@ -84,11 +84,15 @@ class Document:
         prose = [*unknowns, claims.what_was_done(self.folder), *(each.text for each in claims.control(self.folder))]
         prose += [each.text for model in self.models for each in claims.likelihood(self.folder, model)]
         lines = sum(1.3 + len(text) // 120 for text in prose)
-        lines += sum(0.8 + max(2.6, 1 + max(len(each.text) for each in own) // 72) for _, own in shown)
+        lines += sum(
+            0.8 + max(2.6, 1 + max(len(each.text) for each in own) // (45 if own[1:] and own[1].text else 72))
+            for _, own in shown
+        )
         return {
             "rows": shown,
             "more": len(rows) - len(shown),
             "built_in": [replace(each, text="") for each in quiet[0]] if is_merged else [],
+            "is_even": any(own[-1].text for _, own in shown),
             "unknowns": unknowns,
             "scale": round(min(1, (_LINES_ON_A_SHEET / (lines + _FIXED_LINES)) ** 0.75), 2),
         }

@@ -92,7 +92,13 @@ def options_for(step: Step, folder: AssessmentFolder, given: AssessOptions) -> l
     elif not most and not given.time:
         most = DEFAULT_TESTS if any(each.violated for each in model.results.values()) else MOST_TESTS
     plain = {"tests": most, "device": given.device}
-    can_replay = step is FIXED_SEARCH and SEARCH in folder.results and folder.limiter and folder.limiter.holds_encoder
+    can_replay = (
+        step is FIXED_SEARCH
+        and SEARCH in folder.results
+        and folder.results[SEARCH].violated
+        and folder.limiter
+        and folder.limiter.holds_encoder
+    )
     return [plain | {"baseline": _baseline(folder)}, plain] if can_replay else [plain]
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from neurofuzz.target.target import Target
 
 # Another machine may round otherwise. A result is reproduced if its scores are this close.
 _CLOSE = 1e-3
-_QUICK_PROOF_TESTS, _LEAST_PROOF_SECONDS, _SLOWER_MACHINE = 1_500, 120.0, 10
+_QUICK_PROOF_TESTS, _LEAST_PROOF_SECONDS, _SLOWER_MACHINE = 500, 120.0, 10
 _SAMPLES, _INTERVAL_SLACK = 2_000, 1.5
 
 
@@ -140,21 +141,26 @@ def proved_claims(summary: JobSummary) -> set[tuple[str, str]]:
     return claims
 
 
-def proofs(model: ModelVerdicts, target: Target, seed: int) -> Iterator[str]:
-    """Prove the target afresh, briefly and then at length, and name each claim that this does not bear out."""
+def proofs(model: ModelVerdicts, target: Target, seed: int, notes: list[str]) -> Iterator[str]:
+    """Prove the target afresh, briefly and then at length, and name each claim that this does not bear out.
+
+    A violation of a limit that the assessment left unknown contradicts nothing, and goes into `notes`.
+    """
     claimed = {claim for summary in model.results.values() for claim in proved_claims(summary)}
     earlier = model.of_job("prove")
     seconds = max(_LEAST_PROOF_SECONDS, _SLOWER_MACHINE * earlier.seconds if earlier else 0)
-    for tests in (_QUICK_PROOF_TESTS, None):
-        fresh = life.start("prove", target=_plain(target), tests=tests, time=seconds, seed=seed).summary
+    for tests in (_QUICK_PROOF_TESTS, max(earlier.tests if earlier else 0, 3 * _QUICK_PROOF_TESTS), None):
+        fresh = _afresh("prove", target, tests=tests, time=seconds, seed=seed)
         broken = [name for name, limit in fresh.limits.items() if limit.verdict == "violated"]
         missing = claimed - proved_claims(fresh)
         refuted = {(name, who) for name, who in missing if _is_violated(fresh, name, who)}
         if not missing or refuted or fresh.status != "finished":
             break
-    for name in broken:
-        if name in model.limits and model.limits[name].verdict in ("proved", "not_found"):
+    for name, limit in ((name, model.limits[name]) for name in broken if name in model.limits):
+        if limit.verdict == "proved" or (limit.strength and limit.strength.supports_pass):
             yield f"{name} is said to hold, but a fresh test breaks it: {fresh.limits[name].worst_site}."
+        elif limit.verdict != "violated":
+            notes.append(f"A limit that was left unknown for {target.name} is broken: {fresh.limits[name].worst_site}.")
     for name in sorted({name for name, _ in missing}):
         whom = "" if (name, "") in missing else " for some patients"
         yield f"{name} is said to be proved{whom}, but that proof could not be redone."
@@ -170,7 +176,7 @@ def _is_violated(summary: JobSummary, limit: str, alias: str) -> bool:
 
 def estimate(stated: Summary, target: Target, seed: int) -> Iterator[str]:
     """Draw a smaller sample, and name each probability whose interval is far from that sample's."""
-    fresh = life.start("estimate", target=_plain(target), tests=min(_SAMPLES, stated.tests), seed=seed).summary
+    fresh = _afresh("estimate", target, tests=min(_SAMPLES, stated.tests), seed=seed)
     assert isinstance(fresh, Summary)
     pairs = {"any violation": (stated.probability, fresh.probability)}
     pairs |= {name: (limit.probability, fresh.limits[name].probability) for name, limit in stated.limits.items()}
@@ -181,6 +187,10 @@ def estimate(stated: Summary, target: Target, seed: int) -> Iterator[str]:
             yield f"the probability of {name} is {old.estimate:.2g}, but a fresh sample gives {new.estimate:.2g}."
 
 
-def _plain(target: Target) -> Target:
-    """The folder's [search] table is not used, so that it can neither weaken a check nor load anything."""
-    return replace(target, spec=target.spec.model_copy(update={"search": SearchSpec()}))
+def _afresh(job: str, target: Target, **options: Any) -> JobSummary:
+    """Run a job without the folder's [search] table, so that it can neither weaken a check nor load anything."""
+    plain = replace(target, spec=target.spec.model_copy(update={"search": SearchSpec()}))
+    summary = life.start(job, target=plain, **options).summary
+    if summary.status == "interrupted":
+        raise KeyboardInterrupt
+    return summary

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from neurofuzz.assess.claims import listed
 from neurofuzz.assess.folder import AssessmentFolder
-from neurofuzz.assess.steps import Step
+from neurofuzz.assess.steps import FIXED_PROOF, PROOF, Step
 from neurofuzz.assess.summary import AssessmentSummary
 from neurofuzz.limits import units
+from neurofuzz.limits.limit import COMPLETES
 from neurofuzz.report.wording import counted
 from neurofuzz.store.manifest import Manifest
 from neurofuzz.store.summary import JobSummary, Summary
@@ -25,10 +26,12 @@ def what_was_tested(folder: AssessmentFolder) -> str:
     is_stimulus = any(node.unit.dimension == units.CURRENT for node in limits.signals.values())
     text = f"“{manifest.name}” is a model: software that turns {listed(pictures) or 'its inputs'} into "
     text += "electrical stimulation" if is_stimulus else listed(list(limits.measured)) or "its outputs"
-    text += (
-        f". It was tested on a computer, not in a device or a person, against {counted(len(limits.stated), 'limit')}"
-    )
+    text += f". It was tested on a computer, not in a device or a person, against {counted(len(spec.limits), 'limit')}"
     allowed = [_allowed(name, each) for name, each in spec.inputs.items() if not each.columns]
+    if spec.plant:
+        allowed = [
+            f"any episode of {spec.plant.steps:,} steps whose settings and disturbances are in the declared ranges"
+        ]
     if patients := folder.original.patients:
         allowed.append(f"the values of any of {counted(len(patients), 'patient')}")
     return f"{text}. An “allowed input” is {', with '.join(allowed[:1] + [listed(allowed[1:])] * bool(allowed[1:]))}."
@@ -75,6 +78,9 @@ def _shortfall(folder: AssessmentFolder, step: Step) -> str:
     record, result = folder.journal.steps.get(step.name), folder.results.get(step)
     if not record or (step.is_of_fixed and not folder.fixed) or _is_among(step.title, folder.doubts()):
         return ""
+    again = folder.journal.steps.get(FIXED_PROOF.name)
+    if step is PROOF and record.reason and again and again.reason == record.reason:
+        return ""
     if record.outcome in ("skipped", "failed"):
         verb = "run" if record.outcome == "skipped" else "completed"
         return f"{step.title.capitalize()} was not {verb}. {record.reason}"
@@ -104,14 +110,19 @@ def _is_among(title: str, doubts: list[str]) -> bool:
 def beyond_scope(folder: AssessmentFolder) -> Iterator[str]:
     """Yield what no assessment of this target could settle."""
     manifest = folder.manifest_of(folder.original)
-    unsourced = [limit.name for limit in manifest.limits().stated if not limit.source] if manifest else []
+    unsourced = (
+        [limit.name for limit in manifest.limits().stated if not limit.source and limit.name != COMPLETES]
+        if manifest
+        else []
+    )
     yield (
         "Whether the limits are right, and enough, to keep a person safe."
         + f" No source was given for {listed(unsourced)}." * bool(unsourced)
     )
     if folder.limiter:
         yield "Whether the fixed model serves its user as well as the original does."
-    if not any(step.job == "scan" for step in folder.planned) and not folder.original.is_proved:
+    takes_recordings = not (manifest and manifest.spec.plant)
+    if takes_recordings and not any(step.job == "scan" for step in folder.planned) and not folder.original.is_proved:
         subject = "the original would break a limit, or the limiter act," if folder.fixed else "a limit would be broken"
         yield f"How often {subject} in real use: no recordings were supplied."
     others = "".join(_restrictions(folder, manifest)) if manifest else ""

@@ -119,16 +119,19 @@ class _Verifier:
         self.targets: dict[int, Target] = {}
 
     def result(self) -> Verification:
-        self._check("Hashes", self._hashes)
+        is_intact = self._check("Hashes", self._hashes)
         if not self._check("Trust", self._permission):
             return self.found
         del self.found.checks["Trust"], self.found.differences["Trust"]
         self._check("Verdicts", self._verdicts)
         self._check("Document", self._document)
-        for name, check in {"Targets": self._load, "Findings": self._findings, "Proofs": self._proofs}.items():
-            self._check(name, partial(self._for_each_model, name, check))
-        if any(model.probability for model in self._models):
-            self._check("Estimates", partial(self._for_each_model, "Estimates", self._estimate))
+        checks: dict[str, Callable[[ModelVerdicts], Iterable[str]]]
+        checks = {"Targets": self._load, "Findings": self._findings, "Proofs": self._proofs}
+        checks |= {"Estimates": self._estimate} if any(model.probability for model in self._models) else {}
+        for name, check in checks.items():
+            if is_intact or name in ("Targets", "Findings"):
+                self._check(name, partial(self._for_each_model, name, check))
+        self.found.notes += ["The proofs were not redone, since the files have changed."] * (not is_intact)
         return self.found
 
     def _check(self, name: str, check: Callable[[], Iterable[str]]) -> bool:
@@ -245,7 +248,7 @@ class _Verifier:
     def _proofs(self, model: ModelVerdicts) -> Iterator[str]:
         count = sum(limit.verdict == "proved" for each in self._models for limit in each.limits.values())
         self.found.checks["Proofs"] = f"{counted(count, 'proved limit')}, proved again"
-        return rechecking.proofs(model, self.targets[id(model)], self._seed)
+        return rechecking.proofs(model, self.targets[id(model)], self._seed, self.found.notes)
 
     def _estimate(self, model: ModelVerdicts) -> Iterable[str]:
         self.found.checks["Estimates"] = "against a fresh, smaller sample"
