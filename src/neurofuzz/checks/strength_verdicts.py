@@ -36,7 +36,7 @@ def add_strength(summary: Summary, record: StrengthRecord, is_black_box: bool) -
     rated = {name: limit.strength for name, limit in summary.limits.items() if limit.strength}
     # That the model did not crash, or give a NaN, is no headline beside a limit on the stimulus.
     searched = [rated[each.name] for each in limits.stated if each.name in rated.keys() - {COMPLETES}]
-    if weakest := strength_wording.weakest(searched or [*rated.values()]):
+    if weakest := strength_wording.weakest(searched if searched or summary.violated else [*rated.values()]):
         summary.strength = weakest.sentence
     weak = {name: each for name, each in rated.items() if not each.supports_pass}
     if weak and not summary.violated and not summary.doubts:
