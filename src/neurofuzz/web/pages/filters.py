@@ -54,6 +54,10 @@ def cell(content: blocks.Cell) -> str:
     return cast(str, format_html('<b class="{}">{}</b>', style, words)) if style else words
 
 
+def labelled(cells: list[blocks.Cell], headings: list[str]) -> list[tuple[str, blocks.Cell]]:
+    return list(zip(headings, cells, strict=False))
+
+
 def invalid(wrong: FieldError | None, field: str) -> str:
     """Return the attributes that mark a field as the one that an error is about."""
     is_marked = wrong and wrong.field == field
@@ -77,5 +81,5 @@ register.simple_tag(lambda context: submissions.hidden_fields(context.request), 
 register.filter("times", show_ratio)
 for _name in "affected amount bound counted grounds most_plausible origin proven ratio verdict".split():  # noqa: SIM905
     register.filter(getattr(wording, _name))
-for _own in (printable, number, duration, shape, gauge, cell, invalid, settings):
+for _own in (printable, number, duration, shape, gauge, cell, labelled, invalid, settings):
     register.filter(_own)

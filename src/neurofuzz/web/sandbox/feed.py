@@ -29,7 +29,8 @@ def with_worst(found: list[dict[str, Any]], summary: JobSummary) -> list[dict[st
         for name, limit in summary.limits.items()
         if limit.verdict == "violated" and limit.worst_finding and limit.worst_site
     ]
-    return [*found, *(each for each in worst if each not in found)][-_MOST_KEPT:]
+    listed = {each["text"]: each for each in found} | {each["text"]: each for each in worst}
+    return list(listed.values())[-_MOST_KEPT:]
 
 
 def as_data(blocks: Iterable[Block]) -> list[dict[str, Any]]:
