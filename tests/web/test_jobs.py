@@ -73,14 +73,16 @@ def test_each_job_runs_and_its_download_replays(ada, camera, kind, tmp_path, mon
     assert all(ada.download(job, name) for name in ended["downloads"])
 
     unpack(ada, job, tmp_path)
-    monkeypatch.chdir(tmp_path)
+    # An assessment's document gives its commands for its own folder.
+    is_sealed = (tmp_path / "run/SHA256SUMS").exists()
+    monkeypatch.chdir(tmp_path / "run" if is_sealed else tmp_path)
     for line in re.findall("<code>neurofuzz (replay .*?)</code>", (tmp_path / "run/report.html").read_text())[:1]:
         assert cli(*shlex.split(html.unescape(line))) == 1, line
     if "model.onnx" in ended["downloads"]:
         fixed = f"{project}/targets/{until(lambda: ada.api(job)['fixed_target'])}"
         assert (ada.settled(fixed)["state"], ada.api(fixed)["message"]) == ("finished", "")
-    if (tmp_path / "run/SHA256SUMS").exists():
-        assert cli("verify", "run") == 0
+    if is_sealed:
+        assert cli("verify", ".") == 0
 
 
 def test_a_fix_becomes_a_new_version_with_its_proof(ada, tmp_path, monkeypatch):
@@ -164,8 +166,8 @@ def test_an_estimate_with_a_violation_that_no_sample_met_says_both(ada):
     ended = ada.settled(job := ada.start(target, kind="estimate", tests=5000))
     assert (ended["verdict"], ended["summary"]["probability"]["hits"]) == ("violated", 0)
     page = ada.get(job).text
-    assert "random samples broke peak" in page and "but violated by another input" in page
-    assert re.search(r"Violated: peak\. Probability under 0\.000", ada.get(project).text)
+    assert "random samples broke peak" in page and "violated, but under" in page
+    assert "under 0.000" in page and "Violated: peak" in ada.get(project).text
 
 
 def test_links_to_findings_stay_good_and_no_worst_falls(ada):

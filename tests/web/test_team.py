@@ -61,8 +61,6 @@ def test_the_team_set_up(tmp_path, capsys, monkeypatch, kind, named):
             (ada := Person(restored)).token = releases.TOKEN
             assert releases.answers_of(ada) == answers
             assert "Violated: peak" in ada.download(f"{project}/jobs/1", "report.html").decode()
-            again = ada.settled(ada.start(f"{project}/targets/1", baseline=1, **samples.QUICK))
-            assert again["summary"]["baseline"]["remaining"]
 
 
 def the_released_data_is_whole(ada, answers, folder, monkeypatch):

@@ -124,21 +124,6 @@ def verdict_of(job: JobRecord, checkpoint: JobSnapshot | None) -> JobVerdict:
     return JobVerdict("no_verdict", "No verdict", "This job did not finish, so it does not show that the limits hold.")
 
 
-def unsampled_violations(summary: Summary) -> str:
-    """Say why an estimate can list a limit as violated, although none of its samples broke that limit."""
-    limits = summary.limits.items()
-    unsampled = [
-        n for n, each in limits if each.verdict == "violated" and each.probability and not each.probability.hits
-    ]
-    if not (unsampled and summary.probability):
-        return ""
-    return (
-        f"None of the {summary.probability.samples:,} random samples broke {', '.join(unsampled)}. The confirmed "
-        "violation came from an input that was not drawn at random, such as a seed or an extreme, and so counts for no "
-        "sample. Both are true: it can happen, and it is rare under this distribution."
-    )
-
-
 def _in_own_words(key: str, headline: dict[str, str]) -> JobVerdict:
     rest_of_title, _, detail = headline["rest"].partition(". ")
     return JobVerdict(key, headline["title"] + rest_of_title.rstrip("."), detail)
@@ -147,10 +132,6 @@ def _in_own_words(key: str, headline: dict[str, str]) -> JobVerdict:
 def _of_search(summary: Summary) -> JobVerdict:
     title, detail = wording.headline(summary)
     if summary.violated:
-        if summary.probability and summary.is_complete:
-            broken, chance = ", ".join(wording.named(summary, "violated")), summary.probability
-            title = f"Violated: {broken}. Probability {wording.probability(chance)}"
-            detail = f"{detail.removesuffix(f'Violated: {broken}.')} {unsampled_violations(summary)}"
         return JobVerdict("violated", title, detail)
     if summary.probability and summary.is_complete:
         return JobVerdict("estimated", title, detail)

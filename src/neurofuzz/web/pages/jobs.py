@@ -11,7 +11,6 @@ from neurofuzz.errors import InputError
 from neurofuzz.jobs import registry
 from neurofuzz.limits.limit import BUILT_IN
 from neurofuzz.report import patients, wording
-from neurofuzz.store.summary import Summary
 from neurofuzz.web import config, downloads
 from neurofuzz.web.actions import jobs
 from neurofuzz.web.evidence import progress
@@ -113,20 +112,9 @@ def _drawn(checkpoint: progress.JobSnapshot, is_active: bool, address: str) -> d
         "needs_proof": summary.needs_proof,
         "has_bounds": summary.needs_proof or bool({*wording.named(summary, "proved")} - {*BUILT_IN}),
         "assumptions": summary.assumptions,
-        "probabilities": [] if is_active else _probabilities(summary),
+        "probabilities": [] if is_active else wording.probabilities(summary),
     }
     return {
         "limits_table": render_to_string("jobs/limits.html", facts),
         "charts": render_to_string("parts/charts.html", {"figures": charts.of_job(checkpoint)}),
     }
-
-
-def _probabilities(summary: Summary) -> list[list[str]]:
-    """Return the table of probabilities, in which a violated limit is never shown only as improbable."""
-    rows = wording.probabilities(summary)
-    for row in rows[1:]:
-        limit = summary.limits.get(row[0])
-        chance, is_violated = (limit.probability, limit.sites) if limit else (summary.probability, summary.violated)
-        if is_violated and chance and chance.method == "upper bound":
-            row[-1] += ", but violated by another input"
-    return rows
