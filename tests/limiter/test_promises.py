@@ -88,6 +88,7 @@ CASES = {
     "a count of two conditions": pulses("count(amplitude > 20 uA and frequency > 0) <= 3"),
     "power": pulses("sum(amplitude ** 2 * 10 kohm * 2 * phase * frequency) <= 0.1 mW"),
     "a root mean square": case("sqrt(mean(amplitude ** 2)) <= 60 uA"),
+    "whole pulses": pulses("sum(amplitude * phase * pulses(frequency, 20 ms)) <= 2 uC"),
     "a gap in the pulse": pulses("(2 * phase + 0.1 ms) * frequency <= 1"),
     "a bound that varies": pulses("amplitude <= 120 nC / phase"),
     "a bound that can be negative": pulses("amplitude <= 150 uA - frequency * 0.2 uA / 1 Hz"),

@@ -53,6 +53,9 @@ class RowBuilder(GraphBuilder):
         for one, other in ((left, right), (right, left)):
             if isinstance(one, np.ndarray) and (one == 1).all() and one.size <= other.size:
                 return other
+        if isinstance(right, np.ndarray) and right.size == 1 and abs(right[0] - 1) < 1e-7:
+            # onnxruntime drops a single factor that would be 1 as a float32.
+            right = np.repeat(right, left.size)
         return self.node("Mul", left, right)
 
     def reshape(self, value: Wire, *shape: int) -> Wire:
