@@ -111,7 +111,9 @@ class CohortProver(Prover):
                 return None
         if not (self._own and self._own.work < self._turn and self._wanted()):
             self._next_turn()
-        return self._own.step(self._wanted()) if self._own else None
+        suspects = self._own.step(self._wanted()) if self._own else None
+        self._is_hopeful = bool(self._own and self._own._is_hopeful)
+        return suspects
 
     def _is_open(self, patients: slice) -> np.ndarray:
         return np.asarray(~self._bounds.proved(patients) & (self._archive.bar[patients] <= 1))
