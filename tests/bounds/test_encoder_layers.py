@@ -8,7 +8,10 @@ from onnxruntime import quantization
 
 import neurofuzz as nf
 from neurofuzz.bounds import Proofs
+from neurofuzz.bounds.nodes.base import Interval, ancestry
 from neurofuzz.bounds.precision import Unbounded
+from neurofuzz.bounds.propagation import BoundPropagation
+from neurofuzz.bounds.reduced.forward_patches import PatchPropagation
 from tests.bounds.graphs import Builder, assert_contained, assert_tight_on_a_point, lowered, onnx_target, random_boxes
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -130,6 +133,23 @@ def test_a_linear_resize_between_convolutions_is_bounded_as_it_is_optimised(tmp_
     )
     proofs = Proofs(onnx_target(tmp_path, build, {"a": f"y <= {top * 1.001}", "b": f"y <= {top * 0.999}"}, 9, unit="1"))
     assert [proofs.is_proved(0), proofs.is_proved(1)] == [True, False]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_patches_hold_every_value_of_a_stack_of_convolutions_and_beat_intervals(seed):
+    g, rng = Builder((1, 2, 7, 6)), RNG(seed)
+    first = g("Conv", "x", rng.normal(size=(3, 2, 3, 2)), rng.normal(size=3), strides=[2, 1], pads=[1, 0, 2, 1])
+    second = g("Conv", g("LeakyRelu", first, alpha=0.2), rng.normal(size=(3, 3, 3, 3)), pads=[1] * 4)
+    joined = g("Relu", g("Mul", g("Add", second, first), rng.normal(size=(3, 1, 1))))
+    output, run = lowered(g, g("ConvTranspose", joined, rng.normal(size=(3, 2, 2, 3)), strides=[2, 2], pads=[0, 1] * 2))
+    nodes, centre, reach = ancestry(output.flat), rng.random((1, 84)), 10.0 ** -(1 + seed)
+    box = Interval(*(np.float32(centre + side * reach).astype(np.float64) for side in (-1, 1)))
+    plain, lines = BoundPropagation(nodes, box).intervals[output.flat], BoundPropagation(nodes, box, 1e10)
+    patched, elements = PatchPropagation(nodes, box).intervals[output.flat], np.arange(output.flat.size)
+    slopes = lines.lines(output.flat, elements * 0, elements, np.ones(len(elements))).slopes
+    for corner in np.where(np.vstack([slopes > 0, slopes < 0]), box.high, box.low):
+        assert patched.holds(run(corner).reshape(1, -1)).all()
+    assert (patched.high - patched.low).sum() < 0.7 * (plain.high - plain.low).sum()
 
 
 def test_pairs_of_products_may_saturate():

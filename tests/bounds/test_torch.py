@@ -105,6 +105,29 @@ def test_nearest_upsampling_may_round_either_way(shape):
     )
 
 
+class Recurrent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.lstm, self.gru = nn.LSTM(2, 3, 2, batch_first=True, bidirectional=True), nn.GRU(6, 2)
+        self.rnn = nn.RNN(2, 2, nonlinearity="relu", bias=False)
+
+    def forward(self, x):
+        frames, (_, memory) = self.lstm(x)
+        frames, last = self.gru(frames.transpose(0, 1))
+        return torch.cat([each.reshape(1, -1) for each in (self.rnn(frames)[0], last, memory)], 1)
+
+
+def test_recurrent_modules():
+    model, rng = ModuleModel(Recurrent().eval()), np.random.default_rng(0)
+    output = torch_graph.TorchLowering(model)({"x": variable((1, 3, 2))})["output"]
+
+    def run(row):
+        return model.run({"x": np.float32(row).reshape(1, 3, 2)})["output"]
+
+    assert_tight_on_a_point(*assert_contained(output, run, random_boxes(rng, 6, -3, 3), rng))
+
+
 class Calls(nn.Module):
     def __init__(self, function):
         super().__init__()

@@ -59,6 +59,9 @@ class _Cell:
             total = self.gate(2, x, multiply(reset, state))
         fresh = self.activations[1](total)
         mixed = add(multiply(subtract(number(1), update), fresh), multiply(update, state))
+        # A kernel may compute it as fresh + update * (state - fresh).
+        for end in (fresh, state):
+            mixed = mixed.then(binary.ErrorMargin(mixed.flat, end.flat, 4 * x.precision.unit))
         return [mixed.then(binary.Interpolation(mixed.flat, fresh.flat, state.flat, update.flat, x.precision))]
 
     def lstm(self, x: Tensor, state: Tensor, memory: Tensor) -> list[Tensor]:

@@ -13,6 +13,7 @@ from torch import fx
 from torch.export import ExportedProgram
 from torch.utils import _pytree
 
+from neurofuzz.bounds.lowering import torch_recurrent
 from neurofuzz.bounds.lowering.tensor import Tensor, Value, rearranged
 from neurofuzz.bounds.lowering.torch_capture import capture
 from neurofuzz.bounds.lowering.torch_rules import MOVES, RULES, SHAPED
@@ -109,6 +110,10 @@ def _lower(node: fx.Node, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if not isinstance(function, torch._ops.OpOverload) or function.namespace != "aten":
         raise Unbounded(f"there is no sound rule for {getattr(function, '__name__', function)}")
     name = function.overloadpacket.__name__
+    if name in torch_recurrent.KINDS:
+        if _fewer_digits("rnn"):
+            raise Unbounded(f"there is no sound rule for {name} in reduced precision")
+        return torch_recurrent.recurrent(name, _arguments(function, args, kwargs))
     if torch.Tag.nondeterministic_seeded in function.tags:
         raise Unbounded("the model is random")
     if "empty" in name:
@@ -127,10 +132,7 @@ def _lower(node: fx.Node, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     dtype = _dtype(declared.dtype)
     if name in MOVES:
         return _moved(function, MOVES[name], args, kwargs, dtype)
-    named = {each.name: each.default_value for each in function._schema.arguments if each.has_default_value()}
-    named |= dict(zip((each.name for each in function._schema.arguments), args, strict=False)) | kwargs
-    given = _pytree.tree_map_only(torch.Tensor, _as_numpy, named, is_leaf=lambda each: isinstance(each, Tensor))
-    result = RULES[name](given | {"dtype": dtype})
+    result = RULES[name](_arguments(function, args, kwargs) | {"dtype": dtype})
     if not isinstance(result, Tensor) or (result.shape, result.precision) != (declared.shape, precision_of(dtype)):
         raise Unbounded(f"there is no sound rule for this kind of {name}")
     if name in _PRODUCTS or name.startswith("conv"):
@@ -141,16 +143,27 @@ def _lower(node: fx.Node, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return [result, *[Unbounded(f"there is no sound rule for the further outputs of {name}")] * len(node.meta["val"])]
 
 
-def _allow_fewer_digits(node: BoundNode, operands: set[BoundNode], kind: str) -> None:
+def _arguments(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    named = {each.name: each.default_value for each in function._schema.arguments if each.has_default_value()}
+    named |= dict(zip((each.name for each in function._schema.arguments), args, strict=False)) | kwargs
+    return dict(_pytree.tree_map_only(torch.Tensor, _as_numpy, named, is_leaf=lambda each: isinstance(each, Tensor)))
+
+
+def _fewer_digits(kind: str) -> list[str]:
     """The user may have let the CPU multiply in TF32 or bfloat16. Settings for CUDA don't reach it."""
     switches = [getattr(torch.backends.mkldnn, each, None) for each in ("matmul", kind)]
     settings = [each.fp32_precision for each in switches if each is not None]
     # Before PyTorch 2.9 there is one setting. Later versions refuse to read it once the new ones are set.
     settings = settings or [{"high": "tf32", "medium": "bf16"}.get(torch.get_float32_matmul_precision(), "")]
+    return [each for each in settings if each in _CUT_SHORT]
+
+
+def _allow_fewer_digits(node: BoundNode, operands: set[BoundNode], kind: str) -> None:
+    settings = _fewer_digits(kind)
     newest = max(each.number for each in operands)
     for each in ancestry(node):
         if each.number > newest and isinstance(each, WeightedSum) and each.precision.dtype == np.float32:
-            each.roundings += max(_CUT_SHORT.get(setting, 0) for setting in settings)
+            each.roundings += max((_CUT_SHORT[setting] for setting in settings), default=0)
 
 
 def _moved(

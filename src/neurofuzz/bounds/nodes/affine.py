@@ -130,25 +130,25 @@ class Convolution(WeightedSum):
         pictures = operand.size // (groups * self._channels * places)
         size = pictures * groups * outputs * patches.shape[1]
         super().__init__(size, operand, kernel.reshape(groups, outputs, -1), self._channels * taps, precision)
-        self._patches, self._places, self.blocks = patches, places, pictures
+        self.patches, self.places, self.blocks = patches, places, pictures
 
     @property
     def cost(self) -> float:
         return float(super().cost + self.size * self.terms * (1 / 16 + 1 / self.weights.shape[1]))
 
     def apply(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        padded = np.pad(values.reshape(-1, self._places), ((0, 0), (0, 1)))
-        columns = padded.take(self._patches, 1).reshape(-1, len(weights), self.terms, self._patches.shape[1])
+        padded = np.pad(values.reshape(-1, self.places), ((0, 0), (0, 1)))
+        columns = padded.take(self.patches, 1).reshape(-1, len(weights), self.terms, self.patches.shape[1])
         return np.asarray((weights @ columns).reshape(len(values), -1))
 
     def entries(self) -> tuple[np.ndarray, np.ndarray]:
         """(size, terms) each: the weight of each term, and the element that it reads. Padding has no weight."""
         groups, outputs, _ = self.weights.shape
-        patches = self._patches.T[:, None]
+        patches = self.patches.T[:, None]
         shape = (self.blocks, groups, outputs, len(patches), self._channels, patches.shape[2])
         planes = np.arange(self.blocks * groups * self._channels).reshape(self.blocks, groups, 1, 1, -1, 1)
-        columns = (planes * self._places + patches % self._places).astype(np.int32)
-        values = self.weights.reshape(groups, outputs, 1, *shape[4:]) * (patches < self._places)
+        columns = (planes * self.places + patches % self.places).astype(np.int32)
+        values = self.weights.reshape(groups, outputs, 1, *shape[4:]) * (patches < self.places)
         return np.broadcast_to(values, shape).reshape(self.size, -1), np.broadcast_to(columns, shape).reshape(
             self.size, -1
         )
@@ -156,10 +156,10 @@ class Convolution(WeightedSum):
     def transposed(self, weights: np.ndarray) -> Sequence[np.ndarray]:
         groups, outputs, _ = self.weights.shape
         # With the places first, each tap moves whole rows.
-        on_outputs = weights.reshape(-1, groups, outputs, self._patches.shape[1]).transpose(1, 3, 0, 2).copy()
-        result = np.zeros((groups, self._places + 1, on_outputs.shape[2], self._channels))
+        on_outputs = weights.reshape(-1, groups, outputs, self.patches.shape[1]).transpose(1, 3, 0, 2).copy()
+        result = np.zeros((groups, self.places + 1, on_outputs.shape[2], self._channels))
         kernel = self.weights.reshape(groups, outputs, self._channels, -1)
-        for tap, places in enumerate(self._patches):
+        for tap, places in enumerate(self.patches):
             spread = on_outputs.reshape(groups, -1, outputs) @ np.ascontiguousarray(kernel[..., tap])
             result[:, places] += spread.reshape(groups, len(places), -1, self._channels)
         return [result[:, :-1].transpose(2, 0, 3, 1).reshape(len(weights), -1)]

@@ -10,8 +10,8 @@ from scipy import sparse
 from neurofuzz.bounds.nodes.base import BoundNode, InputNode, Interval, Linear, Nonlinear
 from neurofuzz.bounds.nodes.piecewise_linear import PiecewiseLinear
 from neurofuzz.bounds.precision import OWN_ERROR
-from neurofuzz.bounds.propagation import BoundPropagation
 from neurofuzz.bounds.reduced import linearisation, patches
+from neurofuzz.bounds.reduced.forward_patches import PatchPropagation
 from neurofuzz.bounds.reduced.linearisation import Linearisation
 from neurofuzz.bounds.reduced.multipliers import first_slopes, optimise
 from neurofuzz.bounds.reduced.network import Matrix, ReducedLayer, ReducedNetwork, compact, stacked
@@ -41,7 +41,7 @@ class _Equations:
         return self.layer[np.searchsorted(self.elements, elements)]
 
 
-class Reduction(BoundPropagation):
+class Reduction(PatchPropagation):
     """Bounds every node over one box, with `steps` of optimisation for the slopes of each bound.
 
     Raises TooLarge once it has done `most_work`, in the units of `BoundNode.cost`.

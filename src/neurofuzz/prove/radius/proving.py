@@ -6,7 +6,7 @@ import numpy as np
 
 from neurofuzz.bounds import Proofs
 from neurofuzz.bounds.nodes.base import ancestry
-from neurofuzz.bounds.propagation import BoundPropagation
+from neurofuzz.bounds.reduced.forward_patches import PatchPropagation
 from neurofuzz.prove.activation_splitting import ActivationSplitting
 from neurofuzz.prove.radius.balls import GREY_LEVELS, Balls
 from neurofuzz.prove.root_bounds import RootBounds
@@ -91,7 +91,7 @@ class ProvedRadii(Stateful):
         bounds = RootBounds(self.balls.target, self.proofs.scratch(), self._budget, region)
         if not method:
             goals = [self.proofs.goals[index] for index in wanted]
-            lines = BoundPropagation(ancestry(*(goal.gaps for goal in goals)), region.box, self._line_budget)
+            lines = PatchPropagation(ancestry(*(goal.gaps for goal in goals)), region.box, self._line_budget)
             is_proved = all(goal.excess(goal.highest(lines)[0]).max() <= 0 for goal in goals)
             self.work[method] += lines.work + _WORK_OF_A_STEP
         else:
