@@ -73,4 +73,4 @@ def _in_levels(radius: float, side: int) -> float:
     if not (levels := float(radius) * GREY_LEVELS):
         return 0.0
     digits = 2 - math.floor(math.log10(levels))
-    return round(side * math.ceil(side * levels * 10**digits - 1e-9) / 10**digits, digits)
+    return round(side * math.ceil(side * levels * 10.0**digits - 1e-9) / 10.0**digits, digits)
