@@ -1,7 +1,6 @@
 """What a limiter does to ordinary inputs, and whether it keeps its promises on any outputs."""
 
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 from pydantic import BaseModel
@@ -137,11 +136,11 @@ def _differs(before: Arrays, after: Arrays) -> np.ndarray:
     def bits(array: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(array).reshape(len(array), -1).view(np.uint8)
 
-    return reduce(np.logical_or, [(bits(array) != bits(after[name])).any(1) for name, array in before.items()])
+    return np.asarray(np.any([(bits(array) != bits(after[name])).any(1) for name, array in before.items()], 0))
 
 
 def _is_silent(target: Target, x: np.ndarray, outputs: Arrays) -> np.ndarray:
     """(tests,): some signal is zero throughout."""
     results = target.results_of(x, outputs)
     emitted = [name for name, node in target.limits.measured.items() if node.sources.intersection(outputs)]
-    return reduce(np.logical_or, [~results.signal(name).reshape(len(x), -1).any(1) for name in emitted])
+    return np.asarray(np.any([~results.signal(name).reshape(len(x), -1).any(1) for name in emitted], 0))

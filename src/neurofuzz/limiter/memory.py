@@ -8,6 +8,7 @@ window too, it ramps down as fast as the changes allow.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -84,7 +85,7 @@ class Memory:
         self._is_spent, self._is_coupled, self._is_moved = np.zeros((3, size), bool)
         for stage in stages:
             top = np.minimum(top, stage.passing.max(0)) if isinstance(stage, Cap) else top
-        self._caps = top.clip(max=np.finfo(stimulus.dtype).max)
+        self._caps = top.clip(max=np.finfo(stimulus.dtype.name).max)
         has_change, looks_ahead = False, dict.fromkeys(reaches, 1)
         for reach in reaches[1:]:
             sequence = _Sequence(target, stimulus, reach, 0)
@@ -166,9 +167,7 @@ class Memory:
             ahead = self._ahead(row, frame, sequence.length - sequence.reach - 1)
             doubles = row.widened(graph.joined([*past[self.past - sequence.reach :], *ahead]))
             places = sequence.frame * size + sequence.element
-            reading = Translation(
-                graph, sequence.analysis, lambda at, x=doubles, to=places: graph.pick(x, to[at]), inputs, fixed
-            )  # type: ignore[misc]
+            reading = Translation(graph, sequence.analysis, partial(_picked, row, doubles, places), inputs, fixed)
             for clause in sequence.clauses:
                 fails, times = (
                     graph.negated(reading.holds(clause)),
@@ -243,6 +242,10 @@ class Memory:
             share = graph.node("Add", passing, row.number(0.5**halving))
             passing = graph.node("Where", blamed(at(share)), passing, share)
         return at(passing)
+
+
+def _picked(row: Row, frames: Wire, places: np.ndarray, elements: np.ndarray) -> Wire:
+    return row.graph.pick(frames, places[elements])
 
 
 def _masked(row: Row, mask: np.ndarray, inside: Wire | np.ndarray, outside: Wire) -> Wire:

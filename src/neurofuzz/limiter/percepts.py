@@ -98,7 +98,7 @@ def most_changed(
     both -= np.minimum(both.min((0, 2, 3, 4), keepdims=True), 0)
     both /= np.maximum(both.max((0, 2, 3, 4), keepdims=True), np.finfo(np.float32).tiny)
     seen = [each for each in target.space.searched if each.is_picture and each.frames == 1]
-    shown = np.zeros(0)
+    shown: np.ndarray = np.zeros(0)
     if len(seen) == 1:
         shown = np.asarray(seen[0].to_pictures(inputs[seen[0].name].reshape(len(rows), -1).astype(np.float32)))
         shown = (shown[..., ::-1] if seen[0].bgr else shown) if shown.shape[3] == 3 else shown.mean(3, keepdims=True)

@@ -43,7 +43,7 @@ class Planner:
 
         def place(stage: Stage) -> tuple[bool, int, bool]:
             if isinstance(stage, Rescale):
-                is_on_current = self.stimulus.knobs[0][stage.span].any()
+                is_on_current = bool(self.stimulus.knobs[0][stage.span].any())
             else:
                 is_on_current = isinstance(stage, Scale) and (stage.owners[self.stimulus.knobs[0]] != NOTHING).any()
             return not isinstance(stage, Cap), self._width(stage), bool(is_on_current)
@@ -102,7 +102,7 @@ class Planner:
         """The block that these are, in order."""
         return next((x for x in self.stimulus.blocks if np.array_equal(elements, np.arange(x.start, x.stop))), None)
 
-    def _scale(self, clause: Clause, lasts: bool) -> Scale | None:
+    def _scale(self, clause: Clause, lasts: bool) -> Scale | Rescale | None:
         for knob in self.knobs(clause):
             for value, bound in _forms(clause):
                 degree = self.analysis.degree(value, knob)

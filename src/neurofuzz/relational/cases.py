@@ -137,7 +137,8 @@ class Cases:
             name, place, is_own = fed
             if is_own and not call.is_per_frame(name):
                 return self.input(name, place)
-            return self._within(step.format, *(float(end[place]) for end in self._fed_range(name)))
+            low, high = (float(end[place]) for end in self._fed_range(name))
+            return self._within(step.format, low, high)
         low, high = (float(end[address]) for end in call.leaf_ranges) if self._is_enclosed else (np.nan, np.nan)
         return self._within(step.format, low, high, call.reader.has_no_negative_zero(step.label))
 
@@ -146,7 +147,8 @@ class Cases:
         if name not in self.call.input_ranges:
             return self.algebra.leaf(DOUBLE)
         own = format_of(self.call.target.space.inputs[name].dtype) or DOUBLE
-        return self._within(own, *(float(end[place]) for end in self.call.input_ranges[name]))
+        low, high = (float(end[place]) for end in self.call.input_ranges[name])
+        return self._within(own, low, high)
 
     def _initial(self, address: int) -> Term:
         fed = self.call.input_at(address)

@@ -139,8 +139,8 @@ def _unsafe_step(call: TracedCall, limit: Limit, values: np.ndarray) -> TapeStep
     # Before the first step that limits, the values are the encoder's own, perhaps in another unit.
     while history and not _is_limiting(tape, history[-1][0]):
         history.pop()
-    if limit.name == FINITE and history and (step := _first_fault(call, values)):
-        return step
+    if limit.name == FINITE and history and (faulty := _first_fault(call, values)):
+        return faulty
     if broke := [step for step, before, then in history if before <= 1 < then or before < then == np.inf]:
         return broke[0]
     if helped := [(then / before, place) for place, (_, before, then) in enumerate(history) if then < before < np.inf]:

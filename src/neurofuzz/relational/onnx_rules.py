@@ -16,7 +16,7 @@ _COMPARISONS = {"Less": "lt", "LessOrEqual": "le", "Greater": "gt", "GreaterOrEq
 _ONE_STEP = {"Add": "sum", "Sum": "sum", "Mul": "mul", "Div": "div", "Neg": "neg", "Abs": "abs", "Where": "where"}
 _ONE_STEP |= {name: name.lower() for name in ("And", "Or", "Xor", "Not", "Floor", "Ceil", "Log", "Exp")}
 _REDUCTIONS = {"ReduceSum": "sum", "ReduceL1": "sum", "ReduceMax": "greatest", "ReduceMin": "least"}
-_OLDEST_TOP_K = 10
+_QUICK_MOVES, _OLDEST_TOP_K = ("Concat", "Gather", "Transpose"), 10
 
 
 def rule_for(node: Node) -> Rule | None:
@@ -44,7 +44,7 @@ def _move(tape: Tape, node: Node, *operands: Any) -> list[Traced]:
         if each is not None:
             given[place] = tape.traced(each).addresses if place in copied else _fixed(each)
     try:
-        results = [_QUICK_MOVES[node.op](node.attributes, *given)] if node.op in _QUICK_MOVES else run_node(node, given)
+        results = [_quick_move(node, *given)] if node.op in _QUICK_MOVES else run_node(node, given)
     except UnsupportedGraph as error:
         raise NoRule from error
     # What is empty for this batch might not be for a larger one.
@@ -111,11 +111,14 @@ def _compare(tape: Tape, node: Node, a: Operand, b: Operand) -> Traced:
     return tape.compare(_COMPARISONS[node.op], a, b)
 
 
-_QUICK_MOVES: dict[str, Callable[..., np.ndarray]] = {
-    "Concat": lambda given, *parts: np.concatenate(parts, given["axis"]),
-    "Gather": lambda given, x, indices: np.asarray(x.take(indices, given.get("axis", 0))),
-    "Transpose": lambda given, x: x.transpose(given.get("perm")),
-}
+def _quick_move(node: Node, x: np.ndarray, *others: np.ndarray) -> np.ndarray:
+    if node.op == "Concat":
+        return np.concatenate([x, *others], node.attributes["axis"])
+    if node.op == "Gather":
+        return np.asarray(x.take(others[0], node.attributes.get("axis", 0)))
+    return x.transpose(node.attributes.get("perm"))
+
+
 _RULES: dict[str, Rule] = {
     **dict.fromkeys(_ONE_STEP, _one_step),
     **dict.fromkeys(_COMPARISONS, _compare),

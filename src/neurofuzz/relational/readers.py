@@ -18,7 +18,9 @@ _LAYERS = ("Gemm", "MatMul", "Conv", "ConvTranspose", "Einsum", "LSTM", "GRU", "
 class GraphReader(Protocol):
     """It is given a single test first, and then a larger batch if the model takes one."""
 
-    doubt: str  # why the model may do more than this graph shows, if it may
+    @property
+    def doubt(self) -> str:
+        """Why the model may do more than this graph shows, if it may."""
 
     def shallower(self) -> "GraphReader | None":
         """A reader that cuts just before the graph's last choice, if that leaves out many steps."""

@@ -147,7 +147,8 @@ def _traced(tape: Tape, node: fx.Node, values: dict[fx.Node, Any], real: Any) ->
     try:
         if name not in RULES and name not in MOVES and node.target is not operator.getitem:
             raise NoRule
-        args, kwargs = fx.node.map_arg((node.args, node.kwargs), values.__getitem__)
+        given: Any = fx.node.map_arg((node.args, node.kwargs), values.__getitem__)
+        args, kwargs = given
         if node.target is operator.getitem:
             return args[0][args[1]]
         expected = [_operand(each) for each in _pytree.tree_leaves(real)]
