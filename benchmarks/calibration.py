@@ -106,6 +106,23 @@ def cases(truth: dict[str, float], access: str, given: argparse.Namespace) -> It
             yield limit, level, {name: worst / (level if name == limit else FAR) for name, worst in truth.items()}
 
 
+def rescaled(runs: list[tuple[str, float, Trace]]) -> Iterator[tuple[str, float, Trace]]:
+    """Read each search of a safe encoder as if one of its bounds had been lower, which costs no further test."""
+
+    def scaled_by(keys: dict[str, Any], factor: float) -> dict[str, Any]:
+        results = {key: keys[key] * factor for key in ("worst", "halfway")}
+        return keys | results | {"restarts": [each * factor for each in keys["restarts"]]}
+
+    for (access, safe, trace), level in product((run for run in runs if run[1] < 1), UNSAFE):
+        for name in next(iter(trace.values())) or {}:
+            factor = level / safe
+            own = {
+                budget: {name: scaled_by(each[name], factor)} if each and each[name]["ratio"] * factor <= 1 else None
+                for budget, each in trace.items()
+            }
+            yield f"{access}, rescaled", level, own
+
+
 def print_passes(runs: list[tuple[str, float, Trace]]) -> None:
     budgets = [each for each in BUDGETS if each <= DEFAULT_TESTS]
     print(
@@ -158,7 +175,7 @@ def main() -> None:
                     key = f"{label}-{given.strategy}-{access}-{limit}-{level:g}-{seed}"
                     make = partial(trace_of, path, factors, access == "black box", seed, given.strategy, given.most)
                     runs.append((access, level, cached(cache, key, make)))
-    print_passes(runs)
+    print_passes([*runs, *rescaled(runs)])
     if given.misses:
         print_misses(runs)
 
