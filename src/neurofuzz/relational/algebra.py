@@ -171,7 +171,7 @@ class Algebra:
         truths = []
         for arg in term.args if term.op == "sum" else (term,):
             if arg.op == "where" and {arg.args[1].range, arg.args[2].range} == {TRUE, FALSE}:
-                truths.append(arg.args[0] if arg.args[1] is self.one else self.negation(arg.args[0]))
+                truths.append(arg.args[0] if arg.args[1].range == TRUE else self.negation(arg.args[0]))
             elif arg is self.one:
                 truths.append(self.true)
             else:

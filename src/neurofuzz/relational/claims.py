@@ -58,7 +58,7 @@ class GraphProver:
 
     def prove(self, clause: Clause) -> ClauseProof:
         read = clause.node.sources & self._outputs
-        span = frames_read(clause.node, self._outputs) if read and self.call.target.spec.model.per_frame else None
+        span = frames_read(clause.node, self._outputs) if read and self.call.has_time_first(read) else None
         near_miss, is_too_large = None, False
         for attempt in self._attempts(read, span):
             self._budget.steps = _QUICK_WORK if self._is_quick else _WORK

@@ -1,6 +1,6 @@
 """Traces the end of an ONNX graph: back from its outputs, as far as the rules go."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from functools import cache, cached_property
 
 import numpy as np
@@ -18,18 +18,12 @@ from neurofuzz.graph.reader import inlined, opset_of, read_graph
 from neurofuzz.graph.session import open_session
 from neurofuzz.models.base import Arrays
 from neurofuzz.relational.onnx_rules import rule_for
+from neurofuzz.relational.onnx_shapes import fixed_and_reshaped
 from neurofuzz.relational.tape import NoRule, Operand, Tape, Traced
 
 _OLDEST_OPSET, _WORTH_CUTTING = 7, 60
 _PASSING = ("Identity", "Reshape", "Transpose", "Slice", "Split", "Gather")
-_KNOWN_DOMAINS = ("", "com.microsoft", "com.microsoft.nchwc")
-_RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 _NEVER_NEGATIVE_ZERO = ("Sigmoid", "Softplus", "Exp", "Softmax")
-# The shape of a result may follow from the values of these operators' inputs, from this one on.
-_SHAPED_BY = dict.fromkeys(("NonZero", "Unique", "NonMaxSuppression", "ValueRange", "ConstantOfShape"), 0)
-_SHAPED_BY |= dict.fromkeys(("Reshape", "Slice", "Expand", "Tile", "Pad", "TopK", "Split", "Squeeze", "Unsqueeze"), 1)
-_SHAPED_BY |= dict.fromkeys(("Compress", "Resize", "Upsample", "OneHot", "CenterCropPad", "Col2Im", "AffineGrid"), 1)
-_SHAPED_BY |= {"DFT": 1, "STFT": 1, "MaxUnpool": 2}
 
 
 class OnnxReader:
@@ -43,7 +37,7 @@ class OnnxReader:
             raise Unbounded(f"the model has an opset before {_OLDEST_OPSET}")
         self._proto, self._cut = inlined(proto), set(cut)
         self._graph, self._batch_size = read_graph(self._proto), BatchSizeTracker()
-        self._fixed, self._reshaped = _fixed_and_reshaped(self._graph.nodes, dict(self._graph.constants))
+        self._fixed, self._reshaped = fixed_and_reshaped(self._graph.nodes, dict(self._graph.constants))
         tail = ancestors(self._graph.nodes, self._graph.output_names, stop=self._is_cut)
         self._writer = {name: node for node in tail for name in node.outputs}
         self._nodes = self._in_order_of_use()
@@ -81,6 +75,15 @@ class OnnxReader:
         if any(map(self._batch_size.decides, self._graph.output_names)):
             raise Unbounded(READS_BATCH_SIZE)
         return {name: tape.traced(values[name]) for name in self._graph.output_names}, real
+
+    def check_batch(self, feed: Arrays) -> None:
+        real = {**self._graph.constants, **feed, **self._run(feed)}
+        for node in self._nodes:
+            is_fixed = node.outputs[0] in self._fixed
+            results = [real[name] if is_fixed else None for name in node.outputs if name in real]
+            self._batch_size.follow(node, results, copied_inputs(node))
+        if any(map(self._batch_size.decides, self._graph.output_names)):
+            raise Unbounded(READS_BATCH_SIZE)
 
     def bounded(self, inputs: Mapping[str, Value]) -> Mapping[str, Value | Unbounded]:
         return self._lowering.values(inputs)
@@ -165,24 +168,3 @@ class OnnxReader:
         inputs = {name: type_of(self._first[name].dtype, None) for name in leaves}
         model = build_model(nodes, inputs, written, {name: self._first[name] for name in read}, opset_of(self._proto))
         return open_session(serialise(model), optimises=False)
-
-
-def _fixed_and_reshaped(nodes: Sequence[Node], constants: Arrays) -> tuple[set[str], set[str]]:
-    """The values that follow from weights and shapes alone; and those whose shape may follow from an input's values."""
-    fixed, reshaped = {"", *constants}, set[str]()
-    stored = {node.outputs[0]: node.attributes.get("value") for node in nodes if node.op == "Constant"} | constants
-    for node in nodes:
-        first = _SHAPED_BY.get(node.op, 1 if node.op.startswith("Reduce") else len(node.inputs))
-        is_foreign = bool(node.subgraphs) or "Sequence" in node.op or node.domain not in _KNOWN_DOMAINS
-        if node.op == "Reshape" and not node.domain and np.all(stored.get(node.inputs[-1], 0)):
-            # Whatever it is given, it makes rows of one shape. A 0 would copy a length.
-            is_reshaped = False
-        else:
-            is_reshaped = (
-                is_foreign or not fixed.issuperset(node.inputs[first:]) or not reshaped.isdisjoint(node.inputs)
-            )
-        if is_reshaped:
-            reshaped.update(filter(None, node.outputs))
-        elif node.is_a(Trait.SHAPE_ONLY) or (fixed.issuperset(node.inputs) and not any(x in node.op for x in _RANDOM)):
-            fixed.update(node.outputs)
-    return fixed, reshaped

@@ -28,6 +28,9 @@ class GraphReader(Protocol):
     def trace(self, tape: Tape, feed: Arrays, inputs: Mapping[str, Traced]) -> tuple[dict[str, Traced], Arrays]:
         """Write the steps of one call. Returns the outputs, and the real value of each name in `tape.named`."""
 
+    def check_batch(self, feed: Arrays) -> None:
+        """Raise Unbounded if a constant of the traced calls has another value in this larger batch."""
+
     def bounded(self, inputs: Mapping[str, Value]) -> Mapping[str, Value | Unbounded]:
         """The graph's inner values, lowered for the interval bounds."""
 

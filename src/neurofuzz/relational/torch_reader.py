@@ -61,6 +61,9 @@ class TorchReader:
         arrays = _arrays(real) | feed
         return _pytree.tree_unflatten(ends, program.call_spec.out_spec), arrays
 
+    def check_batch(self, feed: Arrays) -> None:
+        """`doubt` covers this: it compares the export with real calls at larger batch sizes."""
+
     def bounded(self, inputs: Mapping[str, Value]) -> Mapping[str, Value | Unbounded]:
         return {
             name: x for node, each in self._lowering.values(inputs).items() for name, x in _by_name(node, each).items()

@@ -26,6 +26,7 @@ from neurofuzz.target.wrappers.wiring import WiredModel
 
 # Of one tensor, for one test.
 _MOST_ELEMENTS = 2**21
+_LARGE_BATCH, _MOST_CHECKED_ELEMENTS = 67, 2**24
 # A frame's number is kept in an address's high bits while the frames are put in their places.
 _FRAME = 2**40
 
@@ -52,6 +53,10 @@ class TracedCall:
         is_single = runner.batching is BatchingMode.UNBATCHABLE
         sizes = [runner.model.fixed_batch] if runner.model.fixed_batch else [1] if is_single else [1, 2]
         self._batches = [self._traced(rows, most_operands) for rows in sizes]
+        if len(sizes) > 1:
+            # A length such as that of x[2:] is the same for one row and two.
+            rows = int(np.clip(_MOST_CHECKED_ELEMENTS // self._batches[0].tape.size, 3, _LARGE_BATCH))
+            reader.check_batch(_first_call(target, self._probes(rows)))
         own = self._batches[0]
         self.tape, self.real, self.inputs, self.results = own.tape, own.real, own.inputs, own.results
         self.addresses = {name: each[0] % _FRAME for name, each in own.outputs.items()}
@@ -67,6 +72,14 @@ class TracedCall:
         size = self.target.space.inputs[step.label].size
         row, place = divmod(int(self._batches[0].places[step.label].flat[address - step.start]), size)
         return step.label, place, row == 0
+
+    def has_time_first(self, outputs: Collection[str]) -> bool:
+        """Whether the model is run frame by frame, and each of these outputs has its frames on its first axis."""
+        lengths = {name: self.target.runner.fingerprint[name].shape[1:2] for name in outputs}
+        return self.target.spec.model.per_frame and all(
+            name in self.frames and length and (np.arange(*length) == self.frames[name].reshape(*length, -1).T).all()
+            for name, length in lengths.items()
+        )
 
     def is_per_frame(self, name: str) -> bool:
         """Whether an input has a new value in each frame."""
@@ -121,9 +134,13 @@ class TracedCall:
         signs = (self.reader.has_no_negative_zero(x) for x in leaves if other.reader.has_no_negative_zero(x))
         return bool(((inputs < 0) | (inputs == np.arange(len(inputs)))).all()) and all(signs)
 
+    def _probes(self, rows: int) -> Arrays:
+        probes = self.target.runner.probes
+        return take(probes, [row % count(probes) for row in range(rows)])
+
     def _traced(self, rows: int, most_operands: int) -> _Batch:
         runner, batch = self.target.runner, _Batch(rows, Tape(_MOST_ELEMENTS * rows, most_operands * rows))
-        probes = take(runner.probes, [row % count(runner.probes) for row in range(rows)])
+        probes = self._probes(rows)
         batch.feed = _first_call(self.target, probes)
         batch.places = _first_call(
             self.target, {name: np.arange(x.size).reshape(x.shape) for name, x in probes.items()}

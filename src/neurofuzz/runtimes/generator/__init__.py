@@ -1,4 +1,4 @@
-"""Generates valid random models, layer by layer. A `sampling.Policy` makes each choice."""
+"""Generates valid random models, layer by layer. A `sampling.GenerationPolicy` makes each choice."""
 
 from neurofuzz.runtimes.generator import elementwise, indexing, linear, reductions, shapes, windows
 from neurofuzz.runtimes.generator.sampling import GeneratedCase, draw

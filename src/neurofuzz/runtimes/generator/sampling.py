@@ -28,7 +28,7 @@ class GenerationStep:
     picks: dict[str, str] = field(default_factory=dict)
 
 
-class Policy(Protocol):
+class GenerationPolicy(Protocol):
     """Weighs the generator's choices. Each method returns a weight for every option."""
 
     def of_stopping(self, depth: int) -> np.ndarray:
@@ -47,14 +47,14 @@ class GeneratedCase:
     steps: list[GenerationStep]  # the input, and then one for each layer
 
 
-def draw(policy: Policy, rng: np.random.Generator) -> GeneratedCase:
+def draw(policy: GenerationPolicy, rng: np.random.Generator) -> GeneratedCase:
     return _Sampler(policy, rng).finished()
 
 
 class _Sampler:
     """The state of one model while it is generated."""
 
-    def __init__(self, policy: Policy, rng: np.random.Generator) -> None:
+    def __init__(self, policy: GenerationPolicy, rng: np.random.Generator) -> None:
         self.policy, self.rng = policy, rng
         self.step = GenerationStep(0, "", 0, "input")
         self.steps, self.layers = [self.step], dict[str, int]()
