@@ -145,7 +145,7 @@ class StrengthRecord(Stateful):
     def _scores(self, results: Results) -> np.ndarray:
         """(tests, limits): the highest smoothed score, which also shows how near a count is to its next step."""
         scores, xp = results.limit_scores[:, self.limits.stated_limits].copy(), results.reading.xp
-        for index in np.flatnonzero(self._count_scale):
+        for index in np.flatnonzero(self._count_scale).tolist():
             guide = host(xp.amax(results.guide[:, self.limits.columns[self.limits.stated[index].name]], 1))
             scores[:, index] = guide * self._count_scale[index] + self._count_offset[index]
         # A stretch has no length until its threshold is crossed, however near the signal stays to it.

@@ -47,7 +47,7 @@ class TunedKernels(TorchFunctionMode):
         if name == "conv2d" and self._any_layout and args[0].ndim == 4:
             args = args[0], args[1].to(memory_format=torch.channels_last), *args[2:]
         elif name in ("linear", "matmul", "dense_layer") and not kwargs and _is_large_layer(*args[:2]):
-            x, weight, bias = (*args, None)[:3]
+            x, weight, bias = args[0], args[1], args[2] if len(args) > 2 else None
             is_transposed = args[3] if name == "dense_layer" else name == "linear"
             product = self._product(x, _packed(weight, is_transposed))
             return product if bias is None else product + (bias.detach() if isinstance(bias, nn.Parameter) else bias)

@@ -62,7 +62,12 @@ class TorchReader:
         return _pytree.tree_unflatten(ends, program.call_spec.out_spec), arrays
 
     def check_batch(self, feed: Arrays) -> None:
-        """`doubt` covers this: it compares the export with real calls at larger batch sizes."""
+        program = self._lowering.program(feed)
+        real, placeholders = _run(program, feed, {}), program.graph.find_nodes(op="placeholder")
+        given = zip(placeholders, program_arguments(program, dict.fromkeys(feed)), strict=True)
+        fixed = _fixed_nodes(program, {node for node, weight in given if weight is not None})
+        for node in fixed.intersection(_tail(program, fixed)):
+            self._require_same_at_any_size(node, real[node])
 
     def bounded(self, inputs: Mapping[str, Value]) -> Mapping[str, Value | Unbounded]:
         return {

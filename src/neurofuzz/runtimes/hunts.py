@@ -169,7 +169,8 @@ class Hunt(Run):
         yield Line((str(disagreement), "bold"), f" ({self.manifest.runtimes[disagreement.runtimes[0]]})")
         yield from map(Line, (disagreement.detail, disagreement.second_opinion, ""))
         for title, lines in self._listings(disagreement).items():
-            yield from map(Line, ((title, "bold"), *lines, ""))
+            yield Line((title, "bold"))
+            yield from map(Line, (*lines, ""))
         yield Line("This script reproduces it: ", (str(self.path / disagreement.folder / saving.SCRIPT), "bold"))
 
     def _listings(self, disagreement: Disagreement) -> dict[str, list[str]]:

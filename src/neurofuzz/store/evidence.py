@@ -147,10 +147,10 @@ class Evidence:
                 self.summary = anonymised(self.summary)
                 self.limits.withheld = {name for name, each in self.summary.limits.items() if each.reads_patient}
             self.seeds = {seed: database.arrays(SEEDS, seed) for seed in database.keys(SEEDS)}
-            shared = {"limits": self.limits, "layouts": layouts, "name_fault": partial(_fault, self.spec, self.seeds)}
-            self.records = [
-                Finding(**vars(each) | shared, patient=self._patient_of(each)) for each in database.records()
-            ]
+            finding = partial(
+                Finding, limits=self.limits, layouts=layouts, name_fault=partial(_fault, self.spec, self.seeds)
+            )
+            self.records = [finding(**vars(each), patient=self._patient_of(each)) for each in database.records()]
             self.measurements = database.arrays(MEASUREMENTS)
             forms = [Minimised.from_arrays(database.arrays(MINIMISED, key)) for key in sorted(database.keys(MINIMISED))]
             self._require_consistent()

@@ -128,7 +128,8 @@ class Interview:
         most = self._answer("How many electrodes may be on at once?", _count) if amplitude else None
         if most and (on := self._quantity("Above what current is one on? A number and a unit", units.CURRENT)):
             found["active"] = f"count({amplitude} > {on}) <= {most}"
-        if phase and rate and self._answer("Must both phases of a pulse end before the next pulse? yes or no", _yes):
+        question = "Must both phases of a pulse end before the next pulse? yes or no"
+        if phase and rate and bool(self._answer(question, _yes)):
             found["pulse"] = f"2 * {phase} * {rate} <= 1"
         return found
 

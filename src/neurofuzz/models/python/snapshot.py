@@ -173,16 +173,14 @@ def _interpreter_slots(interpreter: Any) -> list[Slot]:
 
 
 def _mapping_slot(mapping: dict[Any, Any], are_globals: bool = False) -> Slot:
+    saved = dict(mapping)
+
     def own() -> dict[Any, Any]:
         # torch.compile and the warnings module keep their own state among a module's globals, under such names.
-        return (
-            {key: value for key, value in mapping.items() if key[:2] != "__" or key in saved}
-            if are_globals
-            else mapping
-        )
+        return {key: value for key, value in mapping.items() if not are_globals or key in saved or key[:2] != "__"}
 
     def has_changed() -> bool:
-        return not any(_same_objects(now().values(), saved.values()) for now in (lambda: mapping, own))
+        return not _same_objects(mapping.values(), saved.values()) and not _same_objects(own().values(), saved.values())
 
     def restore() -> None:
         for key in own().keys() - saved.keys():
@@ -190,7 +188,6 @@ def _mapping_slot(mapping: dict[Any, Any], are_globals: bool = False) -> Slot:
         for key, value in saved.items():
             mapping[key] = value
 
-    saved = dict(mapping)
     return Slot(has_changed, restore)
 
 

@@ -62,7 +62,8 @@ def trace_doubt(root: nn.Module) -> str:
         stacks = b"".join(archive.read(name) for name in archive.namelist() if name.endswith(".debug_pkl"))
         if b"_trace.py(" in stacks or any(name.endswith("/traced_inputs.pkl") for name in archive.namelist()):
             sources = map(os.fsdecode, re.findall(rb"((?:[A-Z]:)?[/\\][^\n\0]+?\.py)\(\d+\): forward", stacks))
-            classes = (part._c._type().qualified_name().removeprefix("__torch__.") for part in module.modules())
+            parts: list[Any] = list(module.modules())
+            classes = (part._c._type().qualified_name().removeprefix("__torch__.") for part in parts)
             if doubt := branch_doubt(classes, sources):
                 return doubt
     return ""

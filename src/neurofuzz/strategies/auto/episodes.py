@@ -148,7 +148,7 @@ class EpisodeSearch(SearchMethod):
         """(tests, steps, any): the first few numbers of the action and of the observation."""
         whole = [outputs[name] for name in (ACTION, OBSERVATION) if name in outputs]
         parts = [each.reshape(len(each), self._steps, -1)[..., :_TRACED_CHANNELS] for each in whole]
-        return np.nan_to_num(np.concatenate(parts, 2).clip(-1e30, 1e30)).astype(np.float32)
+        return np.asarray(np.nan_to_num(np.concatenate(parts, 2).clip(-1e30, 1e30)), np.float32)
 
 
 def _varied(values: np.ndarray, others: np.ndarray, rng: np.random.Generator) -> np.ndarray:

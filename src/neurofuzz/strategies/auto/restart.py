@@ -34,7 +34,8 @@ class Restart(Stateful):
     def ask(self, most: int, rng: np.random.Generator) -> Proposal:
         if not self.own_tests and not self._needs_seeds:
             return Proposal(self.space.uniform(min(most, _FIRST_TESTS), rng), is_restart=True)
-        return replace(self.searches[0].ask(most, rng), is_restart=True)
+        proposal: Proposal = self.searches[0].ask(most, rng)
+        return replace(proposal, is_restart=True)
 
     def tell(self, batch: Batch, results: Results, memo: Any, rng: np.random.Generator) -> None:
         self.own_tests += len(batch)
