@@ -46,7 +46,7 @@ def test_the_first_screen_answers_the_question(opened, run_of):
         charge.worst_site.amount,
         "250 nC",
         f"{charge.sites} of 100 electrodes",
-        "a natural transformation",
+        "a real scene",
     ):
         assert fact in row
 

@@ -103,7 +103,7 @@ def test_a_function_is_never_proved(tmp_path):
     target = target_for(
         torch.nn.Sigmoid(), limits={"own": lambda amplitude: amplitude / 5, "peak": "amplitude <= 5 uA"}
     )
-    limits = prove(target, out=tmp_path, time=20).summary.limits
+    limits = prove(target, out=tmp_path, time=20, tests=300).summary.limits
     assert (limits["peak"].verdict, limits["own"].verdict) == ("proved", "not_found")
 
 

@@ -62,7 +62,7 @@ def test_every_call_stays_in_the_space_and_the_budget(picture, tmp_path):
     seen.clear()
     (form,) = run.minimise([run.findings[0].test], calls=200)
     x, patient = (np.concatenate(arrays) for arrays in zip(*seen, strict=True))
-    assert len(x) == form.calls <= 200
+    assert form.calls <= len(x) <= 200
     assert form.distance < form.distance_before
     assert abs(x - 0.2).max() <= 0.3 + 1e-6
     np.testing.assert_allclose(x * 10, np.rint(x * 10), atol=1e-5)

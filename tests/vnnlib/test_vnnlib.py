@@ -53,7 +53,8 @@ def written(folder, text):
 )
 def test_properties(tmp_path, doubling, assertions, is_sat):
     summary = nf.fuzz(load_property(doubling, written(tmp_path, HEAD + assertions)), tests=3000).summary
-    assert (summary.exit_code, summary.sites, summary.limits["property"].total_sites) == (is_sat, is_sat, 1)
+    assert (summary.sites, summary.limits["property"].total_sites) == (is_sat, 1)
+    assert summary.exit_code == (3 if summary.too_weak else is_sat)
 
 
 @pytest.mark.parametrize(

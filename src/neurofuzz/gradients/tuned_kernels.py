@@ -120,7 +120,7 @@ class _PackedProduct(torch.autograd.Function):
         return torch.from_numpy(context.layer.backward(gradient.numpy(force=True), context.tuning)), None, None
 
 
-_layers, _lock = WeakIdKeyDictionary(), threading.Lock()  # type: ignore[no-untyped-call]
+_layers, _lock = WeakIdKeyDictionary(), threading.Lock()
 
 
 def _packed(weight: Tensor, is_transposed: bool) -> _PackedLayer:

@@ -47,7 +47,8 @@ def stored(evidence: Evidence) -> dict[int, Fragility]:
 
 def measure(evidence: Evidence, target: Target, problems: Sequence[Problem], calls: float = np.inf) -> int:
     """Measure and store each problem's worst finding and each robust one, within `calls`. Returns those it made."""
-    if not sensed_inputs(target.space) or not problems:
+    # A disturbance on top of a natural transformation would leave a space that has only those.
+    if not sensed_inputs(target.space) or not problems or target.space.natural_only:
         return 0
     first, worst = most_plausible_first(list(problems))[0].lead, problems[0].lead
     robust = (each for each in evidence.findings if each.origin is Origin.ROBUST)
@@ -76,10 +77,10 @@ def _trials_of(finding: Finding, target: Target, trials: int) -> Arrays:
     space, rng, size = target.space, np.random.default_rng(0), default_batch(target)
     row = space.flatten({name: array[None] for name, array in finding.inputs.items()})[0]
     kinds, disturbances = zip(*itertools.islice(_disturbances(rng), trials), strict=True)
-    origin, violated = Origin.NATURAL if space.natural_only else Origin.FREE, []
+    violated = []
     for start in range(0, trials, size):
         x = np.stack([each.applied(row, space, rng) for each in disturbances[start : start + size]])
-        batch = space.project(Batch.of(x, origin, finding.seed))
+        batch = space.project(Batch.of(x, Origin.FREE, finding.seed))
         violated.append(target.evaluate(batch.x, None, batch.seed).violated_limits)
     return {"kinds": np.array(kinds), "violated": np.concatenate(violated)}
 

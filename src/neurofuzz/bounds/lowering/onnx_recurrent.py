@@ -24,7 +24,7 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 @dataclass(frozen=True)
-class _Cell:
+class _CellBounds:
     """The weights of one direction, with the gates on axis 0."""
 
     given: Attributes
@@ -96,7 +96,7 @@ def _unrolled(step: Callable[..., list[Tensor]], states: int, usual: list[str]) 
         sequences, lasts = [], []
         for side in range(directions):
             both = np.zeros(2 * on_state.shape[1]) if biases is None else np.asarray(biases)[side]
-            cell = _Cell(
+            cell = _CellBounds(
                 given,
                 on_input[side].reshape(-1, hidden, on_input.shape[2]),
                 on_state[side].reshape(-1, hidden, hidden),
@@ -117,8 +117,8 @@ def _unrolled(step: Callable[..., list[Tensor]], states: int, usual: list[str]) 
 
 
 RECURRENT = {
-    "RNN": _unrolled(_Cell.rnn, 1, ["tanh"]),
-    "GRU": _unrolled(_Cell.gru, 1, ["sigmoid", "tanh"]),
-    "LSTM": _unrolled(_Cell.lstm, 2, ["sigmoid", "tanh", "tanh"]),
+    "RNN": _unrolled(_CellBounds.rnn, 1, ["tanh"]),
+    "GRU": _unrolled(_CellBounds.gru, 1, ["sigmoid", "tanh"]),
+    "LSTM": _unrolled(_CellBounds.lstm, 2, ["sigmoid", "tanh", "tanh"]),
 }
 extend("bound", RECURRENT)

@@ -143,7 +143,7 @@ def _united(parts: list[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
     joined = np.hstack(parts).astype(np.int32)
     order = np.argsort(joined, 1, kind="stable")
     ordered = np.take_along_axis(joined, order, 1)
-    ranks = np.cumsum(np.diff(ordered, axis=1, prepend=ordered[:, :1]) > 0, 1)
+    ranks: np.ndarray = np.cumsum(np.diff(ordered, axis=1, prepend=ordered[:, :1]) > 0, 1)
     width = int(ranks.max()) + 1
     ranks = ranks + width * np.arange(len(joined))[:, None]
     columns, slots = np.full(len(joined) * width, -1, np.int32), np.empty_like(ranks)

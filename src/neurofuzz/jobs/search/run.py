@@ -107,7 +107,7 @@ class SearchRun(Evidence, Run):
     ) -> list[Minimised]:
         """Find the smallest change from an ordinary input that still violates, and store it for the report.
 
-        It also measures how fragile each problem is.
+        With the calls that are left, it measures how fragile each problem is.
 
         Args:
             findings: The numbers of the findings to minimise. By default, each problem's worst.
@@ -127,7 +127,7 @@ class SearchRun(Evidence, Run):
                 self.manifest.require_unchanged(self.target)
             forms = minimising.thoroughly(self, self.target, wanted, calls)
             self.keep_minimised(forms)
-            fragility.measure(self, self.target, self.problems)
+            fragility.measure(self, self.target, self.problems, sum(calls - form.calls for form in forms))
         if out is not None:
             write_npz(Path(out), self.stacked([form.smallest for form in forms]))
         return forms
