@@ -90,3 +90,11 @@ def test_a_scan_opens_and_carries_on(stored):
     assert summary_of("interrupted")["tests"] < 600 and cli("resume", "interrupted") == 1
     assert nf.Run("interrupted").bursts == run.bursts
     assert Path("interrupted/scan.csv").read_bytes() == Path("finished/scan.csv").read_bytes()
+
+
+def test_an_assessment_opens_whole(stored):
+    shutil.unpack_archive("assess.zip", "review")
+    run = nf.Run("review")
+    assert run.passed and {each.verdict for each in run.limits.values()} == {"proved"}
+    assert "violated" in {each["verdict"] for each in summary_of("review")["before"].values()}
+    assert (cli("show", "review"), cli("report", "review"), len(run.findings)) == (0, 0, 80)
