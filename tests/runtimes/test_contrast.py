@@ -124,7 +124,8 @@ def test_exports_that_a_kill_left_are_made_again_but_the_users_own_are_kept(targ
         patched.setattr("neurofuzz.runtimes.job.FuzzJob.start", killed)
         assert cli(*arguments, tmp_path / "first") == 3
     (tmp_path / "left/exports/float16.onnx").write_text("half written")
-    assert cli(*arguments, tmp_path / "left") in (0, 1)
+    cli(*arguments, tmp_path / "left")
+    assert summary_of(tmp_path / "left")["status"] == "finished"
     assert [each.name for each in (tmp_path / "left/exports").iterdir()] == ["float16.onnx"]
 
     own = shutil.copytree(tmp_path / "left/exports", tmp_path / "own/exports")
