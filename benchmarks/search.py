@@ -34,7 +34,8 @@ LIMITS = ("pulse", "charge", "current", "active")
 
 def python(*arguments: object) -> str:
     result = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, check=False)
-    if result.returncode > 1:
+    # A run that is too short to find anything exits 3, and is still a result.
+    if result.returncode not in (0, 1, 3):
         sys.exit(result.stderr or result.stdout)
     return result.stdout
 

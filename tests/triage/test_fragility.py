@@ -27,7 +27,7 @@ def test_a_pixel_pattern_is_fragile_and_a_bright_picture_is_not(tmp_path, capsys
     )
     run = nf.fuzz(target, tmp_path / "run", tests=1500)
     assert "not been measured" in (run.path / "report.html").read_text()
-    assert cli("minimise", run.path, "--calls", 10) == 0
+    assert cli("minimise", run.path, "--calls", 800) == 0
     run = nf.Run(run.path)
     leads = {problem.limit.name: problem.lead for problem in reversed(run.problems)}
     assert run.survival(leads["glow"], "glow") == 1 and 0 < run.survival(leads["spot"], "spot") < 0.2

@@ -1,5 +1,6 @@
 """The run directory of a search, a proof or an estimate."""
 
+import math
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import chain
@@ -107,7 +108,7 @@ class SearchRun(Evidence, Run):
     ) -> list[Minimised]:
         """Find the smallest change from an ordinary input that still violates, and store it for the report.
 
-        With the calls that are left, it measures how fragile each problem is.
+        With up to a quarter of the calls, it first measures how fragile each problem is.
 
         Args:
             findings: The numbers of the findings to minimise. By default, each problem's worst.
@@ -125,9 +126,9 @@ class SearchRun(Evidence, Run):
         if wanted:
             with located(self.path):
                 self.manifest.require_unchanged(self.target)
-            forms = minimising.thoroughly(self, self.target, wanted, calls)
+            spent = fragility.measure(self, self.target, self.problems, len(wanted) * (calls // 4))
+            forms = minimising.thoroughly(self, self.target, wanted, calls - math.ceil(spent / len(wanted)))
             self.keep_minimised(forms)
-            fragility.measure(self, self.target, self.problems, sum(calls - form.calls for form in forms))
         if out is not None:
             write_npz(Path(out), self.stacked([form.smallest for form in forms]))
         return forms
