@@ -40,13 +40,7 @@ class InMemory(str):
 
 def path_or_array(given: Any) -> str:
     """A path as a text, or anything else as an InMemory array."""
-    return (
-        given
-        if isinstance(given, str)
-        else os.fspath(given)
-        if isinstance(given, os.PathLike)
-        else InMemory.of_array(given)
-    )
+    return os.fspath(given) if isinstance(given, str | os.PathLike) else InMemory.of_array(given)
 
 
 def held_by(text: str) -> Any:

@@ -54,7 +54,8 @@ def fixed_and_reshaped(nodes: Sequence[Node], constants: Arrays) -> tuple[set[st
             is_reshaped = False
         elif len(shape) > 1 and shape[0] == -1 and (shape[1:] > 0).all():
             is_reshaped = False
-            in_rows.update(node.outputs if node.inputs[0] in reshaped | in_rows else ())
+            if node.inputs[0] in reshaped or node.inputs[0] in in_rows:
+                in_rows.update(node.outputs)
         else:
             is_reshaped = (
                 is_foreign or not fixed.issuperset(node.inputs[first:]) or not reshaped.isdisjoint(node.inputs)

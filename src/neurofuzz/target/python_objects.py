@@ -3,11 +3,13 @@
 import inspect
 import os
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from neurofuzz.errors import InputError, located, suggest
+from neurofuzz.files import user_path
 from neurofuzz.files.in_memory import InMemory
 from neurofuzz.models.python.code_hash import fingerprint
 
@@ -23,7 +25,7 @@ def with_additions(keys: Mapping[str, Any], seeds: Any, limits: Mapping[str, Any
                 if name not in inputs:
                     raise InputError(f"the target has no input '{name}'. {suggest(name, inputs)}")
                 # A path in an argument is relative to the working folder, not to the target file.
-                given = os.path.abspath(os.path.expanduser(given)) if isinstance(given, str | os.PathLike) else given  # noqa: PTH100, PTH111
+                given = user_path(Path.cwd(), os.fspath(given)) if isinstance(given, str | os.PathLike) else given
                 inputs[name] = {**inputs[name], "seeds": given}
         changed["inputs"] = inputs
     if limits is not None:

@@ -76,11 +76,12 @@ class UserCode(LoadedFiles):
     def on_open(self, path: Path, is_written: bool) -> None:
         if self.is_complete:
             self.require_unchanged(path)
-        elif not is_written and path not in self._written and path.is_file():
+            return
+        if not is_written and path not in self._written and path.is_file():
             self.add(path)
             self._versions_read[path].add(file_version(path))
         # A log or a cache is no part of the model, and nor is a file that another program rewrites for each call.
-        if not self.is_complete and (is_written or len(self._versions_read[path]) > _MOST_VERSIONS):
+        if is_written or len(self._versions_read[path]) > _MOST_VERSIONS:
             self._written.add(path)
             self.discard(path)
 
