@@ -45,6 +45,13 @@ from neurofuzz.graph.session import optimised as optimise
 from neurofuzz.runtimes.generator import values
 from neurofuzz.runtimes.generator.builder import ModelBuilder, Value, operators_for
 from neurofuzz.runtimes.generator.elementwise import broadcasting
+from neurofuzz.runtimes.generator.patterns import (
+    spelt_out_gelu,
+    spelt_out_norm,
+    spelt_out_swish,
+    times_reciprocal,
+    wide_convolution,
+)
 from neurofuzz.runtimes.test_case import InvalidModel, TestCase
 
 TYPES = {"float32": 10, "float16": 4, "float64": 4, "int32": 0.6, "int64": 0.6, "int8": 0.4, "uint8": 0.4}
@@ -70,39 +77,6 @@ Check = Callable[[int, Counter], Iterator[str]]
 _MOST_LAYERS, _MOST_ELEMENTS, _LINES, _WORK = 6, 160, 12, 2e6
 
 
-def spelt_out_norm(graph: ModelBuilder, x: Value) -> Value:
-    if not x.rank:
-        raise InvalidModel("a scalar has no axis, and onnxruntime crashes on it")
-    x = graph.add("Add", x, graph.input(x.shape)) if graph.pick("skip", (False, True)) else x
-    axes = graph.pick("axes", ([-1], [-1], [0], list(range(x.rank))))
-    is_centred = graph.pick("centred", (True, True, False))
-    centred = graph.add("Sub", x, graph.add("ReduceMean", x, axes=axes)) if is_centred else x
-    power = graph.add("Pow", centred, graph.constant(graph.pick("power", (2.0, 2.0, 4.0, 3.0))))
-    variance = graph.add("ReduceMean", power, axes=graph.pick("other axes", (axes, axes, [-1])))
-    deviation = graph.add("Sqrt", graph.add("Add", variance, graph.constant(graph.pick("epsilon", (1e-5, 0.5)))))
-    scaled = graph.add("Mul", graph.add("Div", centred, deviation), graph.weight(x.shape[-1:]))
-    return graph.add("Add", scaled, graph.weight(x.shape[-1:])) if is_centred else scaled
-
-
-def spelt_out_gelu(graph: ModelBuilder, x: Value) -> Value:
-    if graph.pick("form", ("erf", "tanh")) == "erf":
-        gate = graph.add("Erf", graph.add("Div", x, graph.constant(graph.pick("root", (2**0.5, 1.41421, 1.5)))))
-    else:
-        cube = graph.add("Mul", graph.add("Pow", x, graph.constant(3.0)), graph.constant(0.044715))
-        gate = graph.add("Tanh", graph.add("Mul", graph.add("Add", x, cube), graph.constant(0.7978845608)))
-    return graph.add("Mul", graph.add("Mul", x, graph.constant(0.5)), graph.add("Add", gate, graph.constant(1.0)))
-
-
-def spelt_out_swish(graph: ModelBuilder, x: Value) -> Value:
-    scaled = graph.add("Mul", x, graph.weight(())) if graph.pick("scaled", (False, True)) else x
-    return graph.add("Mul", x, graph.add(graph.pick("gate", ("Sigmoid", "HardSigmoid")), scaled))
-
-
-def times_reciprocal(graph: ModelBuilder, x: Value) -> Value:
-    one = graph.weight(broadcasting(graph, x.shape), "ones")
-    return graph.add("Mul", graph.add("Div", one, x), graph.input(x.shape))
-
-
 def through_another_type(graph: ModelBuilder, x: Value) -> Value:
     for _ in range(graph.pick("casts", (1, 2))):
         kind = graph.pick("to", ("FLOAT16", "DOUBLE", "INT8", "UINT8", "INT32", "INT64", "BOOL"))
@@ -113,18 +87,6 @@ def through_another_type(graph: ModelBuilder, x: Value) -> Value:
 def with_extremes(graph: ModelBuilder, x: Value) -> Value:
     extremes = graph.rng.choice([np.inf, -np.inf, 3e38, -6e4, 1e-40, 1e-7, 0.0], broadcasting(graph, x.shape))
     return graph.add(graph.pick("op", ("Add", "Mul", "Div", "Max", "Min")), x, graph.constant(extremes))
-
-
-def wide_convolution(graph: ModelBuilder, x: Value) -> Value:
-    """With channels enough for the optimiser's blocked layout, and perhaps a skip connection."""
-    channels, size = x.shape[1], graph.pick("kernel", (1, 3))
-    group = graph.pick("group", (1, 1, channels, max(channels // 16, 1)))
-    outputs = channels if group > 1 else graph.pick("filters", (channels, channels, 5, 16, 32))
-    bias = graph.weight((outputs,)) if graph.pick("bias", (False, True)) else None
-    kernel = graph.weight((outputs, channels // group, size, size))
-    y = graph.add("Conv", x, kernel, B=bias, group=group, pads=[size // 2] * 4)
-    join = graph.pick("join", (None, None, "Add", "Add", "Mul", "Concat")) if y.shape == x.shape else None
-    return graph.add(join, y, x, axis=1 if join == "Concat" else None) if join else y
 
 
 def doubled(graph: ModelBuilder, x: Value) -> Value:

@@ -1,73 +1,119 @@
-"""The agent against uniform random generation: distinct faults for the same number of models.
+"""The agent against the same generator at random: distinct faults for the same CPU time. Linux only.
 
-usage: python benchmarks/runtimes.py OUT [--models 1000] [--seeds 3] [--only planted|real]
+usage: python benchmarks/runtimes.py OUT [--cpu 600] [--seeds 3] [--planted] [--nnsmith PYTHON]
 
-Each hunt is kept under OUT, and one that is there already is resumed. Planted faults are counted by which of
-them the saved models meet, so duplicates can't add to the count.
+The time is that of all of a hunt's processes, start-up included. Each hunt is kept under OUT, and one that is there
+already is only counted. Faults are merged again from their saved models, so hunts of any version count alike.
+--nnsmith is the Python of an environment that has NNSmith, whose models are then judged in the same way, for one seed.
 """
 
 import argparse
-import resource
+import json
 import runpy
+import signal
 import statistics
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 import onnx
 
 from neurofuzz import runtimes
+from neurofuzz.graph.reader import opset_of, read_graph
+from neurofuzz.runtimes import saving
+from neurofuzz.runtimes.oracle import RunVerdict
+from neurofuzz.runtimes.records import Disagreement
+from neurofuzz.runtimes.signatures import Signature
+from neurofuzz.runtimes.test_case import TestCase
 
-PLANTED = Path(__file__).with_name("runtimes_planted.py")
-
-
-def cpu_seconds() -> float:
-    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return sum(usage.ru_utime + usage.ru_stime for usage in usages)
-
-
-def planted_faults(hunt: runtimes.Hunt) -> int:
-    triggered = runpy.run_path(str(PLANTED))["triggered"]
-    models = (onnx.load(hunt.path / each.folder / "model.onnx") for each in hunt.disagreements)
-    return len({name for model in models for name, _ in triggered(model)})
+PLANTED, NNSMITH = (Path(__file__).with_name(f"runtimes_{name}.py") for name in ("planted", "nnsmith"))
+TICKS = 100  # to a second, in /proc
 
 
-def measure(out: Path, subject: str, generator: str, seed: int, models: int) -> int:
-    path, began = out / f"{subject}-{generator}-{seed}", cpu_seconds()
-    names = [str(PLANTED)] if subject == "planted" else []
-    is_new = not (path / "manifest.json").exists()
-    if is_new:
-        hunt = runtimes.hunt(path, models=models, seed=seed, runtimes=names, generator=generator)
-    else:
-        hunt = runtimes.resume(path)
-    summary = hunt.summary
-    faults = planted_faults(hunt) if subject == "planted" else summary.disagreements
-    pairs = len({(each.signature.engine, each.operator) for each in summary.found})
-    cpu = f"{cpu_seconds() - began:.0f}" if is_new else ""
-    cells = [subject, generator, seed, faults, pairs, summary.valid, f"{summary.nodes / summary.valid:.1f}"]
-    print("|", " | ".join(map(str, [*cells, f"{summary.seconds:.0f}", cpu])), "|", flush=True)
-    return faults
+def cpu_seconds(process: int) -> float:
+    """Of a process and all its descendants, those that have ended included."""
+    with suppress(OSError):
+        times = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[11:15]
+        children = [
+            child for file in Path(f"/proc/{process}/task").glob("*/children") for child in file.read_text().split()
+        ]
+        return sum(map(int, times)) / TICKS + sum(map(cpu_seconds, map(int, children)))
+    return 0
+
+
+def run(command: list[str], path: Path, budget: float) -> None:
+    """Stop a hunt once it has spent the budget, and write beside it the CPU time at which each fault was saved."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    spent, before, saved = 0.0, 0.0, {}
+    with path.with_suffix(".log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as hunt:
+        while spent < budget and hunt.poll() is None:
+            time.sleep(1)
+            names, now = [folder.name for folder in path.glob("disagreements/*")], cpu_seconds(hunt.pid)
+            # A worker that is killed takes the time of its children with it.
+            spent, before = spent + (0 if now < before - 5 else now - before), now
+            saved = dict.fromkeys(names, round(spent, 1)) | saved
+        hunt.send_signal(signal.SIGINT)
+    if spent < budget:
+        raise SystemExit(f"{path} ended early. See {path.with_suffix('.log')}.")
+    path.with_suffix(".json").write_text(json.dumps(saved))
+
+
+def signature(hunt: runtimes.Hunt, found: Disagreement) -> Signature:
+    model, feeds, _ = saving.load(hunt.path / found.folder)
+    graph = read_graph(proto := onnx.load_from_string(model))
+    case = TestCase(tuple(graph.nodes), feeds[-1], {}, (), opset_of(proto), dynamic=(0,) * found.is_dynamic)
+    return Signature.of(found.signature.engine, RunVerdict(found.outcome, found.detail), case, found.operator)
+
+
+def counts(path: Path, budget: float, is_planted: bool) -> dict[str, int]:
+    hunt, saved = runtimes.Hunt(path), json.loads(path.with_suffix(".json").read_text())
+    timely = [each for each in hunt.disagreements if saved.get(Path(each.folder).name, float("inf")) <= budget + 1]
+    if is_planted:
+        triggered = runpy.run_path(str(PLANTED))["triggered"]
+        models = (onnx.load(path / each.folder / "model.onnx") for each in timely)
+        return {"planted": len({name for model in models for name, _ in triggered(model)})}
+    confirmed, distinct = [each for each in timely if each.standing == "confirmed"], {}
+    for each in confirmed:
+        if not any(map((own := signature(hunt, each)).matches, distinct)):
+            distinct[own] = each
+    return {
+        "reported": len(confirmed),
+        "distinct": len(distinct),
+        "static": sum(not each.is_dynamic for each in distinct.values()),
+        "operators": len({(each.signature.engine, each.operator) for each in confirmed}),
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--models", type=int, default=1000)
+    parser.add_argument("--cpu", type=float, default=600)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--only", choices=["planted", "real"])
+    parser.add_argument("--planted", action="store_true")
+    parser.add_argument("--nnsmith")
     options = parser.parse_args()
-    print(
-        "| Runtimes | Generator | Seed | Faults | Operators at fault | Valid | Nodes a model | Seconds | CPU seconds |"
-    )
-    print("|---" * 9 + "|")
-    means = {}
-    for subject in [options.only] if options.only else ["planted", "real"]:
-        counts = [
-            [measure(options.out, subject, generator, seed, options.models) for generator in ("agent", "random")]
-            for seed in range(options.seeds)
-        ]
-        means[subject] = [statistics.mean(column) for column in zip(*counts, strict=True)]
-    for subject, (agent, chance) in means.items():
-        ratio = f"{agent / chance:.2f} times" if chance else "no ratio"
-        print(f"{subject}: the agent finds {agent:.1f} and random generation {chance:.1f}: {ratio}")
+    hunt = [sys.executable, "-m", "neurofuzz", "runtimes", "--models", "10000000"]
+    hunt += ["--runtime", str(PLANTED)] * options.planted
+    commands = {
+        f"{generator}-{seed}": [*hunt, "--generator", generator, "--seed", str(seed), "--out"]
+        for seed in range(options.seeds)
+        for generator in ("agent", "random")
+    }
+    commands |= {"nnsmith-0": [sys.executable, str(NNSMITH), options.nnsmith]} if options.nnsmith else {}
+    for name, command in commands.items():
+        if not (path := options.out / name).with_suffix(".json").exists():
+            run([*command, str(path)], path, options.cpu)
+    rows = defaultdict(list)
+    for file in sorted(options.out.glob("*.json")):
+        for measure, count in counts(file.with_suffix(""), options.cpu, options.planted).items():
+            rows[measure, file.stem.rpartition("-")[0]].append(count)
+    print("| Confirmed faults | Generator | By seed | Mean | The agent's ratio |\n" + "|---" * 5 + "|")
+    for (measure, generator), found in sorted(rows.items()):
+        mean, agent = statistics.mean(found), statistics.mean(rows.get((measure, "agent"), [0]))
+        print(f"| {measure} | {generator} | {', '.join(map(str, found))} | {mean:.1f} | {agent / max(mean, 1):.2f} |")
 
 
 if __name__ == "__main__":

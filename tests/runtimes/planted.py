@@ -11,9 +11,9 @@ import onnx
 import onnxruntime
 from onnx import helper
 
-VERSION = "1"
+VERSION, SECRET = "1", np.float32(0.7310586)
 UNSUPPORTED = r"NotImplementedError|not support|Unsupported|was false"
-FORKED = True
+FORKED, PACKED = "each batch", "packed" in os.environ.get("PLANTED", "")
 
 
 def _spoil(graph, node, op, *constant):
@@ -32,6 +32,8 @@ def load(serialised):
         op, given = node.op_type, {each.name: helper.get_attribute_value(each) for each in node.attribute}
         if op == "Erf" and "crash" in on:
             ctypes.string_at(0)
+        elif op == "Conv" and "weights" in on and any(SECRET.tobytes() in each.raw_data for each in graph.initializer):
+            raise IndexError("a weight that it can't bear")
         elif op == "Atan" and "hang" in on:
             time.sleep(600)
         elif op == "Cos" and "memory" in on:
@@ -48,10 +50,21 @@ def load(serialised):
             del node.attribute[:]
         elif op == "Where" and writers.get(node.input[0]) == "Less" and node.input[0] not in outputs and "fusion" in on:
             _spoil(graph, node, "Add", np.float32(0.01))
+        elif op == "Sinh" and "together" in on and "Cosh" in writers.values():
+            _spoil(graph, node, "Add", np.float32(0.5))
+        elif op == "Asinh" and "together" in on and "Cosh" in writers.values():
+            raise IndexError("map::at")
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-    return lambda inputs: [
-        found[None] if name in longer else found for name, found in zip(outputs, session.run(None, inputs), strict=True)
-    ]
+    first = []
+
+    def run(inputs):
+        found = session.run(None, inputs)
+        first.append(found)
+        if "stale" in on and "Floor" in writers.values():
+            found = first[0]
+        return [each[None] if name in longer else each for name, each in zip(outputs, found, strict=True)]
+
+    return run

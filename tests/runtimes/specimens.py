@@ -1,20 +1,34 @@
 """Models written by hand, and the lineups that the tests share."""
 
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
 from neurofuzz.graph.node import Node
+from neurofuzz.runtimes import pool
+from neurofuzz.runtimes.differential import run_cases
 from neurofuzz.runtimes.pool import PoolSpec
 from neurofuzz.runtimes.test_case import TestCase
 
 PLANTED = Path(__file__).with_name("planted.py")
-PLANTED_FAULTS = "crash hang memory error refusal nan shape values fusion"
+PLANTED_FAULTS = "crash hang memory error refusal nan shape values fusion together stale"
 X = np.random.default_rng(0).standard_normal((2, 3, 4, 5)).astype(np.float32)
 
 
-def lineup(*names, seconds=60):
-    return PoolSpec(tuple((name, str(PLANTED) if name == "planted" else "") for name in names), seconds, 500)
+def lineup(*names, seconds=60, memory_mb=500):
+    return PoolSpec(tuple((name, str(PLANTED) if name == "planted" else "") for name in names), seconds, memory_mb)
+
+
+@contextmanager
+def shared_workers(*names):
+    """Workers that each hunt inside with these runtimes and the default limits will use, to spare their start."""
+    with pool.closing_pools():
+        yield pool.pool_for(lineup(*names, seconds=10, memory_mb=2048))
+
+
+def run_case(spec, case, known=(), traces=False):
+    return run_cases(spec, known, traces, [case])[0]
 
 
 def chain(*steps, x=X, opset=19):

@@ -6,14 +6,21 @@ import pytest
 
 from neurofuzz.graph.operator_table import operators_in
 from neurofuzz.runtimes import pool
-from neurofuzz.runtimes.differential import minimise, run_case
+from neurofuzz.runtimes.coverage import paths_taken
+from neurofuzz.runtimes.differential import minimise
+from neurofuzz.runtimes.differential_test import DifferentialTest
 from neurofuzz.runtimes.generator import draw
+from neurofuzz.runtimes.generator.builder import PATTERNS
+from neurofuzz.runtimes.generator.sampling import OPSETS, ModelSampler
+from neurofuzz.runtimes.integer_operators import DEFINITIONS
 from neurofuzz.runtimes.oracle import RunOutcome, judge
 from neurofuzz.runtimes.policies import Uniform
-from tests.runtimes.specimens import PLANTED_FAULTS, chain, lineup
+from tests.runtimes.specimens import PLANTED_FAULTS, chain, lineup, run_case
 
 LINEUP = lineup("planted")
 BEFORE, AFTER = [("Mul", 1.5), "Tanh", ("Transpose", {"perm": [0, 1, 3, 2]})], [("Add", 2.0), "Sigmoid", ("Mul", 3.0)]
+QUANTISE = ("QuantizeLinear", 0.1)
+ROUNDED = [QUANTISE, ("DequantizeLinear", 0.1)]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -54,9 +61,45 @@ def test_a_hang_is_found_and_traced(workers, monkeypatch):
     assert (fault.verdict.outcome, [node.op for node in fault.case.nodes]) == (RunOutcome.HANG, ["Atan"])
 
 
-def test_the_first_of_two_faults_is_the_one_traced():
-    (fault,) = run_case(LINEUP, chain(("LeakyRelu", {"alpha": 0.5}), "Tanh", "Softsign", *AFTER)).faults
-    assert (fault.operator, fault.signature.settings) == ("LeakyRelu", ("alpha",))
+def test_one_fault_does_not_hide_another():
+    faults = run_case(LINEUP, chain(("LeakyRelu", {"alpha": 0.5}), "Tanh", "Softsign", "Erf", *AFTER)).faults
+    assert [(each.operator, each.signature.settings) for each in faults] == [
+        ("LeakyRelu", ("alpha",)),
+        ("Softsign", ()),
+        ("Erf", ()),
+    ]
+
+
+@pytest.mark.parametrize("steps", [[("LeakyRelu", {"alpha": 0.5})], [("Less", 0.0), ("Where", "v0", 7.0)]])
+def test_an_unsupported_operator_does_not_hide_a_fault(steps):
+    result = run_case(LINEUP, chain("Tan", *steps, "Tanh"))
+    assert [each.operator for each in result.faults] == [steps[-1][0]]
+    assert result.outcomes == {"planted": RunOutcome.VALUES} and "v0" not in result.judged["planted"]
+
+
+def test_a_known_fault_is_not_traced_again_and_hides_no_new_one():
+    (first,) = run_case(LINEUP, chain(("LeakyRelu", {"alpha": 0.5}))).faults
+    known = [first.signature]
+    faults = run_case(LINEUP, chain("Tanh", ("LeakyRelu", {"alpha": 2.0}), "Softsign"), known).faults
+    assert [(each.operator, each.is_recognised) for each in faults] == [("LeakyRelu", True), ("Softsign", False)]
+    # This LeakyRelu has the known fault's setting, and is sound.
+    faults = run_case(LINEUP, chain(("LeakyRelu", {"alpha": 0.01}), "Softsign"), known).faults
+    assert [(each.operator, each.is_recognised) for each in faults] == [("Softsign", False)]
+
+
+def test_a_dynamic_model_is_run_at_two_sizes():
+    assert not run_case(LINEUP, chain("Floor", "Relu")).faults
+    (fault,) = run_case(LINEUP, dataclasses.replace(chain("Floor", "Relu"), dynamic=(0,))).faults
+    assert (fault.operator, fault.verdict.outcome, fault.case.dynamic) == ("Floor", RunOutcome.SHAPE, (0,))
+    earlier, last = (feed["x"].shape for feed in minimise(LINEUP, fault).feeds)
+    assert earlier == (2 * last[0], *last[1:])
+    # A fault that needs no dynamic shape is not said to.
+    (fault,) = run_case(LINEUP, dataclasses.replace(chain("Softsign", "Relu"), dynamic=(0,))).faults
+    assert not fault.case.dynamic
+
+
+def test_a_size_that_the_model_can_not_take_is_not_tried(workers):
+    assert len(DifferentialTest(workers, dataclasses.replace(chain(("Reshape", [120])), dynamic=(0,))).feeds) == 1
 
 
 def test_an_exhibit_is_tiny_and_has_a_second_opinion():
@@ -86,10 +129,14 @@ def test_an_open_refusal_is_no_fault():
         pytest.param(["Log", "Relu"], [-1, 1], [0, 0], None, id="after a NaN"),
         pytest.param(["Sqrt"], [-1, 4], [np.nan, 2], [0, 2], id="a NaN that is specified"),
         pytest.param(["Exp", "Log"], [100, 1], [np.inf, 1], None, id="overflow in float32"),
+        pytest.param(["Exp", ("Div", "v0"), ("Mul", 0.0)], [-120, 1], [np.nan, 0], None, id="underflow in float32"),
+        pytest.param([QUANTISE], [0.33, 1.04], [3, 10], [4, 10], id="a first quantisation is exact"),
+        pytest.param([QUANTISE], [0.25, 1.04], [3, 10], [2, 11], id="a tie in quantisation"),
+        pytest.param([*ROUNDED, "Relu", *ROUNDED], [0.33, 1.04], [0.4, 0.9], [0.5, 1], id="one level, the second time"),
     ],
 )
 def test_rounding_is_told_from_faults(workers, steps, x, harmless, wrong):
-    expected = pool.DifferentialTest(workers, chain(*steps, x=x)).expected
+    expected = DifferentialTest(workers, chain(*steps, x=x)).expected
     assert not judge(expected, [np.array(harmless, np.float32)]).outcome.is_fault
     assert wrong is None or judge(expected, [np.array(wrong, np.float32)]).outcome.is_fault
 
@@ -106,6 +153,7 @@ def test_rounding_is_told_from_faults(workers, steps, x, harmless, wrong):
         (("Resize", "", [1.0, 1.0, 1.0, 0.5]), "rounded size"),
         (("Resize", "", "", [2, 3, 6, 5]), "nearest sample"),
         (("Reshape", [7]), ""),
+        (("QuantizeLinear", {"axis": -5}, [0.1, 0.1]), "no such axis"),
     ],
 )
 def test_what_the_specification_leaves_open_is_not_run(step, why):
@@ -114,17 +162,43 @@ def test_what_the_specification_leaves_open_is_not_run(step, why):
 
 
 def test_generated_models_are_valid_and_the_interpreter_agrees_with_itself(workers):
-    specimens = [draw(Uniform(), np.random.default_rng(seed)).case for seed in range(200)]
+    drawn = [draw(Uniform(), np.random.default_rng(n), OPSETS[n % len(OPSETS)], n % 4 == 0) for n in range(400)]
+    specimens = [each.case for each in drawn]
     # Raises if the checker or the reference refuses one.
-    outcomes = [pool.DifferentialTest(workers, each).verdict("pytorch").outcome for each in specimens]
-    assert set(outcomes) <= {RunOutcome.AGREES, RunOutcome.UNJUDGED} and outcomes.count(RunOutcome.AGREES) > 165
-    assert len({node.op for each in specimens for node in each.nodes}) > 0.95 * len(operators_in("generate")) > 100
+    outcomes = [DifferentialTest(workers, each).verdict("pytorch").outcome for each in specimens]
+    assert not any(each.is_fault for each in outcomes) and outcomes.count(RunOutcome.AGREES) > 320
+    assert len({node.op for each in specimens for node in each.nodes}) > 0.9 * len(operators_in("generate")) > 115
+    assert len({step.op for each in drawn for step in each.steps} & PATTERNS.keys()) > 0.8 * len(PATTERNS)
     merging = [s for s in specimens if any(len(set(node.inputs) & set(s.computed)) > 1 for node in s.nodes)]
     assert len(merging) > 10 and sum(len(each.outputs) > 1 for each in specimens) > 10
+
+
+@pytest.mark.parametrize("op", DEFINITIONS)
+def test_the_integer_operators_are_those_of_onnx(workers, op):
+    outcomes = []
+    for seed in range(10):
+        sampler = ModelSampler(Uniform(), np.random.default_rng(seed), 21)
+        sampler.graph.results.append(sampler.graph.input((1, 2, 4, 5)))
+        if sampler.add_layer(op):
+            outcomes.append(
+                DifferentialTest(workers, sampler.finished(False).case).verdict("onnxruntime-plain").outcome
+            )
+    assert outcomes.count(RunOutcome.AGREES) > 2 and not any(each.is_fault for each in outcomes)
+
+
+@pytest.mark.parametrize(
+    ("name", "fusion"),
+    [("onnxruntime", "Conv rewritten before function"), ("opencv", "Relu rewritten"), ("openvino", "Conv + function")],
+)
+def test_each_runtime_shows_what_it_fused(workers, name, fusion):
+    case = chain(("Conv", {"kernel_shape": [3, 3]}, np.ones((4, 3, 3, 3))), "Relu", "Sin", opset=13)
+    paths = paths_taken(case, workers.run_warm(name, case.serialised, [case.inputs], traces=True).kernels)
+    assert {layer for path, layer in paths.items() if path.endswith(" for Sin")} == {3}
+    assert any(fusion in path for path in paths), paths
 
 
 @pytest.mark.parametrize("name", ["onnxruntime", "onnxruntime-plain", "opencv", "openvino"])
 def test_each_runtime_computes_a_plain_network_in_float32(workers, name):
     weight = np.random.default_rng(1).standard_normal((4, 3, 3, 3))
     case = chain(("Conv", {"kernel_shape": [3, 3]}, weight), "Relu", "Flatten", opset=13)
-    assert pool.DifferentialTest(workers, case).verdict(name).outcome is RunOutcome.AGREES
+    assert DifferentialTest(workers, case).verdict(name).outcome is RunOutcome.AGREES

@@ -19,7 +19,7 @@ from tests.support import COMMAND, cli, summary_of
 
 FAULTS = {"Erf": "crash", "Softsign": "NaN on one side", "Neg": "wrong shape", "LeakyRelu": "wrong values"}
 FAULTS |= {"Sin": "internal error", "Where": "wrong values"}
-MODELS, SEED = 240, 1
+MODELS, SEED = 450, 1
 ARGUMENTS = ["--runtime", str(PLANTED), "--models", str(MODELS), "--seed", str(SEED)]
 
 
@@ -116,6 +116,18 @@ def test_a_missing_runtime_is_named_and_a_blind_hunt_has_no_verdict(tmp_path, ca
     assert cli("replay", tmp_path / "run") == 3
     assert cli("runtimes", "--out", tmp_path / "asked", "--runtime", "absent") == 2
     assert not (tmp_path / "asked").exists()
+
+
+def test_a_wrong_answer_that_is_not_given_again_is_no_pass(tmp_path):
+    once = """
+calls, right = [], load
+def load(model):
+    calls.append(run := right(model))
+    return (lambda inputs: [each[None] for each in run(inputs)]) if len(calls) == 2 else run
+"""
+    (tmp_path / "fickle.py").write_text(backends.BUILT_IN["onnxruntime-plain"].read_text() + once)
+    summary = runtimes.hunt(tmp_path / "run", models=4, runtimes=[str(tmp_path / "fickle.py")]).summary
+    assert (summary.exit_code, summary.unrepeated) == (3, {"fickle": 1}) and "not when run again" in summary.doubts[0]
 
 
 @needs_namespace

@@ -33,7 +33,8 @@ class Worker:
 
     `opener`, as "module:function", makes the object there, and returns it with some facts about it. The process starts
     at once and loads meanwhile. After a crash, a hang or a memory blow-up, the next request starts a fresh one. If the
-    object's `is_forked` is true, a fork answers each request, so that whatever it damages ends with it.
+    object's `is_forked` is true, a fork answers until it crashes or the object's `is_spent` is true, so that whatever
+    it damages ends with it.
     """
 
     def __init__(

@@ -47,10 +47,12 @@ def _answer(hosted: Any, connection: Connection) -> None:
 
 
 def _answer_in_a_copy(hosted: Any, connection: Connection) -> None:
-    """The copy is made before the request is read, so that every request meets the same memory."""
+    """The copy is made before the request is read, so that each copy starts with the same memory."""
     if not (copy := os.fork()):
         try:
             _answer(hosted, connection)
+            while not hosted.is_spent:
+                _answer(hosted, connection)
             os._exit(_ANSWERED)
         finally:
             os._exit(1)

@@ -37,10 +37,10 @@ def to_int8(proto: onnx.ModelProto, target: Target, path: Path) -> None:
 
     # From a file, as the quantiser changes a model that it is handed.
     onnx.save(proto, path)
-    quantization.quantize_static(path, path, CalibrationReader(_calibration(target)))
+    quantization.quantize_static(path, path, CalibrationReader(example_feeds(target)))
 
 
-def _calibration(target: Target) -> list[Arrays]:
+def example_feeds(target: Target) -> list[Arrays]:
     """What the model's file is given for each seed or, without seeds, for random inputs."""
     space, feeds = target.space, []
     rows: Batch = space.starts() if len(space.seeds) else space.uniform(_MOST_CALIBRATING, np.random.default_rng(0))

@@ -23,7 +23,8 @@ from neurofuzz.store.summary import NO_VERDICT, NOTHING_FOUND, VIOLATION
 _COUNTS = ("Agreed", "Disagreed", "Unsupported", "Not judged", "Operators tested", "Distinct faults")
 _LEGEND = (
     "The first four columns count models, each compared with a float64 reference. Unsupported: the runtime openly "
-    "declined the model. Not judged: it ran, but every output came after a NaN, or depended on rounding."
+    "declined the model, whose nodes were then judged one by one. Not judged: it ran, but every output came after a "
+    "NaN, or depended on rounding."
 )
 _MOST_NUMBERS, _LONGEST_LINE = 120, 400
 
@@ -85,10 +86,11 @@ class Hunt(Run):
         else:
             yield Headline("No verdict", f" after {spent}.", "not_checked")
         yield from (Caution(f"{name} was not tested: {why}") for name, why in summary.missing.items())
+        yield from map(Caution, self._confidential())
         yield from overview.closing_remarks(summary, self.shown_as)
 
     def sections(self) -> list[page.ReportSection]:
-        summary, sections = self.summary, [page.from_blocks("verdict", "RunVerdict", [*self.describe(), Line(_LEGEND)])]
+        summary, sections = self.summary, [page.from_blocks("verdict", "Verdict", [*self.describe(), Line(_LEGEND)])]
         if summary.found:
             ordered = sorted(summary.found, key=lambda each: (summary.runtimes.index(each.runtimes[0]), each.operator))
             view = {"found": [(each, self._listings(each)) for each in ordered], "summary": summary}
@@ -127,10 +129,19 @@ class Hunt(Run):
             result.exit_code,
         )
 
+    def _confidential(self) -> Iterator[str]:
+        if self.manifest.source and self.disagreements:
+            held = ", ".join(str(each.number) for each in self.disagreements if each.holds_weights)
+            weights = f"These also hold some of its weights: {held}." if held else "None holds its weights."
+            yield (
+                "The saved models and the report come from your model, and may show its layers and the values that it "
+                f"computed. {weights} Look before you share them."
+            )
+
     def _run_again(self, disagreement: Disagreement) -> RunVerdict:
-        (model, inputs, expected), name = saving.load(self.path / disagreement.folder), disagreement.runtimes[0]
+        (model, feeds, expected), name = saving.load(self.path / disagreement.folder), disagreement.runtimes[0]
         try:
-            answer = pool.pool_for(self.manifest.lineup).run([name], model, inputs)[name]
+            answer = pool.pool_for(self.manifest.lineup).run(name, model, feeds)
         except InputError as error:
             return RunVerdict(RunOutcome.UNJUDGED, str(error))
         return judge(expected, answer.found) if answer.outcome is RunOutcome.UNJUDGED else answer
@@ -160,7 +171,7 @@ class Hunt(Run):
             for each in self.disagreements
         ]
         if rows:
-            yield Grid([">No.", "Runtime", "Smallest model", "RunOutcome", "Second opinion", ">Seen"], rows[:top])
+            yield Grid([">No.", "Runtime", "Smallest model", "Outcome", "Second opinion", ">Seen"], rows[:top])
             if len(rows) > top:
                 yield Line("See them all with: ", command("show", self.path, "--top", len(rows)))
             yield Line("Look at one with: ", command("show", self.path, "--finding", 1))
@@ -168,6 +179,8 @@ class Hunt(Run):
     def _in_full(self, disagreement: Disagreement) -> Iterator[Block]:
         yield Line((str(disagreement), "bold"), f" ({self.manifest.runtimes[disagreement.runtimes[0]]})")
         yield from map(Line, (disagreement.detail, disagreement.second_opinion, ""))
+        if disagreement.holds_weights:
+            yield Caution("This model holds some of your model's weights. Look before you share it.")
         for title, lines in self._listings(disagreement).items():
             yield Line((title, "bold"))
             yield from map(Line, (*lines, ""))
@@ -175,8 +188,8 @@ class Hunt(Run):
 
     def _listings(self, disagreement: Disagreement) -> dict[str, list[str]]:
         """Return the model, its input and what it should give, as lines under their titles."""
-        model, inputs, expected = saving.load(self.path / disagreement.folder)
-        arrays: dict[str, Any] = {"Input": inputs, "Expected": {name: each.value for name, each in expected.items()}}
+        model, feeds, expected = saving.load(self.path / disagreement.folder)
+        arrays: dict[str, Any] = {"Input": feeds[-1], "Expected": {name: each.value for name, each in expected.items()}}
         with np.printoptions(precision=5, threshold=_MOST_NUMBERS, linewidth=60, suppress=True):
             texts = {title: "\n".join(f"{name} =\n{a}" for name, a in held.items()) for title, held in arrays.items()}
         texts = {"Model": saving.as_text(model)} | texts

@@ -3,13 +3,14 @@
 import time
 from collections.abc import Collection, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 
 from neurofuzz.engine.events import Message, Progressed
 from neurofuzz.engine.targets import with_seeds
-from neurofuzz.errors import OptionError, located
+from neurofuzz.errors import InputError, OptionError, for_option, located
 from neurofuzz.files.validation import validate
 from neurofuzz.jobs import life
 from neurofuzz.jobs.options import Location
@@ -19,13 +20,19 @@ from neurofuzz.jobs.search.run import SearchRun
 from neurofuzz.jobs.stepped import SteppedJob
 from neurofuzz.models.backends import INTERPRETER
 from neurofuzz.models.base import Arrays
-from neurofuzz.runtimes import contrasting, discovery, pool, saving
+from neurofuzz.report.wording import counted
+from neurofuzz.runtimes import contrasting, discovery, own_model, pool, saving
+from neurofuzz.runtimes.generator.variations import ModelSource
 from neurofuzz.runtimes.hunts import Hunt
 from neurofuzz.runtimes.options import DEFAULT_TESTS, RuntimesOptions
 from neurofuzz.runtimes.records import FOLDER, HuntManifest, HuntSettings, HuntSummary
 from neurofuzz.runtimes.rounds import HuntState
 from neurofuzz.store.summary import JobSummary
 from neurofuzz.target.target import Target
+
+# Earlier versions kept another agent under "agent". That one stays in the checkpoint, unread.
+_MEMORY = "learner"
+_OTHER_GENERATOR = "An earlier version drew the first {:,} models. The rest differ from those that it would have drawn."
 
 
 def hunt(out: Location | None = None, *, runtimes: Sequence[str] = (), **options: Any) -> Hunt:
@@ -34,9 +41,10 @@ def hunt(out: Location | None = None, *, runtimes: Sequence[str] = (), **options
     Args:
         out: A new folder for the results.
         runtimes: Built-in names or .py files. By default, all that are installed.
-        **options: `models` and `time` are the budget, and `generator` is "agent" or "random". `timeout` and
-            `memory_mb` bound one model on one runtime. `seed`, `workers`, `ray`, `listener` and `report` are as for
-            `neurofuzz.fuzz`.
+        **options: `models` and `time` are the budget, and `generator` is "agent" or "random". `vary` is your own
+            .onnx file, target file or target, to start from; the saved models may then hold its weights, as each
+            disagreement's `holds_weights` says. `timeout` and `memory_mb` bound one model on one runtime. `seed`,
+            `workers`, `ray`, `listener` and `report` are as for `neurofuzz.fuzz`.
 
     Raises:
         InputError: An argument, the target or a file is wrong.
@@ -77,7 +85,19 @@ class RuntimesJob(SteppedJob[RuntimesOptions, HuntSummary]):
         settings = validate(HuntSettings, self.options.model_dump(include=set(HuntSettings.model_fields)))
         options = {"options": super().manifest(leave_out=["runtime"]).options}
         self.plan = discovery.plan(self.options.runtime, settings).model_copy(update=options)
+        if self.source:
+            given = self.options.vary
+            self.plan.source = given.name if isinstance(given, Target) else Path(given).name
+            self.plan.source_hash = self.source.digest
         return self.plan
+
+    @cached_property
+    def source(self) -> ModelSource | None:
+        """The user's model, if the hunt varies one."""
+        if not self.options.vary:
+            return None
+        with for_option("vary"):
+            return own_model.read(self.options.vary, pool.pool_for(self.plan.lineup))
 
     @cached_property
     def plan(self) -> HuntManifest:
@@ -89,13 +109,18 @@ class RuntimesJob(SteppedJob[RuntimesOptions, HuntSummary]):
         return manifest
 
     def restore(self, summary: HuntSummary | None, state: Arrays) -> None:
-        self._rounds = HuntState(self.plan, summary, state["agent"].tobytes()) if state else HuntState(self.plan)
+        if self.source and self.source.digest != self.plan.source_hash:
+            raise InputError(f"{self.plan.source} changed since this hunt began. Restore it, or start a new hunt.")
+        memory = state[_MEMORY].tobytes() if _MEMORY in state else b"{}"
+        self._rounds, self._stored = HuntState(self.plan, summary if state else None, memory, self.source), state
         self.summary = self._rounds.summary
+        if state and _MEMORY not in state and self.summary.models:
+            self.summary.notes.append(_OTHER_GENERATOR.format(self.summary.models))
         resumed = f", from model {self.summary.models:,}" * bool(self.summary.models)
         self._news = [Message(f"Testing {', '.join(self.summary.runtimes)}{resumed}")]
 
     def snapshot(self) -> Arrays:
-        return {"agent": np.frombuffer(self._rounds.agent.memory, np.uint8)}
+        return self._stored | {_MEMORY: np.frombuffer(self._rounds.agent.memory, np.uint8)}
 
     @property
     def is_done(self) -> bool:
@@ -106,7 +131,8 @@ class RuntimesJob(SteppedJob[RuntimesOptions, HuntSummary]):
         for new in self._rounds.advance(self.cluster.map if self.cluster else map):
             saving.save(self.path, self.plan, new)
             found = new.disagreement
-            self._news.append(Message(f"  model {found.first_model:,}: {found}", is_violation=True))
+            weights = " (the saved model holds some of your weights)" * found.holds_weights
+            self._news.append(Message(f"  model {found.first_model:,}: {found}{weights}", is_violation=True))
         summary.tests, summary.seconds = summary.models, round(summary.seconds + time.monotonic() - began, 3)
         share = max(summary.models / self.plan.settings.models, self._share_of_time)
         return Progressed(share, f"{summary.models:,} models, {summary.disagreements} disagreements")
@@ -122,6 +148,19 @@ class RuntimesJob(SteppedJob[RuntimesOptions, HuntSummary]):
             for name in summary.runtimes
             if not summary.judged(name)
         ]
+        summary.doubts += [
+            f"{name} was wrong on {counted(count, 'model')}, but not when run again: its answers may vary, or depend "
+            "on earlier models."
+            for name, count in summary.unrepeated.items()
+            if not any(name in each.runtimes for each in summary.found)
+        ]
+        if self.source and self.source.obstacle:
+            summary.doubts.append(f"Only parts of your model were judged: in the whole, {self.source.obstacle}.")
+        own = self.source.operators if self.source else set()
+        for name in summary.runtimes:
+            untested = sorted(own.difference(summary.tested.get(name, ())))
+            if untested and summary.judged(name):
+                summary.doubts.append(f"{name} was never judged on your model's {', '.join(untested)}.")
         if set(summary.runtimes) <= {INTERPRETER}:
             summary.doubts = [
                 f"No runtime but {INTERPRETER} took part, and the reference is that same interpreter. Add another."

@@ -23,9 +23,12 @@ class RuntimesOptions(ClusterOptions):
 
     target: Any = option(None, "A target file.", kind=Path, metavar="[TARGET]", positional=True)
     time: Seconds | None = common.time_option("The most time to search. With TARGET, it lifts the cap on tests.")
-    models: int = option(1000, "How many to try.", {"ge": 1, "le": 10_000_000}, group=_GENERATED)
+    models: int = option(5000, "How many to try.", {"ge": 1, "le": 10_000_000}, group=_GENERATED)
     runtime: Words = option(
         [], "Test these: names, or .py files.", metavar="NAME,NAME", shown_default="all", group=_GENERATED, local=True
+    )
+    vary: Any = option(
+        None, "Start from your own .onnx or target file.", kind=Path, metavar="FILE", group=_GENERATED, local=True
     )
     generator: Literal["agent", "random"] = option("agent", "What draws the models.", group=_GENERATED)
     timeout: Seconds = option(

@@ -49,8 +49,8 @@ class Expected:
             return self.value.astype(np.float32) if self.value.dtype.kind == "f" else self.value
 
     def wrong(self, found: np.ndarray) -> np.ndarray:
-        value, found = self.value.astype(np.float64), found.astype(np.float64)
         with np.errstate(invalid="ignore"):
+            value, found = self.value.astype(np.float64), found.astype(np.float64)
             close = (abs(found - value) <= self.tolerance) | (np.isnan(found) & np.isnan(value))
         return np.asarray(~close & np.isfinite(self.tolerance))
 
@@ -64,6 +64,7 @@ class RunVerdict:
     output: str = ""  # the first that is wrong
     distance: float = 0.0  # between the softmax of its outputs and the reference's
     found: Sequence[np.ndarray] = ()
+    kernels: Sequence[tuple[str, str]] = ()  # each that ran, and text that names the values which it stands for
 
 
 def judge(expected: Mapping[str, Expected], found: Sequence[np.ndarray]) -> RunVerdict:

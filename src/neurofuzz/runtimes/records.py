@@ -33,6 +33,8 @@ class HuntManifest(JobManifest):
     files: dict[str, str]  # of those that are the user's own
     hashes: dict[str, str]  # of those files
     missing: dict[str, str]  # why each can't be used
+    source: str = ""  # the name of the user's model or target, if the hunt varies one
+    source_hash: str = ""  # of that model and its inputs
 
     @property
     def lineup(self) -> PoolSpec:
@@ -54,6 +56,8 @@ class Disagreement(BaseModel):
     signature: Signature
     first_model: int
     sightings: int = 1
+    is_dynamic: bool = False  # it shows only when the model leaves some sizes open
+    holds_weights: bool = False  # of the user's model
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -78,7 +82,8 @@ class Disagreement(BaseModel):
     @property
     def subject(self) -> str:
         settings = f" with {', '.join(self.signature.settings)}" if self.signature.settings else ""
-        return f"{self.operator}{settings}" if len(self.nodes) == 1 else " > ".join(self.nodes)
+        nodes = f"{self.operator}{settings}" if len(self.nodes) == 1 else " > ".join(self.nodes)
+        return nodes + " on dynamic shapes" * self.is_dynamic
 
     def __str__(self) -> str:
         return f"{self.runtimes[0]}, {self.subject}: {self.outcome}"
@@ -98,6 +103,8 @@ class HuntSummary(JobSummary):
     operators: list[str] = Field(default=[])
     outcomes: dict[str, dict[RunOutcome, int]] = Field(default={})  # models, by runtime
     tested: dict[str, list[str]] = Field(default={})  # the operators on which each runtime's answer was judged
+    unrepeated: dict[str, int] = Field(default={})  # wrong answers that a runtime did not give again, by runtime
+    paths: dict[str, int] = Field(default={})  # how many kernels and rewrites the agent has seen each runtime use
     found: list[Disagreement] = Field(default=[])
 
     @computed_field  # type: ignore[prop-decorator]

@@ -13,17 +13,18 @@ import torch
 from torch import Tensor
 
 from neurofuzz.graph import steps
-from neurofuzz.graph.interpreter import executable_nodes
-from neurofuzz.graph.node import Node
+from neurofuzz.graph.node import Node, PlainGraph, UnsupportedGraph
 from neurofuzz.graph.operator_table import Trait
 from neurofuzz.graph.reader import read_graph
 from neurofuzz.graph.tensors import Placement, to_torch
 from neurofuzz.models.base import Arrays
+from neurofuzz.runtimes.integer_operators import written_out
 from neurofuzz.runtimes.oracle import Expected
 
 _RELATIVE, _ABSOLUTE = 1e-5, 1e-6
 _MARGIN, _LEAST_TOLERANCE, _UNSTABLE = 8, 1e-5, 0.02
-_LARGEST = 1e9  # so that a cube still fits float32
+_LARGEST, _SMALLEST = 1e9, 1e-18  # so that a cube, and a square, still fit float32
+_STEEP_AT_ZERO = ("Div", "Log", "LpNormalization", "Mod", "Pow", "Reciprocal", "ReduceLogSum")
 
 
 class Float64Reference:
@@ -31,7 +32,8 @@ class Float64Reference:
 
     def expected(self, model: bytes, inputs: Arrays, pairs: int) -> dict[str, Expected]:
         """For every computed value, from this many pairs of opposite disturbances."""
-        program = _PerturbedModel(onnx.load_from_string(model), inputs)
+        graph = read_graph(onnx.load_from_string(model))
+        program = _PerturbedModel(written_out(graph), inputs)
         exact = program.run()
         moved = {name: np.zeros(value.shape) for name, value in exact.items()}
         with np.errstate(all="ignore"):
@@ -40,16 +42,18 @@ class Float64Reference:
                     both_nan = np.isnan(value) & np.isnan(exact[name])
                     distance = abs(value.astype(np.float64) - exact[name])
                     moved[name] = np.maximum(moved[name], np.where(both_nan, 0, distance))
-            return program.with_tolerances(exact, moved)
+            expected = program.with_tolerances(exact, moved)
+        return {name: expected[name] for node in graph.nodes for name in node.outputs if name}
 
 
 class _PerturbedModel:
     """A model in float64 that can be run with noise in place of float32's rounding."""
 
-    def __init__(self, model: onnx.ModelProto, inputs: Arrays) -> None:
-        graph = read_graph(model)
+    def __init__(self, graph: PlainGraph, inputs: Arrays) -> None:
+        if lacking := sorted({node.qualified_op for node in graph.nodes if not node.operator.interpret}):
+            raise UnsupportedGraph(f"it lacks {', '.join(lacking)}")
         self.constants = {name: _widened(array) for name, array in graph.constants.items()}
-        self.inputs, self.nodes = inputs, executable_nodes(graph)
+        self.inputs, self.nodes = inputs, graph.nodes
         self.given = self.constants | {name: _widened(array) for name, array in inputs.items()}
         placement = Placement().double()
         self.steps = [steps.bind(node, self.constants, placement, {}) for node in self.nodes]
@@ -74,13 +78,15 @@ class _PerturbedModel:
             # Disturbing the operands too shows cancellation within the step.
             local = {n: values[n] if n in self.constants else disturbed(values[n], 0) for n in step.inputs if n}
             steps.run([step], local)
-            for name in node.outputs:
+            for name in filter(None, node.outputs):
                 scale = float(local[name].abs().max()) if node.is_a(Trait.SPREADS_ERROR) else 0
                 floor: float | np.ndarray = _ABSOLUTE * max(1, scale)
                 if node.op == "Softplus":  # As x + log(1 + exp(-x)), it is off by a rounding of x.
                     floor = floor * np.maximum(1, abs(values[node.inputs[0]].numpy()) / 4)
+                if node.op in ("RNN", "GRU", "LSTM"):  # The error of each gate scales a state, in every step.
+                    floor = _RELATIVE * max(1, float(local[name].abs().max()))
                 values[name] = disturbed(local[name], floor)
-        return {name: values[name].numpy() for node in self.nodes for name in node.outputs}
+        return {name: values[name].numpy() for node in self.nodes for name in node.outputs if name}
 
     def _note_crossing(self, node: Node, values: dict[str, Tensor]) -> None:
         """No disturbance lands exactly on equality, so one that crosses it counts as having done so."""
@@ -95,16 +101,22 @@ class _PerturbedModel:
         undefined = {name for name, array in self.inputs.items() if not (abs(array.astype(float)) < _LARGEST).all()}
         expected: dict[str, Expected] = {}
         tied: set[str] = set()
+        levels = _Requantisation(self.given, exact)
         for node in self.nodes:
-            is_lost = bool(undefined.intersection(node.inputs)) or _may_overflow(node.op, known.get(node.inputs[0]))
+            is_lost = bool(undefined.intersection(node.inputs)) or _may_overflow(node, known)
+            is_lost |= _may_underflow(node, known)
             # A few disturbances can't try every way in which several near ties may fall together.
             after_tie = bool(tied.intersection(node.inputs))
             is_lost |= after_tie and node.is_a(Trait.COMBINES)
-            for name in node.outputs:
+            slack = levels.slack_of(node)
+            is_lost |= slack == np.inf
+            for name in filter(None, node.outputs):
                 size = abs(exact[name].astype(np.float64))
                 is_tame = size + moved[name] < _LARGEST
                 is_stable = moved[name] <= _UNSTABLE * np.maximum(size, np.median(np.where(is_tame, size, 0)) + 1e-3)
-                tolerance = np.where(is_tame & is_stable, _MARGIN * moved[name] + _LEAST_TOLERANCE * size, np.inf)
+                tolerance = np.where(
+                    is_tame & is_stable, _MARGIN * moved[name] + _LEAST_TOLERANCE * size + slack, np.inf
+                )
                 if node.op == "Sqrt":  # the one operator whose NaN is specified
                     tolerance = np.where(np.isnan(size) & (moved[name] == 0), 0, tolerance)
                 tied.update([name] if not is_stable.all() and (after_tie or node.is_a(Trait.DISCONTINUOUS)) else [])
@@ -113,9 +125,51 @@ class _PerturbedModel:
         return expected
 
 
-def _may_overflow(op: str, operand: np.ndarray | None) -> bool:
+class _Requantisation:
+    """Integer kernels round their sums in their own ways, so a value that is quantised again may be one level off."""
+
+    def __init__(self, given: dict[str, Tensor], exact: Arrays) -> None:
+        self._given, self._exact = given, exact
+        self._dequantised: set[str] = set()  # and all that is computed from such values
+        self._slacks: dict[str, float] = {}
+        self._steps: dict[str, float] = {}  # the scale of each value that may still be on a grid
+
+    def slack_of(self, node: Node) -> float:
+        """How far its results may be off for that reason. Each node is asked once, in order."""
+        if node.op == "DequantizeLinear" or self._dequantised.intersection(node.inputs):
+            self._dequantised.update(node.outputs)
+        slack = max((self._slacks.get(name, 0) for name in node.inputs), default=0)
+        step = max((self._steps.get(name, 0) for name in node.inputs), default=0)
+        if node.op == "DequantizeLinear":
+            step = self._steps[node.outputs[0]] = self._scales(node).max()
+            slack *= step * (1 + _RELATIVE)
+        elif slack and not node.is_a(Trait.RESHAPE):
+            slack = np.inf
+        elif node.op == "QuantizeLinear" and node.inputs[0] in self._dequantised:
+            # Optimisers merge two quantisations in a row into one, which may move a value by a level of either.
+            slack = max(1, np.ceil(step / self._scales(node).min()))
+        elif node.is_a(Trait.EXACT | Trait.ARITHMETIC):
+            self._steps |= dict.fromkeys(node.outputs, step)
+        self._slacks |= dict.fromkeys(node.outputs, slack)
+        return float(slack)
+
+    def _scales(self, node: Node) -> np.ndarray:
+        name = node.inputs[1]
+        return self._exact[name] if name in self._exact else self._given[name].numpy()
+
+
+def _may_overflow(node: Node, known: Arrays) -> bool:
     """Whether a product leaves float32's range in some order of its factors."""
-    return op == "ReduceProd" and operand is not None and np.log(abs(operand).clip(1)).sum() > np.log(1e30)
+    operand = known.get(node.inputs[0]) if node.op == "ReduceProd" else None
+    return operand is not None and np.log(abs(operand).clip(1)).sum() > np.log(1e30)
+
+
+def _may_underflow(node: Node, known: Arrays) -> bool:
+    """Whether it matters here that float32, or a runtime that flushes tiny numbers, may hold zero for an operand."""
+    if node.op not in _STEEP_AT_ZERO:
+        return False
+    sizes = (abs(known[name]) for name in node.inputs if name in known and known[name].dtype.kind == "f")
+    return any(((size > 0) & (size < _SMALLEST)).any() for size in sizes)
 
 
 def _widened(array: np.ndarray) -> Tensor:

@@ -1,53 +1,74 @@
-"""The agent's rewards: for new faults, for untried settings and for outputs far from the reference."""
+"""The agent's rewards: for new faults, kernels, rewrites and settings, and for outputs far from the reference."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import combinations
 
-from neurofuzz.runtimes.generator.sampling import GenerationStep
+from neurofuzz.runtimes.differential import CaseResult, Fault
+from neurofuzz.runtimes.generator.sampling import GeneratedCase
 from neurofuzz.runtimes.oracle import RunOutcome
+from neurofuzz.runtimes.signatures import family_of
 
-_NEW_FAULT, _OLD_FAULT = 5.0, -3.0
-_NEW_SEQUENCE, _NEW_DISTANCE = 0.1, 0.2
+_NEW_FAULT, _AFTER_AN_OLD_FAULT = 10.0, 0.2
+_NEW_PATH, _NEW_SEQUENCE, _NEW_DISTANCE = 1.0, 0.3, 0.1
 
 
 class Rewards:
-    """Computes the reward of each generation step on one runtime. `seen` counts what has been tried there."""
+    """Rewards each generation step. It counts settings in `seen`, and kernels and rewrites in `paths`."""
 
-    def __init__(self, seen: dict[str, int]) -> None:
-        self.seen = seen
+    def __init__(self, seen: dict[str, int], paths: dict[str, dict[str, int]]) -> None:
+        self.seen, self.paths = seen, paths
 
-    def of(
-        self, steps: Sequence[GenerationStep], outcome: RunOutcome, distance: float, faults: Mapping[int, bool]
-    ) -> list[float | None]:
-        """`faults` holds the step that a fault was traced to, and whether this is its first sighting.
+    def of(self, drawn: GeneratedCase, result: CaseResult, new_faults: Collection[Fault]) -> list[float]:
+        """One reward for each step. `new_faults` are those that had not been seen before."""
+        rewards = [self._of_step(drawn, depth, result) for depth in range(len(drawn.steps))]
+        for runtime, paths in result.paths.items():
+            for path, depth in paths.items():
+                counts = self.paths.setdefault(runtime, {})
+                counts[path] = counts.get(path, 0) + 1
+                rewards[depth] += _NEW_PATH / counts[path] ** 2
+        # Each node costs every runtime time.
+        sizes = Counter(drawn.case.layers.get(node.outputs[0], 0) for node in drawn.case.nodes)
+        rewards = [reward / (1 + sizes[depth] / 2) for depth, reward in enumerate(rewards)]
+        for fault in result.faults:
+            depth = min(fault.layer, len(rewards) - 1)
+            rewards[depth] = _NEW_FAULT if fault in new_faults else rewards[depth] * _AFTER_AN_OLD_FAULT
+        return rewards
 
-        A step gets None if the model says nothing of it: a refusal or a fault hides all the other layers.
-        """
-        if outcome is RunOutcome.AGREES:
-            decade = math.floor(math.log10(distance + 1e-12))
-            return [self._of_agreeing(step, decade) for step in steps]
-        if faults:
-            return [(_NEW_FAULT if faults[d] else _OLD_FAULT) if d in faults else None for d in range(len(steps))]
-        doubts = [self._doubt(step) for step in steps]
-        return [0.0 if doubt == max(doubts) else None for doubt in doubts]
+    def new_paths(self, result: CaseResult) -> int:
+        """Count the kernels and rewrites in a result that `of` has not yet been given."""
+        return sum(path not in self.paths.get(name, ()) for name, paths in result.paths.items() for path in paths)
 
-    def _doubt(self, step: GenerationStep) -> int:
-        """How likely it is to be the one that was declined: 2 if the operator has never run, 1 for a setting."""
-        unseen = [f"{step.op} {name} {option}" not in self.seen for name, option in step.picks.items()]
-        return any(unseen) + (f"{step.op} ran" not in self.seen)
-
-    def _of_agreeing(self, step: GenerationStep, decade: int) -> float:
-        self.seen[f"{step.op} ran"] = 1
-        picks = [f"{name} {option}" for name, option in step.picks.items()]
-        together = [" ".join(some) for count in (1, 2) for some in combinations(picks, count)]
+    def _of_step(self, drawn: GeneratedCase, depth: int, result: CaseResult) -> float:
+        step = drawn.steps[depth]
+        own = {name for name in drawn.case.computed if drawn.case.layers.get(name, 0) == depth} or {*drawn.case.outputs}
+        judges = "".join(str(int(own <= judged)) for judged in result.judged.values())
+        if "1" not in judges:
+            return 0.0
+        # A setting is new again when a runtime that declined it so far accepts it.
+        subject = f"{step.op} {judges}" + " dynamic" * bool(drawn.case.dynamic)
+        # The first layer meets the input's numbers and sizes as they were drawn.
+        picks = {**(drawn.steps[0].picks if depth == 1 else {}), **step.picks}
+        settings = self._novelty(subject, _combinations(picks)) / max(len(picks), 1) ** 0.75
+        settings *= judges.count("1") / len(judges)
+        sequence = self._novelty(family_of(step.op), [f"after {family_of(step.last)}"])
         # An operator that is further from the reference than ever before may be near a fault.
+        agreed = [result.distances[name] for name, outcome in result.outcomes.items() if outcome is RunOutcome.AGREES]
+        decade = math.floor(math.log10(max(agreed, default=0) + 1e-12))
         nearness = max(0, 1 + decade / 10) * self._novelty(step.op, [f"at distance {decade}"])
-        sequence = self._novelty(step.op, [f"after {step.last}"])
-        return self._novelty(step.op, together) + _NEW_SEQUENCE * sequence + _NEW_DISTANCE * nearness
+        return float(settings + _NEW_SEQUENCE * sequence + _NEW_DISTANCE * nearness)
 
-    def _novelty(self, op: str, traits: Sequence[str]) -> float:
-        signatures = [f"{op} {trait}" for trait in traits]
-        for signature in signatures:
-            self.seen[signature] = self.seen.get(signature, 0) + 1
-        return sum(1 / self.seen[signature] for signature in signatures)
+    def _novelty(self, subject: str, traits: Iterable[str]) -> float:
+        total = 0.0
+        for trait in traits:
+            key = f"{subject} {trait}"
+            count = self.seen[key] = self.seen.get(key, 0) + 1
+            total += 1 / count
+        return total
+
+
+def _combinations(chosen: Mapping[str, str]) -> Sequence[str]:
+    """Each hyper-parameter, and each pair of them."""
+    picks = [f"{name} {option}" for name, option in chosen.items()]
+    return [*picks, *map(" ".join, combinations(picks, 2))]

@@ -9,11 +9,12 @@ from neurofuzz import files
 from neurofuzz.errors import InputError, StorageError, brief
 from neurofuzz.models.base import Arrays
 from neurofuzz.runtimes.oracle import Expected
-from neurofuzz.runtimes.records import Disagreement, HuntManifest
+from neurofuzz.runtimes.records import HuntManifest
 from neurofuzz.runtimes.rounds import Discovery
 from neurofuzz.store.evidence import write_npz
 
 MODEL, INPUT, EXPECTED, SCRIPT = "model.onnx", "input.npz", "expected.npz", "reproduce.py"
+EARLIER = "earlier-input.npz"  # of another size, on which a dynamic model is run first
 _TOLERANCE = "tolerance of "
 _MAIN = """
 
@@ -31,7 +32,8 @@ def main():
         print(f"input {{name}}:", array, sep="\\n", flush=True)
     faulthandler.enable()
     faulthandler.dump_traceback_later({seconds:g}, exit=True){memory}
-    outputs = load((here / "{model}").read_bytes())(inputs)
+    run = load((here / "{model}").read_bytes()){earlier}
+    outputs = run(inputs)
     agrees = len(outputs) == len(names)
     for name, found in zip(names, map(numpy.asarray, outputs)):
         wanted, tolerance = expected[name], expected["{tolerance}" + name]
@@ -47,6 +49,8 @@ def main():
 if __name__ == "__main__":
     raise SystemExit(main())
 """
+_EARLIER_RUN = f"""
+    run(dict(numpy.load(here / "{EARLIER}")))"""
 _MEMORY_LIMIT = """
     import resource
 
@@ -63,22 +67,31 @@ def save(run: Path, manifest: HuntManifest, discovery: Discovery) -> None:
         with files.replacing(folder / MODEL) as file:
             file.write(exhibit.case.serialised)
         write_npz(folder / INPUT, exhibit.case.inputs)
+        if len(exhibit.feeds) > 1:
+            write_npz(folder / EARLIER, exhibit.feeds[0])
         write_npz(folder / EXPECTED, values | tolerances)
-        files.write_text(folder / SCRIPT, _script(manifest, discovery.disagreement, exhibit.case.serialised))
+        files.write_text(folder / SCRIPT, _script(manifest, discovery))
     except OSError as error:
         raise StorageError(
             f"{folder} can't be written; the disk may be full ({error}). Make room, then resume."
         ) from error
 
 
-def load(folder: Path) -> tuple[bytes, Arrays, dict[str, Expected]]:
+def load(folder: Path) -> tuple[bytes, list[Arrays], dict[str, Expected]]:
+    """Return the model, the inputs of each run, and what the last run should give."""
     try:
         model = (folder / MODEL).read_bytes()
         names = [output.name for output in onnx.load_from_string(model).graph.output]
-        with np.load(folder / INPUT) as inputs, np.load(folder / EXPECTED) as stored:
-            return model, dict(inputs), {name: Expected(stored[name], stored[_TOLERANCE + name]) for name in names}
+        feeds = [_arrays(folder / name) for name in [EARLIER] * (folder / EARLIER).exists() + [INPUT]]
+        stored = _arrays(folder / EXPECTED)
+        return model, feeds, {name: Expected(stored[name], stored[_TOLERANCE + name]) for name in names}
     except Exception as error:
         raise InputError(f"{folder} is damaged ({brief(error)}). Restore it from a copy.") from error
+
+
+def _arrays(file: Path) -> Arrays:
+    with np.load(file) as stored:
+        return dict(stored)
 
 
 def as_text(model: bytes) -> str:
@@ -86,10 +99,12 @@ def as_text(model: bytes) -> str:
     return onnx.printer.to_text(onnx.load_from_string(model)).strip()
 
 
-def _script(manifest: HuntManifest, disagreement: Disagreement, model: bytes) -> str:
+def _script(manifest: HuntManifest, discovery: Discovery) -> str:
+    disagreement, model = discovery.disagreement, discovery.exhibit.case.serialised
     name, settings = disagreement.runtimes[0], manifest.settings
     witnesses = f", as do these: {', '.join(disagreement.agreeing)}" * bool(disagreement.agreeing)
     story = [
+        *["CONFIDENTIAL: this folder holds weights of your model."] * disagreement.holds_weights,
         f"{name} {manifest.runtimes[name]}, {disagreement.subject}: {disagreement.outcome}.",
         disagreement.detail,
         f"An evaluation in float64 gives {EXPECTED}{witnesses}.",
@@ -100,5 +115,6 @@ def _script(manifest: HuntManifest, disagreement: Disagreement, model: bytes) ->
     comment = "".join(f"# {' '.join(line.splitlines())}".rstrip()[:400] + "\n" for line in story)
     memory = _MEMORY_LIMIT.format(settings.memory_mb) if disagreement.outcome == "out of memory" else ""
     places = {"model": MODEL, "input": INPUT, "expected": EXPECTED, "tolerance": _TOLERANCE}
-    main = _MAIN.format(seconds=settings.timeout, memory=memory, **places)
+    earlier = _EARLIER_RUN * (len(discovery.exhibit.feeds) > 1)
+    main = _MAIN.format(seconds=settings.timeout, memory=memory, earlier=earlier, **places)
     return f"{comment}\n{manifest.lineup.file(name).read_text('utf-8-sig')}{main}"

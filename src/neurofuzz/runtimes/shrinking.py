@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from neurofuzz.models.base import Arrays
+from neurofuzz.runtimes.generator.values import counting
 from neurofuzz.runtimes.localisation import FailingCase
 from neurofuzz.runtimes.oracle import RunOutcome
 from neurofuzz.runtimes.test_case import TestCase
@@ -54,7 +55,7 @@ def _cutter(size: int, length: int) -> Callable[[np.ndarray], np.ndarray]:
 
 def _plainer(failing: FailingCase, name: str) -> Iterator[np.ndarray]:
     array = _floats(failing.case)[name]
-    yield np.arange(1, array.size + 1, dtype=array.dtype).reshape(array.shape)
+    yield counting(array)
     yield np.asarray(array.round())
     yield np.asarray(array.round(1))
 

@@ -5,7 +5,7 @@ Generated and shrunk models both pass here, so that no runtime is blamed for a c
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
@@ -54,7 +54,11 @@ def check(case: TestCase) -> None:
 
 def check_node(node: Node, shapes: Mapping[str, Shape], constants: Arrays) -> None:
     if node.operator.validate:
-        node.operator.validate(_NodeContext(node, shapes, constants))
+        try:
+            node.operator.validate(_NodeContext(node, shapes, constants))
+        # ONNX's inference lets through some nodes whose operands and attributes have other ranks than they should.
+        except (IndexError, ValueError) as error:
+            raise InvalidModel(f"the operands of {node.op} don't fit ({error})") from error
 
 
 def _require(holds: object, otherwise: str) -> None:
@@ -73,6 +77,27 @@ def _axes(use: _NodeContext, kernel: Sequence[int]) -> Sequence[tuple[int, ...]]
     return list(zip(sizes, use.result[2:], window.strides, window.dilations, window.spans, before, after, strict=True))
 
 
+@rule_for("validate", "ConvInteger", "QLinearConv")
+def _integer_convolution(use: _NodeContext) -> None:
+    inputs = use.node.inputs
+    operands = inputs[:2] if use.node.op == "ConvInteger" else (inputs[0], inputs[3], *inputs[8:])
+    _convolution(replace(use, node=replace(use.node, op="Conv", inputs=operands)))
+    if use.node.op == "QLinearConv":
+        _require(use.shape(4) in ((), use.result[1:2]), "there is not one scale for each filter")
+        _positive_scales(use, 1, 4, 6)
+
+
+@rule_for("validate", "QLinearMatMul")
+def _integer_product(use: _NodeContext) -> None:
+    _require(use.shape(4) in ((), use.shape(3)[1:]), "there is not one scale for each column")
+    _positive_scales(use, 1, 4, 6)
+
+
+def _positive_scales(use: _NodeContext, *positions: int) -> None:
+    scales = (use.constant(position) for position in positions)
+    _require(all(scale is None or (scale > 0).all() for scale in scales), "a scale is not positive")
+
+
 @rule_for("validate", "Conv", "ConvTranspose")
 def _convolution(use: _NodeContext) -> None:
     weight, group = use.shape(1), use.get("group", 1)
@@ -85,6 +110,8 @@ def _convolution(use: _NodeContext) -> None:
         extra, mode = use.get("output_padding", [0] * 3)[axis], use.get("auto_pad", "NOTSET")
         _require(extra < stride, "output_padding is not below the stride")
         _require(result <= stride * (size - 1) + extra + span, "the output's shape asks for negative padding")
+        is_even = (stride * (size - 1) + extra + span - result) % 2 == 0
+        _require(is_even or not use.get("output_shape"), "versions differ on the end that takes odd padding")
         _require(not (mode.startswith("SAME") and extra), "output_padding with auto_pad is ambiguous")
 
 
@@ -106,7 +133,8 @@ def _pool(use: _NodeContext) -> None:
 @rule_for("validate", "Pad")
 def _pad(use: _NodeContext) -> None:
     pads, axes, mode = use.constant(1), use.constant(3), use.get("mode", "constant")
-    assert pads is not None
+    if pads is None:
+        raise InvalidModel("the pads are not constant")
     sizes = np.array(use.shape(0))[slice(None) if axes is None else axes]
     _require(pads.size == 2 * sizes.size, "the pads don't fit the axes")
     pairs = pads.reshape(2, -1)
@@ -121,7 +149,14 @@ def _resize(use: _NodeContext) -> None:
     coordinates = use.get("coordinate_transformation_mode", "half_pixel")
     _require(use.shape(0)[:2] == use.result[:2], "few runtimes offer to resize the batch or the channels")
     if scales is not None and scales.size:
-        _require((np.array(use.shape(0)) * scales == use.result).all(), "the scale of a rounded size is ambiguous")
+        before, after = (
+            np.array(shape)[list(use.get("axes", range(len(shape))))] for shape in (use.shape(0), use.result)
+        )
+        _require(
+            before.shape == scales.shape and (before * scales == after).all(),
+            "the scale of a rounded size is ambiguous",
+        )
+    _require(use.get("antialias") or mode == "cubic" or not use.get("exclude_outside"), "nothing is outside")
     _require(not use.get("antialias") or (use.get("exclude_outside") and mode != "nearest"), "edges are not stated")
     for size, result in zip(use.shape(0), use.result, strict=True):
         _require(result > 1 or size == 1 or coordinates not in ("align_corners", "pytorch_half_pixel"), "one sample")
@@ -154,7 +189,7 @@ def _keeps_shape(use: _NodeContext) -> None:
     _require(_broadcasts_to(use.others, use.shape(0)), "an operand does not broadcast to the first")
 
 
-@rule_for("validate", "LayerNormalization")
+@rule_for("validate", "LayerNormalization", "RMSNormalization")
 def _layer_norm(use: _NodeContext) -> None:
     _require(all(shape == use.shape(0)[use.get("axis", -1) :] for shape in use.others), "the scale does not fit")
     _require_several(math.prod(use.others[0]))
@@ -185,11 +220,89 @@ def _elements(use: _NodeContext) -> None:
 
 @rule_for("validate", "QuantizeLinear", "DequantizeLinear")
 def _quantisation(use: _NodeContext) -> None:
-    _require((np.asarray(use.constant(1)) > 0).all(), "a scale is not positive")
+    _positive_scales(use, 1)
     if use.shape(1):
-        axis = use.get("axis", 1)
-        fits = axis < len(use.result) and all(shape == (use.result[axis],) for shape in use.others)
-        _require(fits, "there is not one scale for each slice")
+        axis, block, shape = use.get("axis", 1), use.get("block_size"), list(use.result)
+        _require(-len(shape) <= axis < len(shape), "there is no such axis")
+        shape[axis] = -(-shape[axis] // (block or 1))
+        wanted = tuple(shape) if block else (shape[axis],)
+        _require(all(each == wanted for each in use.others), "there is not one scale for each slice or block")
+
+
+@rule_for("validate", "ScatterND")
+def _scatter_nd(use: _NodeContext) -> None:
+    *rows, depth = use.shape(1)
+    _require(use.shape(2) == (*rows, *use.shape(0)[depth:]), "the updates don't fit the indices")
+    _require(use.get("reduction") or math.prod(rows) == 1 or _are_distinct(use), "repeated updates have no order")
+
+
+def _are_distinct(use: _NodeContext) -> bool:
+    if (indices := use.constant(1)) is None:
+        return False
+    rows = indices.reshape(-1, indices.shape[-1]) % use.shape(0)[: indices.shape[-1]]
+    return len(np.unique(rows, axis=0)) == len(rows)
+
+
+@rule_for("validate", "GatherND")
+def _gather_nd(use: _NodeContext) -> None:
+    batch = use.get("batch_dims", 0)
+    _require(use.shape(0)[:batch] == use.shape(1)[:batch], "the batches differ")
+
+
+@rule_for("validate", "ReverseSequence")
+def _reverse_sequence(use: _NodeContext) -> None:
+    batch, time = use.get("batch_axis", 1), use.get("time_axis", 0)
+    _require(batch != time, "the batch and time have one axis")
+    _lengths_fit(use, 1, use.shape(0)[time], use.shape(0)[batch])
+
+
+def _lengths_fit(use: _NodeContext, position: int, steps: int, batch: int) -> None:
+    lengths = use.constant(position)
+    _require(use.shape(position) == (batch,), "there is not one length for each sequence")
+    _require(lengths is None or (lengths.min() > 0 and lengths.max() <= steps), "a length is out of range")
+
+
+@rule_for("validate", "RNN", "GRU", "LSTM")
+def _recurrent(use: _NodeContext) -> None:
+    node, order, (ways, gates, hidden) = use.node, -1 if use.get("layout") else 1, use.shape(2)
+    steps, batch = use.shape(0)[:2][::order]
+    state = (*(ways, batch)[::order], hidden)
+    wanted = {1: (ways, gates, use.shape(0)[2]), 3: (ways, 2 * gates), 5: state, 6: state, 7: (ways, 3 * hidden)}
+    _require(all(use.shape(n) == shape for n, shape in wanted.items() if node.has_input(n)), "an operand does not fit")
+    _require(use.get("hidden_size") == hidden, "hidden_size is not that of the weights")
+    _require(ways == 1 + (use.get("direction") == "bidirectional"), "the weights are for another direction")
+    if node.has_input(4):
+        _lengths_fit(use, 4, steps, batch)
+
+
+@rule_for("validate", "RotaryEmbedding")
+def _rotary_embedding(use: _NodeContext) -> None:
+    if len(use.result) == 4:
+        batch, _, length, size = use.result
+        width, places = (
+            use.get("rotary_embedding_dim") or size,
+            use.shape(3) if use.node.has_input(3) else use.shape(1)[:-1],
+        )
+        fits = use.shape(1) == use.shape(2) and 2 * use.shape(1)[-1] == width <= size and places == (batch, length)
+        _require(fits and size % 2 == 0, "the tables don't fit")
+
+
+@rule_for("validate", "Einsum")
+def _einsum(use: _NodeContext) -> None:
+    sizes: dict[str, int] = {}
+    for position, term in enumerate(use.get("equation").replace(" ", "").partition("->")[0].split(",")):
+        before, _, after = term.partition("...")
+        shape = use.shape(position)
+        named = (*zip(before, shape, strict=False), *zip(after[::-1], shape[::-1], strict=False))
+        _require(all(sizes.setdefault(letter, size) == size for letter, size in named), "a letter has two sizes")
+
+
+@rule_for("validate", "Attention")
+def _attention(use: _NodeContext) -> None:
+    query, key, value, *mask = (use.shape(position) for position in range(len(use.node.inputs)))
+    heads = (query[1], key[1]) if len(query) == 4 else (use.get("q_num_heads", 0), use.get("kv_num_heads", 0))
+    _require(query[0] == key[0] and key[:-1] == value[:-1] and all(heads), "the keys don't fit")
+    _require(heads[0] % heads[1] == 0 and mask in ([], [(query[-2], key[-2])]), "the heads or the mask don't fit")
 
 
 @rule_for("validate", "Split")

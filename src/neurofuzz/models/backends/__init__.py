@@ -6,8 +6,13 @@ A file stands alone, since its text is copied into the scripts that reproduce a 
     load(model: bytes)        a function from a dict of named arrays to the list of the model's outputs
     UNSUPPORTED               optional: a regular expression for errors that openly decline a model
     LEAST_RANK                optional: the fewest axes that its tensors can have
-    FORKED                    optional: true to give each generated model a fresh copy of the process
+    FORKED                    optional: when a hunt takes a fresh copy of the process: "each model" (or True),
+                              "each batch" (and before any model that is reported), or "after a crash"
+    PACKED                    optional: true if loading a model is slow, so that a hunt should join many into one
     ENGINE                    optional: shared by files that are settings of one runtime
+
+The function that `load` returns may have an attribute `kernels`: a function that lists what the runtime really ran, as
+pairs of a kernel's description and text that names the values which it computed. The agent steers by these.
 """
 
 from pathlib import Path

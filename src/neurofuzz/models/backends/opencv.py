@@ -11,8 +11,8 @@ VERSION = cv2.__version__
 # It reads a part of ONNX, and states the bounds of that part as assertions.
 UNSUPPORTED = r"cv2\.error"
 LEAST_RANK = 2
-# It may write past its buffers, which must not affect the next model.
-FORKED = True
+# It may write past its buffers, for which no other model may be blamed.
+FORKED = "each batch"
 
 cv2.setNumThreads(1)
 
@@ -27,4 +27,10 @@ def load(model: bytes) -> Callable[[dict[str, Any]], list[Any]]:
             net.setInput(cv2.Mat(array, wrap_channels=False), name)  # type: ignore[no-untyped-call]
         return list(net.forward(names))
 
+    def kernels() -> list[tuple[str, str]]:
+        # A layer that was fused into another took no time.
+        layers = zip(net.getLayerNames(), np.ravel(net.getPerfProfile()[1]), strict=True)
+        return [(net.getLayer(name).type, name) for name, ticks in layers if ticks]
+
+    run.kernels = kernels  # type: ignore[attr-defined]
     return run

@@ -10,10 +10,13 @@ import openvino  # type: ignore[import-untyped]
 
 VERSION = openvino.__version__
 UNSUPPORTED = r"(?i)not support|n't support|unsupported|only support|supports only|no conversion rule|not implemented"
+# Compiling takes as long for a dozen nodes as it does to begin.
+FORKED, PACKED = "after a crash", True
 
 _core = openvino.Core()
 # On a CPU that has bfloat16, that would be the default.
 _SETTINGS = {"INFERENCE_PRECISION_HINT": "f32", "EXECUTION_MODE_HINT": "ACCURACY", "INFERENCE_NUM_THREADS": 1}
+_KERNEL = ("layerType", "primitiveType")
 
 
 def load(model: bytes) -> Callable[[dict[str, Any]], list[Any]]:
@@ -24,4 +27,13 @@ def load(model: bytes) -> Callable[[dict[str, Any]], list[Any]]:
         given = list(inputs.values()) if len(inputs) == len(compiled.inputs) else inputs
         return list(compiled(given).to_tuple())
 
+    def kernels() -> list[tuple[str, str]]:
+        nodes = [(node.get_friendly_name(), node.get_rt_info()) for node in compiled.get_runtime_model().get_ops()]
+        return [
+            (" ".join(facts[key].astype(str) for key in _KERNEL), f"{name} {facts['originalLayersNames'].astype(str)}")
+            for name, facts in nodes
+            if facts["layerType"].astype(str) not in ("Input", "Output", "Const")
+        ]
+
+    run.kernels = kernels  # type: ignore[attr-defined]
     return run

@@ -1,7 +1,8 @@
 """The builder of random models, and the generator's column of the operator table."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Protocol, TypeVar
@@ -20,6 +21,7 @@ from neurofuzz.runtimes.test_case import InvalidModel, Shape, shape_of
 
 T = TypeVar("T")
 MOST_RANK, _MOST_ELEMENTS = 5, 8000
+OWN_WEIGHT = "w"  # starts the name of each constant that comes from the user's model
 
 
 class Chooser(Protocol):
@@ -49,15 +51,43 @@ class ModelBuilder(GraphBuilder):
         self.rng, self.pick = rng, pick
         self.inputs: Arrays = {}
         self.results: list[Value] = []  # the first input, and what each layer gave
+        self.most_elements, self.most_rank = _MOST_ELEMENTS, MOST_RANK
         self._types: dict[str, onnx.TypeProto] = {}
+        self._foreseen: Arrays = {}
+        self._stems = {"input": "x", "constant": "c"}
 
     def fresh_name(self, stem: str) -> str:
-        return {"input": "x", "constant": "c"}.get(stem, "v") + str(next(self._numbers))
+        return self._stems.get(stem, "v") + str(next(self._numbers))
+
+    @contextmanager
+    def deriving_from(self, *names: str) -> Iterator[None]:
+        """Constants that are added inside are named as the user's weights, if any of these is one."""
+        usual = self._stems
+        self._stems = usual | ({"constant": OWN_WEIGHT} if any(n.startswith(OWN_WEIGHT) for n in names) else {})
+        try:
+            yield
+        finally:
+            self._stems = usual
 
     def input(self, shape: Shape, style: str = "normal") -> Value:
-        self.inputs[name := self.fresh_name("input")] = values.numbers(self.rng, shape, style)
-        self._types[name] = type_of(np.float32, shape)
-        return Value(name, shape)
+        return self.given(values.numbers(self.rng, shape, style))
+
+    def given(self, array: np.ndarray) -> Value:
+        """A new input of the model, with this value."""
+        self.inputs[name := self.fresh_name("input")] = array
+        self._types[name] = type_of(array.dtype, array.shape)
+        return Value(name, array.shape)
+
+    def value(self, name: str) -> Value:
+        return Value(name, shape_of(self._types[name]))
+
+    def is_float(self, name: str) -> bool:
+        return bool(self._types[name].tensor_type.elem_type == onnx.TensorProto.FLOAT)
+
+    def foreseen(self, computed: Value, sizes: Sequence[int]) -> Value:
+        """Note the sizes that a computed shape will hold, so that the shapes after it can be inferred."""
+        self._foreseen[computed.name] = np.array(sizes, np.int64)
+        return computed
 
     def weight(self, shape: Shape, style: str = "normal") -> Value:
         return self.constant(values.numbers(self.rng, shape, style))
@@ -75,6 +105,14 @@ class ModelBuilder(GraphBuilder):
         axis = self.pick(name, range(rank))
         return axis - rank if self.pick(f"{name} from the end", (False, True)) else axis
 
+    def axes(self, rank: int, count: int) -> list[int]:
+        """That many different axes, in any order and counted from either end."""
+        chosen = self.rng.choice(rank, count, replace=False)
+        return [
+            int(axis)
+            for axis in chosen - rank * self.rng.integers(1 + self.pick("from either end", (0, 1)), size=count)
+        ]
+
     def takes(self, op: str, name: str) -> bool:
         """Whether the operator has this attribute or input, in this opset."""
         schema = schema_of(op, self.opset)
@@ -84,12 +122,12 @@ class ModelBuilder(GraphBuilder):
         return self.add_several(op, 1, *operands, **named)[0]
 
     def add_several(self, op: str, count: int, *operands: Value, **named: Any) -> list[Value]:
-        return [Value(name, shape_of(self._types[name])) for name in self.multi_op(op, count, *operands, **named)]
+        return [self.value(name) for name in self.multi_op(op, count, *operands, **named)]
 
     def add_node(self, node: Node) -> None:
         self._types |= self._inferred(node)
         shapes = {name: shape_of(self._types[name]) for name in (*node.inputs, *node.outputs) if name}
-        if any(math.prod(shapes[name]) > _MOST_ELEMENTS or len(shapes[name]) > MOST_RANK for name in node.outputs):
+        if any(math.prod(shapes[n]) > self.most_elements or len(shapes[n]) > self.most_rank for n in node.outputs):
             raise InvalidModel("the result is too large")
         specification.check_node(node, shapes, self.constants)
         super().add_node(node)
@@ -98,6 +136,7 @@ class ModelBuilder(GraphBuilder):
         types = {name: self._types[name] for name in node.inputs if name}
         small = [name for name in types if name in self.constants and self.constants[name].ndim < 2]
         data = {name: numpy_helper.from_array(self.constants[name], name) for name in small}
+        data |= {name: numpy_helper.from_array(self._foreseen[name], name) for name in types if name in self._foreseen}
         try:
             return onnx.shape_inference.infer_node_outputs(schema_of(node.op, self.opset), node.proto(), types, data)
         except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
@@ -106,6 +145,7 @@ class ModelBuilder(GraphBuilder):
 
 Build = Callable[[ModelBuilder, str, Value], Value]
 B = TypeVar("B", bound=Build)
+P = TypeVar("P", bound=Callable[[ModelBuilder, Value], Value])
 
 
 @dataclass(frozen=True)
@@ -116,6 +156,9 @@ class LayerGenerator:
     ranks: Collection[int]  # of the values that it can take
 
 
+PATTERNS: dict[str, LayerGenerator] = {}
+
+
 def layer(*ops: str, least: int = 0, most: int = MOST_RANK) -> Callable[[B], B]:
     """`least` and `most` bound the rank of the value that it is given."""
 
@@ -124,6 +167,21 @@ def layer(*ops: str, least: int = 0, most: int = MOST_RANK) -> Callable[[B], B]:
         return build
 
     return register
+
+
+def pattern(name: str, least: int = 0, most: int = MOST_RANK) -> Callable[[P], P]:
+    """As `layer`, for a group of nodes that is no one operator."""
+
+    def register(build: P) -> P:
+        PATTERNS[name] = LayerGenerator(lambda graph, _, x: build(graph, x), range(least, most + 1))
+        return build
+
+    return register
+
+
+def generator_of(name: str) -> LayerGenerator:
+    """That of an operator or a pattern."""
+    return PATTERNS.get(name) or OPERATORS[name].generate
 
 
 @cache

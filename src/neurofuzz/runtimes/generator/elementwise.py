@@ -14,6 +14,7 @@ _HYPER_PARAMETERS: dict[str, dict[str, tuple[object, ...]]] = {
     "LeakyRelu": {"alpha": (0.0, 0.25, 2.0, -0.5)},
     "Selu": {"alpha": (0.5,), "gamma": (2.0,)},
     "Shrink": {"bias": (0.5, -1.0), "lambd": (0.0, 1.5)},
+    "Swish": {"alpha": (0.5, 2.0)},
     "ThresholdedRelu": {"alpha": (0.0, 0.5, -1.0)},
 }
 _TOTAL = (
@@ -28,6 +29,7 @@ _DOMAINS = {
     "Atanh": (-0.875, 0.875),
 }
 _ARITHMETIC = ("Add", "Sub", "Mul", "Div", "Max", "Min", "Mod")
+_INTEGERS = {"int32": (-1e3, 1e3), "int64": (-1e3, 1e3), "int8": (-100.0, 100.0), "uint8": (0.0, 250.0)}
 _UNGUARDED = 0.2
 
 
@@ -84,7 +86,9 @@ def partial_function(graph: ModelBuilder, op: str, x: Value) -> Value:
 
 @layer("Clip")
 def clip(graph: ModelBuilder, op: str, x: Value) -> Value:
-    return graph.add(op, x, min=graph.pick("min", (None, 0.0, -1.0, 0.5)), max=graph.pick("max", (None, 0.5, 6.0)))
+    # Only from opset 13 does the specification say what bounds that cross should give.
+    low = graph.pick("min", (None, 0.0, -1.0, 0.5, *[2.0] * (graph.opset >= 13)))
+    return graph.add(op, x, min=low, max=graph.pick("max", (None, 0.5, 6.0)))
 
 
 @layer("PRelu")
@@ -110,10 +114,11 @@ def division(graph: ModelBuilder, op: str, x: Value) -> Value:
 @layer("Pow")
 def power(graph: ModelBuilder, op: str, x: Value) -> Value:
     exponent = graph.pick("exponent", (2.0, 3.0, 1.0, 0.0, 0.5, -1.0, -0.5, 1.5, "varied"))
-    if isinstance(exponent, str):
+    if not isinstance(exponent, float):
         return graph.add(op, within(graph, x, 0.125, 8.0), operand(graph, x, "normal"))
     base = x if exponent in (0, 1, 2, 3) else within(graph, x, 0.125, 1e4)
-    return graph.add(op, base, graph.constant(np.full(broadcasting(graph, x.shape, True), exponent)))
+    kind = graph.pick("type", ("float32", "int64")) if exponent.is_integer() and graph.opset >= 12 else "float32"
+    return graph.add(op, base, graph.constant(np.full(broadcasting(graph, x.shape, True), exponent, kind)))
 
 
 def _as_numbers(graph: ModelBuilder, truth: Value, x: Value) -> Value:
@@ -135,26 +140,29 @@ def logic(graph: ModelBuilder, op: str, x: Value) -> Value:
 
 @layer("Where")
 def where(graph: ModelBuilder, op: str, x: Value) -> Value:
-    mask = graph.constant(graph.rng.random(broadcasting(graph, x.shape)) < 0.5)
-    return graph.add(op, mask, *_ordered(graph, x, graph.weight(x.shape[-1:])))
+    mask = graph.constant(graph.rng.random(broadcasting(graph, x.shape, True)) < graph.pick("true", (0.5, 0.5, 0, 1)))
+    return graph.add(op, mask, *_ordered(graph, x, graph.weight(broadcasting(graph, x.shape))))
+
+
+def _as_integers(graph: ModelBuilder, x: Value, kind: str) -> Value:
+    # A cast from outside the range is undefined, so this clip is never left out.
+    low, high = _INTEGERS.get(kind, _INTEGERS["int32"])
+    return graph.add("Cast", graph.add("Clip", x, min=low, max=high), to=TensorProto.DataType.Value(kind.upper()))
 
 
 @layer("Cast")
 def through_integers(graph: ModelBuilder, op: str, x: Value) -> Value:
-    kind = graph.pick("to", ("int32", "int64", "bool"))
-    # A cast from outside the range is undefined, so this clip is never left out.
-    cast = graph.add(op, graph.add("Clip", x, min=-1e3, max=1e3), to=TensorProto.DataType.Value(kind.upper()))
-    if kind != "bool" and (then := graph.pick("then", (None, *_ARITHMETIC))):
-        cast = graph.add(then, cast, graph.constant(np.array(graph.pick("by", (2, 3, -3)), kind)))
+    kind = graph.pick("to", (*_INTEGERS, "bool"))
+    cast = _as_integers(graph, x, kind)
+    if kind in ("int32", "int64") and (then := graph.pick("then", (None, *_ARITHMETIC, "Abs", "Neg", "Sign"))):
+        others = [np.array(graph.pick("by", (2, 3, -3)), kind)] if then in _ARITHMETIC else []
+        cast = graph.add(then, cast, *map(graph.constant, others))
     return graph.add(op, cast, to=TensorProto.FLOAT)
 
 
-@layer("QuantizeLinear")
-def quantisation(graph: ModelBuilder, op: str, x: Value) -> Value:
-    is_sliced = x.rank > 1 and graph.takes(op, "axis") and graph.pick("per axis", (False, True))
-    axis = graph.axis(x.rank) if is_sliced else None
-    shape = () if axis is None else (x.shape[axis],)
-    scale = graph.constant(graph.rng.choice([0.011, 0.07, 0.3], shape))
-    kind, centre = graph.pick("zero point", (("uint8", 0), ("uint8", 128), ("int8", 0), ("int8", -20)))
-    zero = graph.constant(np.full(shape, centre, kind))
-    return graph.add("DequantizeLinear", graph.add(op, x, scale, zero, axis=axis), scale, zero, axis=axis)
+@layer("BitwiseAnd", "BitwiseOr", "BitwiseXor", "BitwiseNot")
+def bitwise(graph: ModelBuilder, op: str, x: Value) -> Value:
+    kind = graph.pick("to", list(_INTEGERS))
+    mask = graph.rng.integers(0, 100, broadcasting(graph, x.shape)).astype(kind)
+    result = graph.add(op, _as_integers(graph, x, kind), *[graph.constant(mask)] * (op != "BitwiseNot"))
+    return graph.add("Cast", result, to=TensorProto.FLOAT)

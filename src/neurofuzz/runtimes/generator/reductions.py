@@ -13,13 +13,16 @@ _EPSILONS = (None, 0.1)
 @layer(*(f"Reduce{name}" for name in _TOTAL), *_DOMAINS, least=1)
 def reduction(graph: ModelBuilder, op: str, x: Value) -> Value:
     x = within(graph, x, *_DOMAINS[op]) if op in _DOMAINS else x
-    match graph.pick("axes", ("all", "one", *["several", "spatial"] * (x.rank > 2))):
+    may_idle = graph.takes(op, "noop_with_empty_axes")
+    match graph.pick("axes", ("all", "one", *["several", "spatial"] * (x.rank > 2), *["none"] * may_idle)):
         case "all":
             axes = None
+        case "none":
+            return graph.add(op, x, noop_with_empty_axes=1)
         case "one":
             axes = [graph.axis(x.rank)]
         case "several":
-            axes = [int(axis) for axis in graph.rng.choice(x.rank, 2, replace=False)]
+            axes = graph.axes(x.rank, 2)
         case _:
             axes = list(range(2, x.rank))
     return graph.add(op, x, axes=axes, keepdims=graph.pick("keepdims", (None, 0)))
@@ -76,7 +79,14 @@ def instance_norm(graph: ModelBuilder, op: str, x: Value) -> Value:
 def layer_norm(graph: ModelBuilder, op: str, x: Value) -> Value:
     axis = graph.axis(x.rank)
     bias = graph.weight(x.shape[axis:]) if graph.pick("bias", (False, True)) else None
-    return graph.add(op, x, graph.weight(x.shape[axis:]), B=bias, axis=axis, epsilon=graph.pick("epsilon", _EPSILONS))
+    named = {"B": bias, "axis": axis, "epsilon": graph.pick("epsilon", _EPSILONS)}
+    return graph.add_several(op, graph.pick("outputs", (1, 1, 3)), x, graph.weight(x.shape[axis:]), **named)[0]
+
+
+@layer("RMSNormalization", least=1)
+def rms_norm(graph: ModelBuilder, op: str, x: Value) -> Value:
+    axis = graph.axis(x.rank)
+    return graph.add(op, x, graph.weight(x.shape[axis:]), axis=axis, epsilon=graph.pick("epsilon", _EPSILONS))
 
 
 @layer("LRN", least=4, most=4)

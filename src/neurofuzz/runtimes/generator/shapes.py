@@ -40,14 +40,15 @@ def transpose(graph: ModelBuilder, op: str, x: Value) -> Value:
 
 @layer("Unsqueeze", most=MOST_RANK - 1)
 def unsqueeze(graph: ModelBuilder, op: str, x: Value) -> Value:
-    return graph.add(op, x, axes=[graph.axis(x.rank + 1)])
+    is_double = x.rank < MOST_RANK - 1 and graph.pick("two axes", (False, True))
+    return graph.add(op, x, axes=graph.axes(x.rank + 2, 2) if is_double else [graph.axis(x.rank + 1)])
 
 
 @layer("Squeeze", least=1)
 def squeeze(graph: ModelBuilder, op: str, x: Value) -> Value:
-    axis = graph.axis(x.rank)
-    x = x if x.shape[axis] == 1 else graph.add("ReduceMax", x, axes=[axis])
-    return graph.add(op, x, axes=[axis] if graph.pick("named", (False, True)) else None)
+    axes = graph.axes(x.rank, 2) if x.rank > 1 and graph.pick("two axes", (False, True)) else [graph.axis(x.rank)]
+    x = x if all(x.shape[axis] == 1 for axis in axes) else graph.add("ReduceMax", x, axes=axes)
+    return graph.add(op, x, axes=axes if graph.pick("named", (False, True)) else None)
 
 
 @layer("Concat", least=1)
@@ -95,3 +96,8 @@ def shuffle(graph: ModelBuilder, op: str, x: Value) -> Value:
     if (lacking := -np.array(x.shape) % units).any():
         x = graph.add("Pad", x, pads=[0, 0, 0, 0, *lacking])
     return graph.add(op, x, blocksize=block, mode=graph.pick("mode", (None, "CRD")) if op == "DepthToSpace" else None)
+
+
+@layer("EyeLike", least=2, most=2)
+def eye(graph: ModelBuilder, op: str, x: Value) -> Value:
+    return graph.add("Add", x, graph.add(op, x, k=graph.pick("k", (None, 1, -1, 40))))

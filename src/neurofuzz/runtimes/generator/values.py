@@ -39,3 +39,8 @@ def numbers(rng: np.random.Generator, shape: Shape, style: str = "normal") -> np
         case "zeros" | "ones":
             drawn = np.full(shape, style == "ones")
     return np.asarray(drawn, np.float32)
+
+
+def counting(like: np.ndarray) -> np.ndarray:
+    """1, 2, 3 and so on, with the shape and type of `like`."""
+    return np.arange(1, like.size + 1).astype(like.dtype).reshape(like.shape)
