@@ -9,11 +9,9 @@ from functools import partial
 import numpy as np
 from pydantic import BaseModel
 
-from neurofuzz.engine.search import Search
+from neurofuzz.engine.site_leaders import site_leaders
 from neurofuzz.harden.adversaries import AdversarialPool
 from neurofuzz.harden.trainer import Trainer
-from neurofuzz.space.batch import Batch
-from neurofuzz.store.manifest import Settings
 from neurofuzz.target.target import Target
 
 STEPS = 150
@@ -79,19 +77,7 @@ def _search(
     sites = adversaries.sites
     climbed = int((target.limits.seed_of_site[sites] < 0).sum())
     tests = int(np.clip(_TESTS_PER_SITE * climbed, _FEWEST_TESTS + len(target.space.seeds), _MOST_TESTS))
-    strategy = target.spec.search.updated({"strategy": "auto"})
-    search = Search(target, Settings(tests=tests, seed=int(rng.integers(2**32, 2**62)), search=strategy))
-    best = np.full(len(sites), -np.inf)
-    holders: dict[int, Batch] = {}
-    while not search.is_spent and goes_on():
-        tested = search.advance()
-        is_usable = np.isfinite(tested.batch.x).all(1) & ~tested.results.violated[:, target.limits.finite_site]
-        scores = np.where(is_usable[:, None], np.fmax(tested.results.score[:, sites], -np.inf), -np.inf)
-        rows = scores.argmax(0)
-        kept = {row: tested.batch[[row]] for row in np.unique(rows[scores.max(0) > best])}
-        holders |= {int(site): kept[rows[site]] for site in np.flatnonzero(scores.max(0) > best)}
-        best = np.maximum(best, scores.max(0))
-    if holders:
-        found = list(holders)
-        adversaries.adopt(Batch.join(list(holders.values())), sites[found], best[found])
-    return search.stats.tests, int((best > 1).sum())
+    found = site_leaders(target, sites, tests, rng, goes_on)
+    if len(found.sites):
+        adversaries.adopt(found.batch, found.sites, found.scores)
+    return found.tests, int((found.scores > 1).sum())

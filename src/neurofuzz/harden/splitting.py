@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from neurofuzz.errors import InputError, OptionError, option
-from neurofuzz.space.inputs import Input
 from neurofuzz.space.mutators import ordinary
 from neurofuzz.space.space import Space
-from neurofuzz.target.limits import LABEL, build_limits
-from neurofuzz.target.seed_values import seed_tables
+from neurofuzz.target.limits import LABEL
+from neurofuzz.target.reseeding import only_seeds, with_space
 from neurofuzz.target.target import Target
 
 _HELD_OUT, _MOST_HELD_OUT, FEWEST_SEEDS = 0.2, 1000, 5
@@ -40,33 +39,12 @@ def split(target: Target, data: str | None, labels: str | None, rng: np.random.G
         space = ordinary.with_data(space, data, labels, tuple(classes or ()))
     count = len(ordinary.main_input(space).seed_names)
     if count < FEWEST_SEEDS:
-        return TrainTestSplit(_over(target, space), space, False, np.zeros(0, int))
+        return TrainTestSplit(with_space(target, space), space, False, np.zeros(0, int))
     held_out, kept = np.split(rng.permutation(count), [min(round(count * _HELD_OUT), _MOST_HELD_OUT)])
-    training, unseen = (_with_only(space, np.sort(rows)) for rows in (kept, held_out))
-    return TrainTestSplit(_over(target, training), unseen, True, held_out[: 0 if data else None])
+    training, unseen = (only_seeds(space, np.sort(rows)) for rows in (kept, held_out))
+    return TrainTestSplit(with_space(target, training), unseen, True, held_out[: 0 if data else None])
 
 
 def seen_over(target: Target, space: Space) -> Target:
     """Give the target another space, to run its model on other seeds. Limits tied to seeds are not updated."""
     return replace(target, space=space, surrogates={})
-
-
-def _with_only(space: Space, rows: np.ndarray) -> Space:
-    def cut(each: Input) -> Input:
-        if each.seeds is None or each.only_seeds:
-            return each
-        own = rows % len(each.seeds)
-        labels = None if each.labels is None else each.labels[own]
-        return replace(each, seeds=each.seeds[own], seed_names=tuple(each.seed_names[i] for i in own), labels=labels)
-
-    return Space([cut(each) for each in space.inputs.values()])
-
-
-def _over(target: Target, space: Space) -> Target:
-    # The copy that is trained runs in this process, whatever the user's model does.
-    spec = target.spec.model_copy(update={"model": target.spec.model.model_copy(update={"isolate": False})})
-    shapes = {name: array.shape[1:] for name, array in target.runner.fingerprint.items()}
-    limits = build_limits(spec, shapes, len(space.seeds))
-    if any(limit.seeds for limit in limits.stated):
-        limits.seed_tables = seed_tables(limits, space, target.runner)
-    return replace(target, spec=spec, space=space, limits=limits, surrogates={})
