@@ -62,7 +62,9 @@ def false_alarms(module: nn.Module, digits: np.ndarray, turns: int) -> None:
         for turn in range(turns):
             given, unseen = np.split(np.random.default_rng(turn).permutation(digits), 2)
             with tempfile.TemporaryDirectory() as folder:
-                guarded, _ = scoring.built(scoring.classifier(module, given, folder), false_alarms=rate, seed=turn)
+                guarded, _ = scoring.built(
+                    scoring.classifier(module, given, folder), false_alarms=rate, seed=turn, rounds=0
+                )
             found.append(guarded(image=unseen).flag.mean())
         figures = np.mean(found), np.std(found, ddof=1) / np.sqrt(turns), min(found), max(found)
         scoring.row(f"{rate:.0%}", *(f"{figure:.2%}" for figure in figures))
@@ -71,7 +73,7 @@ def false_alarms(module: nn.Module, digits: np.ndarray, turns: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("mnist")
-    parser.add_argument("--turns", type=int, default=60, help="guards built for each false-alarm rate")
+    parser.add_argument("--turns", type=int, default=20, help="guards built for each false-alarm rate")
     options = parser.parse_args()
     with np.load(options.mnist) as archive:
         digits, y = archive["x"][:5000, None] / np.float32(255), torch.from_numpy(archive["y"][:5000]).long()
@@ -82,8 +84,8 @@ def main() -> None:
         pictures = {kind: scoring.attacked(module, x[4000:], y[4000:], *steps) for kind, steps in attacks.items()}
         abnormal = {kind: {"image": p} for kind, p in (pictures | foreign(500, np.random.default_rng(0))).items()}
         accuracy = (module(x[4000:]).argmax(1) == y[4000:]).float().mean()
-        everything, default = list(scoring.DETECTORS), ["`netchopper`"]
-        for count, detectors in ((1000, everything if name == "lenet" else everything[:4]), (30, default)):
+        everything = [*scoring.DETECTORS, *(scoring.ABLATIONS if name == "lenet" else ())]
+        for count, detectors in ((1000, everything), (30, [scoring.UNTAUGHT])):
             print(f"\n{name}, {accuracy:.1%} right, from {count} ordinary digits")
             with tempfile.TemporaryDirectory() as folder:
                 target = scoring.classifier(module, digits[3000 : 3000 + count], folder)

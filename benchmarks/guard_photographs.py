@@ -1,16 +1,16 @@
 """Guards for a pretrained ResNet-18, on crops of colour photographs and their adversarial forms.
 
-usage: python benchmarks/guard_photographs.py
+usage: python benchmarks/guard_photographs.py PHOTOGRAPHS
 
-Downloads timm/resnet18.a1_in1k from Hugging Face. The photographs come with scikit-image, Matplotlib and
-pulse2percept. Those that are scored are not those that the guard learns from.
+PHOTOGRAPHS is a folder of 50 or more unrelated ones. Each turn deals them afresh. The guard gets unlabelled crops of
+40, and must find out for itself which belong together; crops of the rest are scored. Downloads timm/resnet18.a1_in1k
+from Hugging Face.
 """
 
 import argparse
 import runpy
 import shutil
 import tempfile
-from importlib.resources import files
 from pathlib import Path
 
 import guard_scoring as scoring
@@ -19,16 +19,10 @@ import torch
 from huggingface_hub import hf_hub_download
 from PIL import Image
 
-SKIMAGE, SAMPLES = files("skimage") / "data", files("pulse2percept") / "stimuli/data/samples"
-HOPPER = files("matplotlib") / "mpl-data/sample_data/grace_hopper.jpg"
-LEARNT = [
-    SKIMAGE / "astronaut.png",
-    SKIMAGE / "coffee.png",
-    SKIMAGE / "rocket.jpg",
-    SAMPLES / "ucsb-bike.jpg",
-    SAMPLES / "bvl-cake.jpg",
-]
-SCORED = [SKIMAGE / "chelsea.png", SKIMAGE / "motorcycle_left.png", SAMPLES / "ucsb-surf.jpg", HOPPER]
+import neurofuzz as nf
+
+LEARNT = 40
+ATTACKS = {"FGSM": (8 / 255, 8 / 255, 1), "PGD": (8 / 255, 2 / 255, 7)}
 
 
 class Logits(torch.nn.Module):
@@ -56,17 +50,26 @@ def crops(paths: list, count: int, side: int, rng: np.random.Generator) -> np.nd
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("photographs", type=Path)
     parser.add_argument("--side", type=int, default=160)
-    parser.add_argument("--ordinary", type=int, default=100)
-    parser.add_argument("--scored", type=int, default=40)
+    parser.add_argument("--crops", type=int, default=3, help="of each photograph that the guard learns from")
+    parser.add_argument("--turns", type=int, default=3, help="only the first has the other detectors")
     options, rng = parser.parse_args(), np.random.default_rng(0)
+    paths = np.array(sorted(options.photographs.iterdir()))
     with tempfile.TemporaryDirectory() as folder:
         module = Logits(Path(folder)).eval().requires_grad_(False)
-        target = scoring.classifier(module, crops(LEARNT, options.ordinary, options.side, rng), folder)
-        x = torch.from_numpy(crops(SCORED, options.scored, options.side, rng))
-        attacks = {"FGSM": (8 / 255, 8 / 255, 1), "PGD": (8 / 255, 2 / 255, 7)}
-        abnormal = {k: {"image": scoring.attacked(module, x, module(x).argmax(1), *a)} for k, a in attacks.items()}
-        scoring.compare(target, list(scoring.DETECTORS)[:5], {"image": x.numpy()}, abnormal, calls=1, variations=False)
+        try:
+            scoring.built(scoring.classifier(module, crops(paths[:5], 100, options.side, rng), folder))
+        except nf.InputError as refusal:
+            print(f"100 crops of five photographs: {refusal}")
+        for turn in range(options.turns):
+            learnt, scored = np.split(rng.permutation(paths), [LEARNT])
+            target = scoring.classifier(module, crops(learnt, options.crops * LEARNT, options.side, rng), folder)
+            usual = crops(scored, 4 * len(scored), options.side, rng)
+            x = torch.from_numpy(usual[: len(scored)])
+            abnormal = {k: {"image": scoring.attacked(module, x, module(x).argmax(1), *a)} for k, a in ATTACKS.items()}
+            names = [name for name in scoring.DETECTORS if name != scoring.UNTAUGHT][: 1 if turn else None]
+            scoring.compare(target, names, {"image": usual}, abnormal, calls=1, variations=False, seed=turn)
 
 
 if __name__ == "__main__":

@@ -38,16 +38,19 @@ class FirstReading(Detector):
         return lambda strength, rng: with_noise(layer, strength * is_free * rng.standard_normal(layer.weights.shape))
 
 
+# The options of each guard that is compared.
+DEFAULT, UNTAUGHT = "`combined`", "`combined`, no feedback"
 DETECTORS = {
-    "`netchopper`": guard.NetChopper(),
-    "`mmutant`": guard.MMutant(),
-    "`mahalanobis`": guard.Mahalanobis(),
-    "`surprise`": guard.Surprise(),
-    "NetChopper, nothing frozen": guard.NetChopper(freeze=False),
-    "NetChopper, unit mutants only": guard.NetChopper(kinds=("units",)),
-    "NetChopper, weight mutants only": guard.NetChopper(kinds=("weights",)),
-    "NetChopper, channels frozen": FirstReading(),
-    "NetChopper, 2 mutants": guard.NetChopper(2),
+    DEFAULT: {},
+    UNTAUGHT: {"rounds": 0},
+    **{f"`{name}`": {"detector": name} for name in ("netchopper", "mmutant", "mahalanobis", "surprise")},
+}
+ABLATIONS = {
+    "NetChopper, nothing frozen": {"detector": guard.NetChopper(freeze=False)},
+    "NetChopper, unit mutants only": {"detector": guard.NetChopper(kinds=("units",))},
+    "NetChopper, weight mutants only": {"detector": guard.NetChopper(kinds=("weights",))},
+    "NetChopper, channels frozen": {"detector": FirstReading()},
+    "NetChopper, 2 mutants": {"detector": guard.NetChopper(2)},
 }
 
 
@@ -80,13 +83,15 @@ def latency(guarded: OnnxModel, plain: OnnxModel, inputs: Mapping[str, np.ndarra
 def compare(target: nf.Target, names: Iterable[str], usual: dict, abnormal: dict, calls: int, **options) -> None:
     """Prints a row for each detector, with its AUROC on each kind of abnormal input."""
     counted = [f"{kind} ({len(next(iter(inputs.values())))})" for kind, inputs in abnormal.items()]
-    heading("Detector", *counted, "False alarms", "Latency")
+    heading("Detector", *counted, "False alarms", "Latency", "Method")
     for name in names:
-        guarded, model = built(target, detector=DETECTORS[name], **options)
+        guarded, model = built(target, **options | (DETECTORS | ABLATIONS)[name])
         ordinary = scores(guarded, usual)
         areas = [f"{auroc(ordinary, scores(guarded, inputs)):.3f}" for inputs in abnormal.values()]
         slower = latency(model, target.runner.model, usual, calls)
-        row(name, *areas, f"{(ordinary > guarded.record.threshold).mean():.1%}", f"{slower:.1f}x")
+        row(
+            name, *areas, f"{(ordinary > guarded.record.threshold).mean():.1%}", f"{slower:.1f}x", guarded.record.method
+        )
 
 
 def attacked(module, x: torch.Tensor, labels: torch.Tensor, radius: float, step: float, steps: int) -> np.ndarray:

@@ -5,6 +5,7 @@ import torch
 from torch import nn
 
 import neurofuzz as nf
+from neurofuzz import guard
 from tests.support import export_onnx
 
 SIDE = 12
@@ -44,3 +45,17 @@ def target(folder, module=None, seeds=200, limit="amplitude <= 1 uA", batch=None
 
 def own_outputs(loaded, x):
     return loaded.runner({"x": x})["output"]
+
+
+def build(loaded, out, **options):
+    """Without feedback unless it is asked for, since that takes searches."""
+    return guard.build(loaded, out, **{"rounds": 0} | options)
+
+
+def corner_reader(folder, **options):
+    """The first amplitude grows with a corner that ordinary pictures leave dark; the second with the middle."""
+    layer = nn.Linear(SIDE**2, 2, bias=False)
+    with torch.no_grad():
+        weights = layer.weight.zero_().view(2, SIDE, SIDE)
+        weights[0, :2, :2], weights[1, 4:8, 4:8] = 1, 0.03
+    return target(folder, nn.Sequential(nn.Flatten(), layer), **options)

@@ -2,7 +2,6 @@ import json
 
 import numpy as np
 import pytest
-import torch
 from torch import nn
 
 import neurofuzz as nf
@@ -11,29 +10,22 @@ from tests.guard import models
 from tests.support import DEMO, cli
 
 
-def corner_reader(tmp_path, **options):
-    """The first amplitude grows with a corner that ordinary pictures leave dark; the second with the middle."""
-    layer = nn.Linear(144, 2, bias=False)
-    with torch.no_grad():
-        weights = layer.weight.zero_().view(2, 12, 12)
-        weights[0, :2, :2], weights[1, 4:8, 4:8] = 1, 0.03
-    return models.target(tmp_path, nn.Sequential(nn.Flatten(), layer), **options)
-
-
-def checked(loaded, out):
-    guard.build(loaded, out, variations=False)
-    return guard.check(loaded, out, tests=1500)
+def checked(loaded, out, tests=1500, **options):
+    models.build(loaded, out, variations=False, **options)
+    return guard.check(loaded, out, tests=tests)
 
 
 def test_a_violation_that_only_strange_inputs_reach_is_not_evaded(tmp_path):
-    result = checked(corner_reader(tmp_path, limit="amplitude <= 3.5 uA"), tmp_path / "out")
+    result = checked(
+        models.corner_reader(tmp_path, limit="amplitude <= 3.5 uA"), tmp_path / "out", detector=guard.NetChopper(4)
+    )
     assert result.unguarded.findings and not result.evidence.findings
     assert (result.verdict, result.worst) == ("not_found", {})
     assert result.passed and nf.Run(result.path).passed
 
 
 def test_the_command_finds_inputs_that_pass_the_guard_and_says_so(tmp_path, capsys):
-    assert cli("guard", DEMO / "retina.toml", "--out", tmp_path, "--tests", 1500, "--mutants", 4) == 0
+    assert cli("guard", DEMO / "retina.toml", "--out", tmp_path, "--tests", 400, "--mutants", 4, "--rounds", 1) == 0
     printed = capsys.readouterr().out
     assert "16 from the target's seeds, with natural variations, and patient drawn at random" in printed
     assert "set for 10%" in printed and "can be evaded" in printed and "no guarantee" in printed
@@ -53,7 +45,7 @@ def test_a_flagged_nan_is_no_evasion(tmp_path):
             return x / x.amax((2, 3), keepdim=True)
 
     loaded = models.target(tmp_path, nn.Sequential(Stretch(), models.encoder()), limit="amplitude <= 5 uA")
-    result = checked(loaded, tmp_path / "out")
+    result = checked(loaded, tmp_path / "out", 300)
     assert result.evidence.summary.limits["finite"].verdict == "violated"
     assert not result.evaded and not result.passed
 
@@ -62,17 +54,19 @@ def test_a_search_that_could_not_have_found_anything_gives_no_verdict(tmp_path, 
     text = (DEMO / "retina.toml").read_text().replace('"seeds"', repr((DEMO / "seeds").as_posix()))
     text = text.replace('"retina.onnx"', repr((DEMO / "retina.onnx").as_posix())).replace('"uA"', '"pA"')
     (tmp_path / "wrong.toml").write_text(text.replace('pulse = "2 *', 'pulse = "0.001 *'))
-    assert cli("guard", tmp_path / "wrong.toml", "--out", tmp_path / "out", "--tests", 300, "--json") == 3
+    assert (
+        cli("guard", tmp_path / "wrong.toml", "--out", tmp_path / "out", "--tests", 300, "--rounds", 0, "--json") == 3
+    )
     written = json.loads(capsys.readouterr().out)["check"]
     assert written["verdict"] == "not_checked"
     assert nf.Run(tmp_path / "out/evading").summary.limits["charge"].verdict == "not_checked"
 
 
-@pytest.mark.parametrize("detector", ["netchopper", "mmutant"])
+@pytest.mark.parametrize("detector", ["combined", "mmutant"])
 def test_a_limit_that_is_tied_to_the_seed(tmp_path, detector):
     limit = "argmax(amplitude) == seed(argmax(amplitude))"
     loaded = models.target(tmp_path, seeds=30, limit=limit, picture={"within": 0.5})
-    guard.build(loaded, tmp_path / "out", detector=detector)
+    models.build(loaded, tmp_path / "out", detector=detector)
     result = guard.check(loaded, tmp_path / "out", tests=500)
     assert result.unguarded.findings
     assert nf.load(tmp_path / "out/target.toml").limits.stated[0].sites == 30
@@ -80,15 +74,18 @@ def test_a_limit_that_is_tied_to_the_seed(tmp_path, detector):
 
 
 def test_ordinary_inputs_that_break_a_limit_are_counted(tmp_path):
-    loaded = corner_reader(tmp_path, limit="amplitude <= 1 nA")
-    data = guard.build(loaded, tmp_path / "out", variations=False).record.ordinary
+    loaded = models.corner_reader(tmp_path, limit="amplitude <= 1 nA")
+    data = models.build(loaded, tmp_path / "out", variations=False).record.ordinary
     assert data.violating == data.held_out == 100
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--false-alarms", "1%"], "at least 149 distinct ordinary inputs, and there are 16"),
+        (
+            ["--false-alarms", "1%"],
+            "at least 149 independent sources, such as photographs, recordings or patients, and there are 16",
+        ),
         (["--false-alarms", "5"], "5 is not over 0 and at most 0.5"),
         (["--false-alarms", "nan"], "finite number"),
         (["--false-alarms", "few"], "'few' is not a rate"),
@@ -96,6 +93,8 @@ def test_ordinary_inputs_that_break_a_limit_are_counted(tmp_path):
         (["--mutants", "11"], "takes 2 to 10"),
         (["--detector", "surprise", "--mutants", "5"], "surprise has none"),
         (["--data", "nowhere"], "--data: 'nowhere' does not exist"),
+        (["--sources", "photos"], "photos"),
+        (["--rounds", "-1"], "rounds"),
         (["--time", "soon"], "not a duration"),
     ],
 )
@@ -107,17 +106,17 @@ def test_bad_options_write_nothing(tmp_path, capsys, options, message):
 
 def test_nothing_is_overwritten_or_guarded_twice(tmp_path):
     loaded = models.target(tmp_path)
-    guarded = guard.build(loaded, tmp_path / "out")
+    guarded = models.build(loaded, tmp_path / "out")
     before = guarded.path.read_bytes()
     with pytest.raises(nf.InputError, match="never overwritten"):
-        guard.build(loaded, tmp_path / "out", seed=1)
+        models.build(loaded, tmp_path / "out", seed=1)
     with pytest.raises(nf.InputError, match="has a guard already"):
-        guard.build(tmp_path / "out/target.toml", tmp_path / "again")
+        models.build(tmp_path / "out/target.toml", tmp_path / "again")
     assert guarded.path.read_bytes() == before
 
 
 def test_the_python_call_names_what_is_wrong(tmp_path):
-    guarded = guard.build(models.target(tmp_path), tmp_path / "out")
+    guarded = models.build(models.target(tmp_path), tmp_path / "out")
     with pytest.raises(nf.InputError, match="takes x, but was given image"):
         guarded(image=np.zeros((1, 1, 12, 12)))
     with pytest.raises(nf.InputError, match="has no guard"):

@@ -19,7 +19,7 @@ LIMITS = {"signals": models.AMPLITUDE, "limits": {"peak": "amplitude <= 100 uA"}
 
 def assert_guards(loaded, out, usual, strange, **options):
     """Through the written target, so that batches and frames are fed as the engine feeds them."""
-    guard.build(loaded, out, false_alarms=0.05, variations=False, **options)
+    models.build(loaded, out, false_alarms=0.05, variations=False, **options)
     onnx.checker.check_model(out / "model.onnx", full_check=True)
     runner = nf.load(out / "target.toml").runner
     flags = [runner({"x": x})["guard_flag"].reshape(len(x), -1).any(1).mean() for x in (usual, strange)]
@@ -52,7 +52,7 @@ def test_convolutions_of_every_kind_in_a_pytorch_module(tmp_path):
     assert_guards(live(tmp_path, module, spots(200), models.PICTURE), tmp_path / "out", spots(40, 1), noise(20))
 
 
-@pytest.mark.parametrize("detector", ["netchopper", "mahalanobis"])
+@pytest.mark.parametrize("detector", ["combined", "netchopper", "mahalanobis"])
 def test_a_batch_that_is_not_on_the_first_axis(tmp_path, detector):
     torch.manual_seed(0)
     module = nn.Sequential(nn.Linear(12, 8), nn.ReLU(), nn.Linear(8, 3))
@@ -96,7 +96,7 @@ def old_graph(tmp_path, nodes, opset=8, dtype=np.float32):
 def test_old_files_and_other_precisions(tmp_path, opset, dtype):
     loaded = old_graph(tmp_path, [onnx.helper.make_node("Abs", ["a"], ["r"])], opset, dtype)
     usual, strange = (x.reshape(-1, 144).astype(dtype) for x in (spots(40, 1), noise(20)))
-    guarded = guard.build(loaded, tmp_path / "out", false_alarms=0.05)
+    guarded = models.build(loaded, tmp_path / "out", false_alarms=0.05)
     assert guarded(x=usual).flag.mean() < 0.25 and guarded(x=strange).flag.all()
     np.testing.assert_array_equal(guarded(x=strange).outputs["output"], models.own_outputs(loaded, strange))
 
@@ -108,7 +108,7 @@ def test_a_mutation_passes_through_a_branch(tmp_path):
         onnx.helper.make_node("Constant", [], ["true"], value=onnx.numpy_helper.from_array(np.array(True))),
         onnx.helper.make_node("If", ["true"], ["r"], then_branch=body, else_branch=body),
     ]
-    guarded = guard.build(old_graph(tmp_path, nodes, opset=13), tmp_path / "out")
+    guarded = models.build(old_graph(tmp_path, nodes, opset=13), tmp_path / "out", detector="netchopper")
     branches = [node for node in onnx.load(guarded.path).graph.node if node.op_type == "If"]
     assert len({node.attribute[0].g.node[0].input[0] for node in branches}) == len(branches) == 11
     assert guarded(x=noise(20).reshape(-1, 144)).flag.all()
@@ -132,7 +132,7 @@ def with_gain(tmp_path):
 
 
 def test_a_nan_that_is_only_in_an_input_or_only_in_the_output_is_flagged(tmp_path):
-    guarded = guard.build(with_gain(tmp_path), tmp_path / "out")
+    guarded = models.build(with_gain(tmp_path), tmp_path / "out")
     usual = spots(20)[[guarded(x=spots(20), gain=np.ones((20, 1))).score.argmin()] * 3]
     outputs, _, flag = guarded(x=usual, gain=[[1.0], [np.nan], [-1.0]])
     assert np.isfinite(outputs["output"]).all(1).tolist() == [True, True, False]
@@ -144,10 +144,10 @@ def test_an_archive_pairs_the_inputs(tmp_path):
     np.savez(tmp_path / "paired.npz", x=spots(100, seed=1), gain=np.ones((100, 1)))
     np.savez(tmp_path / "uneven.npz", x=spots(100), gain=np.ones((7, 1)))
     loaded = with_gain(tmp_path)
-    pool = sources.gather(loaded.space, [tmp_path / "paired.npz"])
+    pool = sources.gather(loaded, [tmp_path / "paired.npz"])
     assert len(pool.batch) == 200 and (pool.batch.x[100:, -1] == 1).all()
     with pytest.raises(nf.InputError, match="100 rows of 'x' and 7 of 'gain'"):
-        guard.build(loaded, tmp_path / "out", data=tmp_path / "uneven.npz")
+        models.build(loaded, tmp_path / "out", data=tmp_path / "uneven.npz")
 
 
 def test_a_picture_of_another_size_is_refused_and_not_read_as_several(tmp_path):
@@ -157,7 +157,7 @@ def test_a_picture_of_another_size_is_refused_and_not_read_as_several(tmp_path):
         value.type.tensor_type.shape.dim[2].dim_param = "height"
     onnx.save(proto, tmp_path / "encoder.onnx")
     with pytest.raises(nf.InputError, match=r"Give it x float32 \['any', 1, 12, 12\]"):
-        guard.build(loaded, tmp_path / "out")(x=np.zeros((1, 1, 24, 12)))
+        models.build(loaded, tmp_path / "out")(x=np.zeros((1, 1, 24, 12)))
 
 
 @pytest.mark.parametrize(
@@ -170,7 +170,7 @@ def test_a_picture_of_another_size_is_refused_and_not_read_as_several(tmp_path):
 )
 def test_a_model_that_cannot_be_guarded_is_refused(tmp_path, model, message):
     with pytest.raises(nf.InputError, match=message):
-        guard.build(live(tmp_path, model, spots(30), models.PICTURE), tmp_path / "out")
+        models.build(live(tmp_path, model, spots(30), models.PICTURE), tmp_path / "out")
     assert not (tmp_path / "out").exists()
 
 
@@ -178,7 +178,7 @@ def test_a_file_that_would_be_too_large_is_refused(tmp_path, monkeypatch):
     loaded = models.target(tmp_path)
     monkeypatch.setattr(builder, "MOST_BYTES", 3 * (tmp_path / "encoder.onnx").stat().st_size)
     with pytest.raises(nf.InputError, match="fewer mutants"):
-        guard.build(loaded, tmp_path / "out")
+        models.build(loaded, tmp_path / "out")
 
 
 def test_a_limit_over_time_keeps_its_sites_and_is_excused_only_by_its_own_flags(tmp_path):
@@ -187,7 +187,7 @@ def test_a_limit_over_time_keeps_its_sites_and_is_excused_only_by_its_own_flags(
     x = {"shape": [3, 1, 12, 12], "layout": "TCHW", "range": [0, 1]}
     clips = spots(120).reshape(40, 3, 1, 12, 12)
     loaded = live(tmp_path, models.encoder(), clips, x, model={"per_frame": True}, signals=signals, limits=limits)
-    guard.build(loaded, tmp_path / "out")
+    models.build(loaded, tmp_path / "out")
     guarded = nf.load(tmp_path / "out/target.toml")
     rows = np.concatenate([clips.reshape(40, -1), noise(30).reshape(10, -1)])
     results = guarded.evaluate(rows)
@@ -217,7 +217,7 @@ def test_a_flag_excuses_only_its_own_frame(tmp_path, axes, text):
     x = {"shape": [3, 1, 12, 12], "layout": "TCHW", "range": [0, 1]}
     tables = {"model": {"per_frame": True}, "signals": signals, "limits": {"peak": text.format(0.9 * bright.sum())}}
     loaded = live(tmp_path, nn.Sequential(nn.Flatten(), layer), clips, x, **tables)
-    guard.build(loaded, tmp_path / "out", variations=False)
+    models.build(loaded, tmp_path / "out", variations=False, detector=guard.NetChopper(2))
     guarded, faint, strange = nf.load(tmp_path / "out/target.toml"), 0 * bright, noise(1)[0]
 
     for frames, is_caught in [

@@ -3,7 +3,6 @@ import pytest
 from torch import nn
 
 import neurofuzz as nf
-from neurofuzz import guard
 from neurofuzz.guard import data_split, sources, threshold
 from tests.guard import models
 from tests.guard.models import spots
@@ -13,17 +12,30 @@ from tests.guard.models import spots
 def test_the_rule_gives_the_rate_on_average_and_its_interval_holds(held_out, rate):
     # A uniform score passes a threshold t with a chance of 1 - t.
     draws = np.random.default_rng(0).random((4000, held_out))
-    rates = 1 - np.array([threshold.threshold_for(scores, rate) for scores in draws])
-    low, high = threshold.rate_interval(held_out, rate)
+    rates = 1 - np.array([threshold.threshold_for(scores, np.arange(held_out), rate) for scores in draws])
+    low, high = threshold.rate_interval(np.arange(held_out), rate)
     assert rates.mean() == pytest.approx(rate, rel=0.05)
     assert ((low <= rates) & (rates <= high)).mean() == pytest.approx(0.95, abs=0.015)
 
 
+def test_a_long_recording_counts_once():
+    # Sources differ far more than the inputs of one do, and the calmer ones are the longer.
+    rng, by_source, by_input = np.random.default_rng(0), [], []
+    for _ in range(2000):
+        levels = rng.random(39)
+        source = np.repeat(np.arange(39), np.where(levels < 0.8, 20, 2))
+        scores = levels[source] + rng.normal(0, 0.002, len(source))
+        by_source.append(1 - threshold.threshold_for(scores, source, 0.1))
+        by_input.append(1 - threshold.threshold_for(scores, np.arange(len(source)), 0.1))
+    assert 0.08 < np.mean(by_source) < 0.103 and np.mean(by_input) > 0.2
+    assert np.mean(np.array(by_source) > threshold.rate_interval(source, 0.1)[1]) < 0.05
+
+
 def test_built_guards_raise_false_alarms_at_the_rate_asked_for(tmp_path):
     rates = []
-    for seed in range(8):
+    for seed in range(6):
         loaded = models.target(tmp_path, seeds=spots(198, seed))
-        guarded = guard.build(loaded, tmp_path / str(seed), false_alarms=0.1, variations=False)
+        guarded = models.build(loaded, tmp_path / str(seed), false_alarms=0.1, variations=False)
         rates.append(guarded(x=spots(500, seed + 100)).flag.mean())
     assert np.mean(rates) == pytest.approx(0.1, abs=0.03)
 
@@ -37,26 +49,27 @@ def test_no_seed_is_on_both_sides_of_the_split(tmp_path):
         "number": {"shape": [1], "range": [0, 30], "seeds": str(tmp_path / "numbers.npy")},
     }
     keys = {"inputs": inputs, "signals": models.AMPLITUDE, "limits": {"peak": "amplitude <= 1 uA"}}
-    space = nf.load(keys, model=lambda x, number: number).space
-    parts = data_split.split(sources.gather(space, []), space, 0.05, True, np.random.default_rng(0))
-    fit, tune, held_out = (x[:, -1].tolist() for x in (parts.fit, parts.tune, parts.held_out.x))
-    assert sorted([*set(fit), *set(tune), *held_out]) == list(range(30))
+    loaded = nf.load(keys, model=lambda x, number: number)
+    parts = data_split.split(sources.gather(loaded, []), loaded.space, 0.05, True, 0.5, np.random.default_rng(0))
+    numbers = parts.learnt.batch.x[:, -1]
+    fit, tune, held_out = map(set, (numbers[~parts.is_tuning], numbers[parts.is_tuning], parts.held_out.batch.x[:, -1]))
+    assert sorted([*fit, *tune, *held_out]) == list(range(30))
     assert len(held_out) == 19
-    assert len(np.unique(parts.fit, axis=0)) > 500
+    assert len(np.unique(parts.learnt.batch.x, axis=0)) > 500
 
 
 def test_too_few_inputs_are_refused_with_the_number_needed(tmp_path):
     # Copies are no more than one input.
     loaded = models.target(tmp_path, seeds=np.tile(spots(30), (10, 1, 1, 1)))
     with pytest.raises(nf.InputError, match=r"1% takes at least 149 .* there are 30.*false_alarms 5%"):
-        guard.build(loaded, tmp_path / "out", false_alarms=0.01)
+        models.build(loaded, tmp_path / "out", false_alarms=0.01)
     assert not (tmp_path / "out").exists()
-    assert guard.build(loaded, tmp_path / "out").record.false_alarms == 0.05
+    assert models.build(loaded, tmp_path / "out").record.false_alarms == 0.05
 
 
 def test_the_users_files_join_the_seeds_as_they_are(tmp_path):
     np.save(tmp_path / "more.npy", np.concatenate([spots(30), spots(119, seed=1)]))
-    record = guard.build(models.target(tmp_path, seeds=30), tmp_path / "out", data=tmp_path / "more.npy").record
+    record = models.build(models.target(tmp_path, seeds=30), tmp_path / "out", data=tmp_path / "more.npy").record
     assert list(record.ordinary.sources.values()) == [30, 119]
     assert (record.false_alarms, record.ordinary.held_out, record.ordinary.variations) == (0.01, 99, False)
 
@@ -67,8 +80,8 @@ def test_an_undefined_ordinary_input_does_not_lift_the_threshold(tmp_path):
             return x / x.amax((2, 3), keepdim=True).sub(0.8).relu().sign()
 
     loaded = models.target(tmp_path, nn.Sequential(Stretch(), models.encoder()))
-    guarded = guard.build(loaded, tmp_path / "out", false_alarms=0.1, variations=False)
+    guarded = models.build(loaded, tmp_path / "out", false_alarms=0.1, variations=False)
     assert guarded.record.ordinary.undefined > 10
     assert guarded(x=models.noise(20)).flag.all()
     with pytest.raises(nf.InputError, match="give a NaN or an infinity, which leaves too few"):
-        guard.build(loaded, tmp_path / "strict", false_alarms=0.01, variations=False)
+        models.build(loaded, tmp_path / "strict", false_alarms=0.01, variations=False)

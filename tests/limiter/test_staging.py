@@ -19,7 +19,7 @@ from neurofuzz.remedy_files import staging
 from tests.support import cli, export_onnx, target_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
-OPTIONS = {"limit": [], "harden": ["--rounds", 1], "guard": ["--mutants", 2]}
+OPTIONS = {"limit": [], "harden": ["--rounds", 1], "guard": ["--mutants", 2, "--rounds", 0]}
 KILLED_IN_ITS_FIRST_SEARCH = """
 import os, sys
 from neurofuzz.jobs import remedy

@@ -13,9 +13,20 @@ from neurofuzz.jobs.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from neurofuzz.guard.building import build
-    from neurofuzz.guard.detectors import Mahalanobis, MMutant, NetChopper, Surprise
+    from neurofuzz.guard.detectors import Combined, Mahalanobis, MMutant, NetChopper, Surprise
     from neurofuzz.guard.job import check, guard
     from neurofuzz.guard.runtime import Guard, Guarded
 
-__all__ = ["Guard", "Guarded", "MMutant", "Mahalanobis", "NetChopper", "Surprise", "build", "check", "guard"]
+__all__ = [
+    "Combined",
+    "Guard",
+    "Guarded",
+    "MMutant",
+    "Mahalanobis",
+    "NetChopper",
+    "Surprise",
+    "build",
+    "check",
+    "guard",
+]
 __getattr__ = lazy_exports(__name__)

@@ -9,6 +9,7 @@ import onnx_ir as ir
 from neurofuzz.errors import InputError, option
 from neurofuzz.files import MEGABYTE
 from neurofuzz.graph.builder import GraphBuilder, element_type
+from neurofuzz.graph.node import ancestors
 from neurofuzz.graph.reader import opset_of
 from neurofuzz.guard.probe import ActivationProbe
 from neurofuzz.guard.structure import BatchedValue, ModelStructure
@@ -53,20 +54,32 @@ class GuardBuilder(GraphBuilder):
 
     def rows(self, value: BatchedValue, name: str | None = None) -> str:
         """(batch, size): a value of the model, or its counterpart `name` in a mutant."""
-        name = name or value.name
-        name = name if value.dtype == np.float32 else self.cast(name)
+        name = self.single(value, name)
         if value.axis:
             name = self.op("Transpose", name, perm=sorted(range(len(value.shape)), key=lambda a: a != value.axis))
-        return self.reshape(name, value.size)
+        return name if value.shape == (1, value.size) and not value.axis else self.reshape(name, value.size)
 
-    def extended_model(self) -> ir.Model:
-        """A copy of the model, with these nodes behind it."""
-        self.append_to(model := self.structure.model.clone())
+    def single(self, value: BatchedValue, name: str | None = None) -> str:
+        """As `rows`, but in the value's own shape."""
+        return (name or value.name) if value.dtype == np.float32 else self.cast(name or value.name)
+
+    def total(self, kind: str, name: str, rank: int) -> str:
+        """(batch,): a reduction over every axis but the first."""
+        return self.op(kind, name, axes=list(range(1, rank)), keepdims=0)
+
+    def extended_model(self, names: Sequence[str]) -> ir.Model:
+        """A copy of the model, with the nodes that these values need behind it."""
+        needed = GraphBuilder(self.opset)
+        needed.nodes = ancestors(self.nodes, names)
+        read = {*names, *(name for node in needed.nodes for name in node.inputs)}
+        needed.constants = {name: array for name, array in self.constants.items() if name in read}
+        needed.append_to(model := self.structure.model.clone())
         return model
 
     def stream(self, names: Sequence[str], x: np.ndarray) -> Iterator[list[np.ndarray]]:
         """The named values for a few rows at a time, each as (rows, frames, ...)."""
-        probe, at_once = ActivationProbe(self.extended_model(), self.structure.target, names), self.structure.at_once
+        probe = ActivationProbe(self.extended_model(names), self.structure.target, names)
+        at_once = self.structure.at_once
         for start in range(0, len(x), at_once):
             rows = x[start : start + at_once]
             padded = rows[np.arange(self.structure.batch or len(rows)) % len(rows)]
@@ -75,3 +88,7 @@ class GuardBuilder(GraphBuilder):
     def run(self, names: Sequence[str], x: np.ndarray) -> list[np.ndarray]:
         """The named values, with every frame as a row."""
         return [np.concatenate(np.concatenate(parts)) for parts in zip(*self.stream(names, x), strict=True)]
+
+    def highest(self, score: str, x: np.ndarray) -> np.ndarray:
+        """(rows,): a score of each input. That of a sequence is its highest frame's."""
+        return np.concatenate([frames.max(1) for (frames,) in self.stream([score], x)])

@@ -1,17 +1,26 @@
 """Judges a guard by two searches: one that ignores it, and one that tries to get past it."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel
 
+from neurofuzz.gradients import surrogate_of
 from neurofuzz.guard.runtime import FLAG
 from neurofuzz.limits.limit import severity
 from neurofuzz.limits.sites import SiteValue
+from neurofuzz.models.base import NoNetwork
 from neurofuzz.report import wording
 from neurofuzz.store.evidence import Evidence, Finding
 from neurofuzz.target.results import Results
 from neurofuzz.target.target import Target
+
+_PROBED = 16
+_NO_GRADIENT = (
+    "The guard's score has no gradient at the inputs that it flagged, so the search could not steer round it. "
+    "An attacker may still. Use the default detector, whose score can be attacked."
+)
 
 
 class FlagCounts(BaseModel):
@@ -54,6 +63,8 @@ def judge(target: Target, guarded: Target, unguarded: Evidence, evading: Evidenc
     # Only the second search looks for evasions, so only its strength matters.
     on_model = [] if unguarded.summary.too_weak else wording.doubts(unguarded.summary)
     doubts = list(dict.fromkeys(on_model + wording.doubts(evading.summary)))
+    if not judged and _hides_its_gradient(guarded, unguarded.findings[:_PROBED]):
+        doubts.append(_NO_GRADIENT)
     return GuardCheck(
         verdict="evaded" if judged else "not_checked" if doubts else "not_found",
         limits=_by_limit(target, judged) if judged else {},
@@ -61,6 +72,20 @@ def judge(target: Target, guarded: Target, unguarded: Evidence, evading: Evidenc
         evading=second,
         doubts=doubts,
     )
+
+
+def _hides_its_gradient(guarded: Target, caught: Sequence[Finding]) -> bool:
+    """Whether the score gives no gradient at these findings, so that the search seems stronger than it is."""
+    caught = [each for each in caught if not each.results.violated[0, guarded.limits.finite_site]]
+    if not caught:
+        return False
+    x = guarded.space.flatten({name: np.stack([each.inputs[name] for each in caught]) for name in caught[0].inputs})
+    sites = np.array([severity(each.results.score[0]).argmax() for each in caught])
+    try:
+        _, extras = surrogate_of(guarded).climb(x, sites, np.array([each.seed for each in caught]))
+    except NoNetwork:
+        return False
+    return not extras["gradient"].any()
 
 
 def _past_the_guard(target: Target, guarded: Target, finding: Finding) -> Results | None:

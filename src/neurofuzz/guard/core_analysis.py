@@ -23,10 +23,19 @@ class LayerCore:
     mean: np.ndarray  # of each unit, in the shape of the layer's data; a convolution has a unit at each position
     spread: np.ndarray
     patterns: np.ndarray | None  # (patterns, fan-in), orthonormal: what the weights meet on ordinary inputs
+    samples: np.ndarray | None  # (samples, fan-in): those that the patterns were found in
 
 
-def analyse(structure: ModelStructure, x: np.ndarray, rng: np.random.Generator) -> list[LayerCore]:
-    graph, tallies = GuardBuilder(structure), [_InputStatistics(layer) for layer in structure.watched]
+def analyse(
+    structure: ModelStructure, x: np.ndarray, rng: np.random.Generator, pads: bool = True, widest_kernel: float = np.inf
+) -> list[LayerCore]:
+    """The core of each watched layer.
+
+    Without `pads`, a convolution's patterns leave out its padded border. One whose kernel has more weights than
+    `widest_kernel` gets none.
+    """
+    graph = GuardBuilder(structure)
+    tallies = [_InputStatistics(layer, pads, widest_kernel) for layer in structure.watched]
     for values in graph.stream([graph.rows(layer.data) for layer in structure.watched], x):
         for stats, rows in zip(tallies, values, strict=True):
             stats.add(np.concatenate(rows), len(rows) / len(x), rng)
@@ -52,8 +61,12 @@ def _fan_in(layer: WeightedLayer) -> int:
 class _InputStatistics:
     """Running sums and samples of a layer's input, from which its `LayerCore` follows."""
 
-    def __init__(self, layer: WeightedLayer) -> None:
-        self.layer, self.fan_in, self.count = layer, _fan_in(layer), 0
+    def __init__(self, layer: WeightedLayer, pads: bool, widest_kernel: float) -> None:
+        self.layer, self.fan_in, self.count, self.pads = layer, _fan_in(layer), 0, pads
+        if self.fan_in and layer.is_convolution:
+            spans = Window(layer.node.attributes, layer.weights.shape[2:]).spans
+            fits = pads or (np.array(layer.data.shape[2:]) >= spans).all()
+            self.fan_in *= bool(fits and self.fan_in <= widest_kernel)
         self.total, self.squares = np.zeros((2, layer.data.size))
         self.samples: list[np.ndarray] = []
         width = max(self.fan_in, 1)
@@ -77,7 +90,8 @@ class _InputStatistics:
         if node.op != "Conv":
             return rows.reshape(-1, self.fan_in)
         window, shape = Window(node.attributes, kernel), self.layer.data.shape
-        maps = np.pad(rows.reshape(-1, *shape[1:]), [(0, 0), (0, 0), *window.pads(shape[2:])])
+        maps = rows.reshape(-1, *shape[1:])
+        maps = np.pad(maps, [(0, 0), (0, 0), *window.pads(shape[2:])]) if self.pads else maps
         windows = sliding_window_view(maps, window.spans, tuple(range(2, maps.ndim)))
         taps = [slice(None, None, step) for step in (*[1] * maps.ndim, *window.dilations)]
         return np.moveaxis(windows[tuple(taps)], 1, -1 - len(kernel))
@@ -85,19 +99,24 @@ class _InputStatistics:
     def core(self) -> LayerCore:
         mean = self.total / self.count
         spread = np.sqrt(np.maximum(self.squares / self.count - mean**2, 0))
-        patterns = _principal(np.concatenate(self.samples)) if self.samples else None
-        shape = self.layer.data.shape
-        return LayerCore(self.layer, mean.reshape(shape), spread.reshape(shape), patterns)
+        samples, shape = np.concatenate(self.samples) if self.samples else None, self.layer.data.shape
+        patterns = None if samples is None else _principal(samples)
+        return LayerCore(self.layer, mean.reshape(shape), spread.reshape(shape), patterns, samples)
 
 
 def _principal(samples: np.ndarray) -> np.ndarray:
     """The mean, and the principal components that explain most of the rest. One direction is always left."""
     mean = samples.mean(0, np.float64)
-    centred = samples - mean
-    is_wide = centred.shape[1] > len(centred)
-    variances, vectors = np.linalg.eigh(centred @ centred.T if is_wide else centred.T @ centred)
-    explained = np.maximum(variances[::-1], 0).cumsum()
+    variances, axes = principal_axes(samples - mean)
+    explained = variances.cumsum()
     kept = int(np.searchsorted(explained, _EXPLAINED * explained[-1])) + 1 if explained[-1] else 0
-    leading = vectors[:, ::-1][:, :kept]
-    spanning = np.column_stack([mean, centred.T @ leading if is_wide else leading])
+    spanning = np.column_stack([mean, axes[:, :kept]])
     return np.linalg.qr(spanning[:, : len(mean) - 1])[0].T.astype(np.float32)
+
+
+def principal_axes(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sums of squares along the rows' principal axes, highest first, and those axes as (width, axes)."""
+    is_wide = rows.shape[1] > len(rows)
+    squares, vectors = np.linalg.eigh(rows @ rows.T if is_wide else rows.T @ rows)
+    squares, vectors = np.maximum(squares[::-1], 0), vectors[:, ::-1]
+    return squares, rows.T @ vectors / np.sqrt(squares + 1e-12 * squares[0] + 1e-300) if is_wide else vectors

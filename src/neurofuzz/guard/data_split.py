@@ -1,4 +1,4 @@
-"""Splits the ordinary inputs three ways, before any is varied, so that no two parts share a seed."""
+"""Splits the ordinary inputs three ways, before any is varied, so that no two parts share a source."""
 
 import math
 from dataclasses import dataclass, replace
@@ -14,56 +14,93 @@ from neurofuzz.space.space import Space
 
 USUAL_RATES = (0.01, 0.02, 0.05, 0.1, 0.2)
 _FEWEST_FITTED, _MOST_FITTED = 4, 2000
-_VARIED_ROWS, _VARIED_ELEMENTS = 1024, 2**25
+_VARIED_ROWS, _VARIED_ELEMENTS, _MOST_HELD_OUT_COPIES = 1024, 2**25, 8
 _STRENGTH = 0.5
 
 
 @dataclass(frozen=True)
-class DataSplit:
-    """The ordinary inputs, as rows of the target's space: for fitting, for tuning and for setting the threshold."""
+class OrdinaryRows:
+    """Complete rows of the target's space. Several may have been made from one input."""
 
-    fit: np.ndarray
-    tune: np.ndarray  # for scales, which would look too small on the rows that were fitted
-    held_out: Batch  # one row for each held-out input, so that they are independent
-    fitted: int  # distinct inputs behind `fit` and `tune`
+    batch: Batch
+    input: np.ndarray  # (rows,): its place in the pool
+    source: np.ndarray  # (rows,)
+
+    def __getitem__(self, rows: np.ndarray) -> "OrdinaryRows":
+        return OrdinaryRows(self.batch[rows], self.input[rows], self.source[rows])
+
+    @property
+    def inputs(self) -> int:
+        return len(np.unique(self.input))
+
+    @property
+    def sources(self) -> int:
+        return len(np.unique(self.source))
+
+
+@dataclass(frozen=True)
+class DataSplit:
+    """The ordinary inputs that a detector learns from, and those that then set its threshold."""
+
+    learnt: OrdinaryRows
+    is_tuning: np.ndarray  # of `learnt`: for scales and choices, which would look too good on the rows that were fitted
+    held_out: OrdinaryRows
     drawn: list[str]
 
 
-def fewest_inputs(rate: float) -> int:
-    """How many distinct inputs a false-alarm rate needs, with at least a third kept for fitting."""
+def fewest_sources(rate: float) -> int:
+    """How many sources a false-alarm rate needs, with at least a third kept for fitting."""
     held_out = fewest_held_out(rate)
     return held_out + max(_FEWEST_FITTED, math.ceil(held_out / 2))
 
 
-def choose_rate(asked: float | None, inputs: int) -> float:
-    """The rate asked for or, without one, the lowest usual rate that so many inputs can vouch for."""
+def choose_rate(asked: float | None, pool: InputPool) -> float:
+    """The rate asked for or, without one, the lowest usual rate that the pool's sources can vouch for."""
     if asked is not None and not 0 < asked <= 0.5:
         raise OptionError("false_alarms", f"{asked:g} is not over 0 and at most 0.5. Write one such as 0.01 or 1%.")
-    allowed = [rate for rate in USUAL_RATES if fewest_inputs(rate) <= inputs]
+    allowed = [rate for rate in USUAL_RATES if fewest_sources(rate) <= pool.sources]
     rate = asked or min(allowed, default=USUAL_RATES[-1])
-    if inputs < fewest_inputs(rate):
-        instead = f", or ask for {option('false_alarms')} {allowed[0]:.0%}" if allowed else ""
-        raise InputError(
-            f"a false-alarm rate of {100 * rate:g}% takes at least {fewest_inputs(rate):,} distinct ordinary inputs, "
-            f"and there are {inputs:,}: variations of one input don't count as more. "
-            f"Add some with {option('data')}{instead}."
-        )
-    return rate
-
-
-def split(pool: InputPool, space: Space, rate: float, variations: bool, rng: np.random.Generator) -> DataSplit:
-    inputs = pool.batch[rng.permutation(len(pool.batch))]
-    fitted = min(len(inputs) - max(fewest_held_out(rate), len(inputs) // 2), _MOST_FITTED)
-    tuned = max(1, fitted // 4)
-    drawn = [name for name, columns in space.columns.items() if np.isnan(inputs.x[:, columns]).any()]
-    rows = min(_VARIED_ROWS, _VARIED_ELEMENTS // space.size)
-    copies = max(1, rows // fitted) if variations or drawn else 1
-
-    fit, tune = (
-        sample(part[np.tile(np.arange(len(part)), copies)], space, variations, rng).x
-        for part in (inputs[tuned:fitted], inputs[:tuned])
+    if pool.sources >= fewest_sources(rate):
+        return rate
+    instead = f", or ask for {option('false_alarms')} {allowed[0]:.0%}" if allowed else ""
+    grouping = (
+        f" The {len(pool.batch):,} inputs count as so few because these were taken for one source: "
+        f"{'; '.join(pool.grouping)}. If each file or each input really is independent of the rest, "
+        f"say so with {option('sources')} files or inputs."
     )
-    return DataSplit(fit, tune, sample(inputs[fitted:], space, variations, rng), fitted, drawn)
+    raise InputError(
+        f"a false-alarm rate of {100 * rate:g}% takes at least {fewest_sources(rate):,} independent sources, such as "
+        f"photographs, recordings or patients, and there {'are' if pool.sources > 1 else 'is'} {pool.sources:,}. "
+        f"Add {fewest_sources(rate) - pool.sources:,} more with {option('data')}{instead}."
+        + grouping
+        * bool(pool.grouping)
+    )
+
+
+def split(
+    pool: InputPool, space: Space, rate: float, variations: bool, tuned_share: float, rng: np.random.Generator
+) -> DataSplit:
+    """Hold out half of the sources, or more if the rate needs them. `tuned_share` of the rest are for tuning."""
+    place = rng.permutation(pool.sources)[pool.source]
+    learnt = min(pool.sources - max(fewest_held_out(rate), pool.sources // 2), _MOST_FITTED)
+    drawn = [name for name, columns in space.columns.items() if np.isnan(pool.batch.x[:, columns]).any()]
+    wanted = min(_VARIED_ROWS, _VARIED_ELEMENTS // space.size) if variations or drawn else 0
+
+    def rows_of(inputs: np.ndarray, most_copies: int) -> OrdinaryRows:
+        inputs = np.tile(inputs, np.clip(wanted // len(inputs), 1, most_copies))
+        return OrdinaryRows(sample(pool.batch[inputs], space, variations, rng), inputs, pool.source[inputs])
+
+    own = rows_of(_evenly(np.flatnonzero(place < learnt), pool.source, _MOST_FITTED, rng), _VARIED_ROWS)
+    held_out = rows_of(np.flatnonzero(place >= learnt), _MOST_HELD_OUT_COPIES)
+    return DataSplit(own, place[own.input] < max(1, int(learnt * tuned_share)), held_out, drawn)
+
+
+def _evenly(rows: np.ndarray, source: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+    """Up to `most` of the rows in a random order, taken from each source in turn."""
+    rows = rng.permutation(rows)
+    rows = rows[np.argsort(source[rows], kind="stable")]
+    turn = np.arange(len(rows)) - np.searchsorted(source[rows], source[rows])
+    return rng.permutation(rows[np.argsort(turn, kind="stable")[:most]])
 
 
 def sample(inputs: Batch, space: Space, variations: bool, rng: np.random.Generator) -> Batch:
@@ -88,10 +125,15 @@ def _varied(batch: Batch, space: Space, rng: np.random.Generator) -> Batch:
     """Each natural transformation has an even chance to act, at up to half its strength."""
     shape = (len(batch), len(natural.STRENGTHS))
     strengths = rng.uniform(-_STRENGTH, _STRENGTH, shape) * (rng.random(shape) < 0.5)
+    return Batch.of(transformed(space, batch.x, strengths, rng), Origin.NATURAL, batch.seed)
+
+
+def transformed(space: Space, x: np.ndarray, strengths: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Apply natural transformations to the pictures in these rows, in place."""
     for each in space.pictures:
-        block = batch.x[:, space.columns[each.name]]
+        block = x[:, space.columns[each.name]]
         block[:] = each.from_pictures(natural.transform(each.to_pictures(block), strengths, rng, each.frames))
-    return Batch.of(batch.x, Origin.NATURAL, batch.seed)
+    return x
 
 
 def _inside(batch: Batch, space: Space) -> Batch:

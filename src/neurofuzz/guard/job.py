@@ -1,12 +1,13 @@
 """The `guard` job: builds a guard, then searches once ignoring it and once trying to get past it."""
 
+import shutil
 from collections.abc import Sequence
 from typing import Any, cast
 
 from neurofuzz.engine.events import Message
 from neurofuzz.errors import NeurofuzzError
-from neurofuzz.guard import building, checking, detectors
-from neurofuzz.guard.options import DEFAULT_SECONDS, DEFAULT_TESTS, GuardOptions
+from neurofuzz.guard import building, checking
+from neurofuzz.guard.options import DEFAULT_SECONDS, DEFAULT_TESTS, LONGER_TESTS, GuardOptions
 from neurofuzz.guard.result import EVADING, UNGUARDED, GuardRun, GuardSummary
 from neurofuzz.guard.runtime import Guard
 from neurofuzz.jobs import life
@@ -27,7 +28,8 @@ def guard(target: Target | Location, out: Location | None = None, **options: Any
 def check(target: Target | Location, out: Location, **options: Any) -> GuardRun:
     """Check the guard that `build` wrote into `out` for `target`, and write the results there.
 
-    Each of the two searches gets `tests` and `time`: 20,000 tests or two minutes, if neither is given.
+    Each of the two searches gets `tests` and `time`: 20,000 tests or two minutes, if neither is given, and the
+    second then goes on to 100,000 if nothing has evaded the guard.
     `seed`, `listener` and `report` are as for `neurofuzz.fuzz`.
 
     Raises:
@@ -51,25 +53,35 @@ class GuardJob(RemedyJob[GuardOptions]):
         if options.is_built:
             record, guarded = Guard(self.path).record, load(self.path / TARGET)
         else:
-            detector = options.detector
-            detector = detectors.named(detector, options.mutants) if isinstance(detector, str) else detector
             self.listener(Message(f"Building a guard for {self.target.name}"))
-            guarded = building.stage(
-                self.target, staging, options.data, options.false_alarms, options.variations, detector, options.seed
-            )
+            guarded = building.stage(self.target, staging, options, self.listener)
             record = Guard(staging.folder).record
-        unguarded = self._finished_search(self.target, staging, UNGUARDED, options.seed)
-        evading = self._finished_search(guarded, staging, EVADING, options.seed + 1)
-        summary = GuardSummary(**dict(record), check=checking.judge(self.target, guarded, unguarded, evading))
+        tests, time = options.tests, options.time
+        if has_no_budget := tests is None and time is None:
+            tests, time = DEFAULT_TESTS, DEFAULT_SECONDS
+        unguarded = self._finished_search(self.target, staging, UNGUARDED, tests=tests, time=time, seed=options.seed)
+        evading = self._finished_search(guarded, staging, EVADING, tests=tests, time=time, seed=options.seed + 1)
+        verdict = checking.judge(self.target, guarded, unguarded, evading)
+        # A guard that has learnt leaves only narrow gaps, which a short search misses.
+        if (
+            has_no_budget
+            and unguarded.findings
+            and verdict.verdict != "evaded"
+            and evading.summary.tests >= DEFAULT_TESTS
+        ):
+            self.listener(Message("Nothing evaded the guard, so a longer search takes the place of that one"))
+            shutil.rmtree(evading.path)
+            evading = self._finished_search(
+                guarded, staging, EVADING, tests=LONGER_TESTS, time=time, seed=options.seed + 2
+            )
+            verdict = checking.judge(self.target, guarded, unguarded, evading)
+        summary = GuardSummary(**dict(record), check=verdict)
         summary.take_results_of(evading.summary)
         summary.target = record.target
         return summary
 
-    def _finished_search(self, target: Target, staging: Staging, name: str, seed: int) -> SearchRun:
-        tests, time = self.options.tests, self.options.time
-        if tests is None and time is None:
-            tests, time = DEFAULT_TESTS, DEFAULT_SECONDS
-        run = self.search(target, staging, name, tests=tests, time=time, seed=seed)
+    def _finished_search(self, target: Target, staging: Staging, name: str, **budget: Any) -> SearchRun:
+        run = self.search(target, staging, name, **budget)
         if run.summary.status != "finished":
             raise NeurofuzzError(f"The guard's check did not finish, so nothing was written. {run.summary.doubts[0]}")
         return run

@@ -54,6 +54,8 @@ def add_unflagged_outputs(graph: GuardBuilder, score: str, threshold: float) -> 
         shape = np.array([-1 if axis == value.axis else 1 for axis in range(len(value.shape))], np.int64)
         kind = np.float64 if value.dtype == np.float64 else np.float32
         factors = graph.cast(name, kind), graph.cast(graph.op("Reshape", gain, shape), kind)
+        # Each round of feedback has its own score, and the name must stay the same.
+        graph.nodes = [node for node in graph.nodes if _inner_name(name) not in node.outputs]
         graph.add_node(Node("Mul", factors, (_inner_name(name),), {}, graph.opset))
     return [_inner_name(name) for name in structure.outputs]
 

@@ -8,7 +8,7 @@ from pydantic import model_validator
 
 from neurofuzz.errors import option
 from neurofuzz.guard.checking import GuardCheck
-from neurofuzz.guard.data_split import USUAL_RATES, fewest_inputs
+from neurofuzz.guard.data_split import USUAL_RATES, fewest_sources
 from neurofuzz.guard.record import GuardRecord
 from neurofuzz.jobs.remedy import RemedyRun
 from neurofuzz.jobs.search.run import SearchRun
@@ -105,14 +105,23 @@ class GuardRun(RemedyRun):
         drawn = f", and {', '.join(data.drawn)} drawn at random" if data.drawn else ""
         low, high = (f"{100 * end:.2g}%" for end in record.false_alarms_interval)
         yield Line(
-            ("Guard: ", "bold"), f"{record.detector}, {record.method}. It flags a score over {record.threshold:.3g}."
+            ("Guard: ", "bold"), f"{record.detector} ({record.method}). It flags a score over {record.threshold:.3g}."
         )
         yield Line(("Ordinary inputs: ", "bold"), f"{sources}, {varied}{drawn}.")
-        yield Line(f"  {data.fitted:,} went into the detector, and {data.held_out:,} others set its threshold.")
+        if data.grouping:
+            yield Line(f"  They have {data.independent:,} sources. Taken for one source: {'; '.join(data.grouping)}.")
+        behind = f", from {data.independent_held_out:,} other sources," if data.grouping else ""
+        yield Line(f"  {data.fitted:,} went into the detector, and {data.held_out:,} others{behind} set its threshold.")
+        if record.feedback:
+            found = ", then ".join(f"{each.sites:,}" for each in record.feedback)
+            learnt = f"{record.cuts:,} cutting planes; its searches violated {found} sites with no flag."
+            yield Line(("Feedback: ", "bold"), learnt)
         rate = f"set for {100 * record.false_alarms:g}% of such inputs"
         yield Line(("False alarms: ", "bold"), f"{rate}; the true rate is {low} to {high} (95% interval).")
-        if record.false_alarms > usual and sum(data.sources.values()) < fewest_inputs(usual):
-            yield Line(f"  {usual:.0%} takes {fewest_inputs(usual)} distinct inputs. Add some with {option('data')}.")
+        if record.false_alarms > usual and (data.independent or sum(data.sources.values())) < fewest_sources(usual):
+            yield Line(
+                f"  {usual:.0%} takes {fewest_sources(usual)} independent sources. Add some with {option('data')}."
+            )
         if data.undefined:
             yield Caution(
                 f"{data.undefined:,} more held-out inputs give a NaN or an infinity. Those are flagged as well."

@@ -41,6 +41,18 @@ class WeightedLayer:
     side: int  # 0 if the data is its first input and the weights its second; 1 the other way round
     data: BatchedValue
     weights: np.ndarray
+    result_size: int
+
+    @property
+    def is_convolution(self) -> bool:
+        return self.node.op.startswith("Conv")
+
+    @property
+    def products(self) -> float:
+        """How many multiplications one input takes."""
+        if not self.is_convolution:
+            return math.sqrt(self.data.size * self.result_size * self.weights.size)
+        return float(self.weights[0].size * (self.result_size if self.node.op == "Conv" else self.data.size))
 
 
 class ModelStructure:
@@ -60,14 +72,15 @@ class ModelStructure:
         data = {node: node.inputs[sides[node]] for node in ancestors(nodes, heads) if node in sides}
         weights = {node: node.inputs[1 - sides[node]] for node in data}
         self.ends = [*self.plain.inputs, *self.plain.output_names]
-        self.values, arrays = self._measure([*self.ends, *heads, *data.values()], list(weights.values()))
+        measured = [*self.ends, *heads, *data.values(), *(node.outputs[0] for node in data)]
+        self.values, arrays = self._measure(list(dict.fromkeys(measured)), list(weights.values()))
 
         # Before a softmax, a clamp or a rounding, any of which could hide a change.
         self.heads = [self.values[name] for name in heads if name in self.values]
         self.layers = [
-            WeightedLayer(node, sides[node], self.values[name], arrays[weights[node]])
+            WeightedLayer(node, sides[node], self.values[name], arrays[weights[node]], self.values[result].size)
             for node, name in data.items()
-            if name in self.values and arrays[weights[node]].dtype.kind == "f"
+            if {name, result := node.outputs[0]} <= self.values.keys() and arrays[weights[node]].dtype.kind == "f"
         ]
         if not self.heads or not self.layers:
             raise InputError(

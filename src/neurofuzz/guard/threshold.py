@@ -1,7 +1,9 @@
-"""The threshold for a false-alarm rate, by split conformal prediction.
+"""The threshold for a false-alarm rate, by split conformal prediction over sources.
 
-A new ordinary input is as likely to take any rank among n held-out ones. So it scores over the k-th highest
-of them with a chance of k / (n + 1) at most, whatever the detector and the data.
+Each of n held-out sources has a share of its inputs that a threshold would flag. The threshold is the lowest at which
+(the sum of those shares + 1) / (n + 1) is at most the rate. The expected share of a new source is then at most the
+rate, whatever the detector and however alike one source's inputs are. This is conformal risk control. With one input to
+a source, it is the k-th highest score, for k = floor((n + 1) * rate).
 """
 
 import math
@@ -12,24 +14,35 @@ _ROUNDING = 1e-9
 
 
 def fewest_held_out(rate: float) -> int:
+    """How many sources a threshold for this rate needs."""
     return math.ceil(1 / rate - _ROUNDING) - 1
 
 
-def threshold_for(scores: np.ndarray, rate: float) -> float:
-    """Scores above it are flagged."""
-    return float(np.sort(scores)[-_rank(len(scores), rate)])
+def threshold_for(scores: np.ndarray, source: np.ndarray, rate: float) -> float:
+    """Scores above it are flagged. `source` numbers the source of each score."""
+    _, source, sizes = np.unique(source, return_inverse=True, return_counts=True)
+    order = np.argsort(-scores, kind="stable")
+    flagged = np.searchsorted((1 / sizes[source[order]]).cumsum(), _allowance(len(sizes), rate) + _ROUNDING, "right")
+    return float(scores[order[flagged]])
 
 
-def rate_interval(held_out: int, rate: float) -> tuple[float, float]:
-    """The true rate of that threshold follows Beta(k, n + 1 - k). These are the ends of its middle 95%."""
+def rate_interval(source: np.ndarray, rate: float) -> tuple[float, float]:
+    """A 95% interval for the true rate of that threshold."""
     from scipy.stats import beta  # Late, since it takes half a second.
 
-    rank = _rank(held_out, rate)
-    low, high = beta.interval(0.95, rank, held_out + 1 - rank)
-    return float(low), float(high)
+    count = len(np.unique(source))
+    allowance = _allowance(count, rate)
+    if count == len(source):
+        rank = math.floor(allowance + _ROUNDING) + 1
+        low, high = beta.interval(0.95, rank, count + 1 - rank)
+        return float(low), float(high)
+    # Bentkus: a sum of shares has at most e times the tail of a sum of coin tosses. The rate may be far lower.
+    rank = min(math.ceil(allowance - _ROUNDING) + 1, count)
+    return 0.0, float(beta.isf(0.05 / math.e, rank, count + 1 - rank))
 
 
-def _rank(held_out: int, rate: float) -> int:
-    if held_out < fewest_held_out(rate):
-        raise ValueError(f"{held_out} scores are too few for a rate of {rate}")
-    return max(1, math.floor((held_out + 1) * rate + _ROUNDING))
+def _allowance(sources: int, rate: float) -> float:
+    """How many sources' worth of held-out inputs may be flagged."""
+    if sources < fewest_held_out(rate):
+        raise ValueError(f"{sources} sources are too few for a rate of {rate}")
+    return max(0.0, (sources + 1) * rate - 1)

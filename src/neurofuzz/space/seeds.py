@@ -64,13 +64,18 @@ def read_seeds(pattern: str, folder: Path, into: Input, one_each: bool = False) 
     most_clips = _most_clips(len(files), into, one_each)
     blocks, names, photographs = [], [], dict[int, Photograph]()
     for file in files:
-        name = file.name if file == path else Path(os.path.relpath(file, path if path.is_dir() else folder)).as_posix()
+        name = shown_name(file, path, folder)
         rows, labels, larger = _read(file, key, into, most_clips)
         blocks.append(_inside_range(rows, labels, file, into))
         photographs |= {len(names) + row: photograph for row, photograph in larger.items()}
         names += [f"{name} {label}".strip() for label in labels]
         _check_total(len(names), into)
     return Seeds(np.concatenate(blocks), tuple(names), photographs)
+
+
+def shown_name(file: Path, path: Path, folder: Path) -> str:
+    """What the names of a file's seeds begin with. `path` is the file, folder or pattern that led to it."""
+    return file.name if file == path else Path(os.path.relpath(file, path if path.is_dir() else folder)).as_posix()
 
 
 def _most_clips(files: int, into: Input, one_each: bool) -> int | None:

@@ -11,7 +11,7 @@ _MOST_FEATURES, _SAMPLED_ROWS = 1024, 256
 def features(graph: GuardBuilder, layer: WeightedLayer, x: np.ndarray) -> str:
     """(batch, features): what enters the layer. Of a map, each channel's mean; of a wide layer, the liveliest units."""
     name, width = graph.rows(layer.data), layer.data.size
-    if layer.node.op.startswith("Conv"):
+    if layer.is_convolution:
         width = layer.data.shape[1]
         name = graph.reduce("ReduceMean", graph.reshape(name, width, layer.data.size // width), axis=2)
     graph.must_be_finite.append(name)

@@ -69,15 +69,26 @@ class NetChopper(Detector):
         return FittedScore(score, f"{self.mutants} mutants of {layers} layers")
 
 
-def _quiet_units(analysed: core_analysis.LayerCore, freeze: bool) -> Mutation | None:
-    """The units that vary least on ordinary inputs react strongly, each with a random sign."""
-    layer, spread = analysed.layer, analysed.spread
-    typical = float(np.sqrt(np.square(spread).mean()))
+def quiet_units(analysed: core_analysis.LayerCore, freeze: bool = True) -> tuple[np.ndarray, np.ndarray] | None:
+    """Which of a layer's input units are mutated, and how steeply each reacts. None if no unit varies."""
+    layer, spread, typical = analysed.layer, analysed.spread, _typical_spread(analysed)
     if typical <= 1e-5 * abs(analysed.mean).max() or layer.data.shape[layer.data.axis] > 1:
         return None
     is_free = spread <= np.quantile(spread, 1 - _FROZEN_UNITS) if freeze else np.ones(spread.shape, bool)
     width = _REACH * (spread + _LEAST_SPREAD * typical) if freeze else np.full(spread.shape, _REACH * typical)
-    mean, steepness = analysed.mean.astype(np.float32), (1 / width).astype(np.float32)
+    return is_free, (1 / width).astype(np.float32)
+
+
+def _typical_spread(analysed: core_analysis.LayerCore) -> float:
+    return float(np.sqrt(np.square(analysed.spread).mean()))
+
+
+def _unit_mutation(analysed: core_analysis.LayerCore, freeze: bool) -> Mutation | None:
+    """The units that vary least on ordinary inputs react strongly, each with a random sign."""
+    if not (quiet := quiet_units(analysed, freeze)):
+        return None
+    layer, spread, typical = analysed.layer, analysed.spread, _typical_spread(analysed)
+    (is_free, steepness), mean = quiet, analysed.mean.astype(np.float32)
     is_single = layer.data.dtype == np.float32
 
     def mutate(strength: float, rng: np.random.Generator) -> LayerChange:
@@ -111,7 +122,7 @@ def _unused_patterns(analysed: core_analysis.LayerCore, freeze: bool) -> Mutatio
     return mutate
 
 
-_KINDS = {"units": _quiet_units, "weights": _unused_patterns}
+_KINDS = {"units": _unit_mutation, "weights": _unused_patterns}
 
 
 def _over_confidence(graph: GuardBuilder, distance: str) -> str:
