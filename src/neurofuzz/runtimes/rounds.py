@@ -58,6 +58,7 @@ class HuntState:
         done = self.summary.models
         rng = np.random.default_rng([self.settings.seed, done])
         size = min(max(done // _GROWTH, _LEAST_BATCH), _MOST_BATCH)
+        size = min(size, self.source.most_in_a_batch) if self.source else size
         count = min(size * _BATCHES, self.settings.models - done)
         policies = self.agent.policies(count, rng) if self._learns else [Uniform()] * count
         opsets, places = rng.permutation(OPSETS).tolist(), rng.permutation(_BATCHES)

@@ -9,7 +9,10 @@ os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 import openvino  # type: ignore[import-untyped]
 
 VERSION = openvino.__version__
-UNSUPPORTED = r"(?i)not support|n't support|unsupported|only support|supports only|no conversion rule|not implemented"
+UNSUPPORTED = (
+    r"(?i)not support|n't support|unsupported|only support|supports only|no conversion rule|not implemented"
+    r"|cannot operate with dynamic"
+)
 # Compiling takes as long for a dozen nodes as it does to begin.
 FORKED, PACKED = "after a crash", True
 

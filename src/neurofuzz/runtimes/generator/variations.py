@@ -19,6 +19,7 @@ from neurofuzz.runtimes.test_case import InvalidModel, TestCase
 
 _CHANGES = ("none", "layers added", "layer inserted", "last node drawn anew", "last node in eight bits")
 _LENGTHS, _TRIES = (1, 2, 3, 5, 8), 5
+_BATCH_BYTES = 50_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,12 @@ class ModelSource:
         arrays = (*self.whole.constants.values(), *(run[name] for run in self.runs for name in self.whole.inputs))
         nodes = (node.proto().SerializeToString() for node in self.whole.nodes)
         return hashlib.sha256(b"".join([*nodes, *(array.tobytes() for array in arrays)])).hexdigest()
+
+    @cached_property
+    def most_in_a_batch(self) -> int:
+        """Each model of a batch may hold a copy of the weights and values, until its round ends."""
+        size = sum(array.nbytes for array in (*self.whole.constants.values(), *self.runs[0].values()))
+        return max(_BATCH_BYTES // size, 1)
 
     @property
     def operators(self) -> set[str]:
