@@ -4,8 +4,9 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+import onnx
+
 from neurofuzz.graph.node import Node
-from neurofuzz.graph.operator_table import OPERATORS
 from neurofuzz.runtimes.localisation import ANY_OPERATOR, settings_of
 from neurofuzz.runtimes.oracle import RunOutcome, RunVerdict
 from neurofuzz.runtimes.test_case import TestCase
@@ -88,7 +89,7 @@ def symptom_of(outcome: RunOutcome, detail: str, operator: str) -> str:
     """An error's message without its particulars, or the family that gives a wrong shape."""
     if outcome is RunOutcome.ERROR:
         words = _PARTICULARS.sub("", detail).split()
-        return " ".join(word for word in words if word not in OPERATORS)
+        return " ".join(word for word in words if not onnx.defs.has(word))
     family = "arithmetic" if _is_elementwise(operator) else family_of(operator)
     return f"shape of {family}" if outcome is RunOutcome.SHAPE else ""
 

@@ -10,7 +10,7 @@ import onnxruntime
 
 ENGINE, VERSION = "onnxruntime", onnxruntime.__version__
 # A kernel states the attributes that it takes as assertions in its constructor.
-UNSUPPORTED = r"(?i)not_implemented|not (currently )?support|unsupported|only support|supports only|OpKernelInfo.* was false"
+UNSUPPORTED = r"(?i)not_implemented|(not|not currently|only) support|unsupported|supports only|OpKernelInfo.* was false"
 FORKED = "after a crash"
 
 
