@@ -3,7 +3,7 @@
 usage: python benchmarks/runtimes.py OUT [--cpu 600] [--seeds 3] [--planted] [--nnsmith PYTHON]
 
 The time is that of all of a hunt's processes, start-up included. Each hunt is kept under OUT, and one that is there
-already is only counted. Faults are merged again from their saved models, so hunts of any version count alike.
+already is only counted. Each saved model is judged and merged again, so that hunts of any version count alike.
 --nnsmith is the Python of an environment that has NNSmith, whose models are then judged in the same way, for one seed.
 """
 
@@ -23,8 +23,8 @@ import onnx
 
 from neurofuzz import runtimes
 from neurofuzz.graph.reader import opset_of, read_graph
-from neurofuzz.runtimes import saving
-from neurofuzz.runtimes.oracle import RunVerdict
+from neurofuzz.runtimes import pool, saving
+from neurofuzz.runtimes.oracle import RunOutcome, RunVerdict, judge
 from neurofuzz.runtimes.records import Disagreement
 from neurofuzz.runtimes.signatures import Signature
 from neurofuzz.runtimes.test_case import TestCase
@@ -68,6 +68,16 @@ def signature(hunt: runtimes.Hunt, found: Disagreement) -> Signature:
     return Signature.of(found.signature.engine, RunVerdict(found.outcome, found.detail), case, found.operator)
 
 
+def still_fails(hunt: runtimes.Hunt, found: Disagreement) -> bool:
+    model, feeds, stored = saving.load(hunt.path / found.folder)
+    workers = pool.pool_for(hunt.manifest.lineup)
+    answer = workers.run(found.runtimes[0], model, feeds)
+    if answer.outcome is RunOutcome.UNJUDGED:
+        expected = workers.expected(model, feeds[-1], 10)
+        answer = judge({name: expected[name] for name in stored}, answer.found)
+    return answer.outcome.is_fault
+
+
 def counts(path: Path, budget: float, is_planted: bool) -> dict[str, int]:
     hunt, saved = runtimes.Hunt(path), json.loads(path.with_suffix(".json").read_text())
     timely = [each for each in hunt.disagreements if saved.get(Path(each.folder).name, float("inf")) <= budget + 1]
@@ -75,13 +85,17 @@ def counts(path: Path, budget: float, is_planted: bool) -> dict[str, int]:
         triggered = runpy.run_path(str(PLANTED))["triggered"]
         models = (onnx.load(path / each.folder / "model.onnx") for each in timely)
         return {"planted": len({name for model in models for name, _ in triggered(model)})}
-    confirmed, distinct = [each for each in timely if each.standing == "confirmed"], {}
+    reported = [each for each in timely if each.standing == "confirmed"]
+    confirmed, distinct = [each for each in reported if still_fails(hunt, each)], {}
     for each in confirmed:
         if not any(map((own := signature(hunt, each)).matches, distinct)):
             distinct[own] = each
     return {
-        "reported": len(confirmed),
+        "reported": len(reported),
         "distinct": len(distinct),
+        "distinct in a fifth of the time": sum(
+            saved[Path(each.folder).name] <= budget / 5 for each in distinct.values()
+        ),
         "static": sum(not each.is_dynamic for each in distinct.values()),
         "operators": len({(each.signature.engine, each.operator) for each in confirmed}),
     }
@@ -117,4 +131,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with pool.closing_pools():
+        main()

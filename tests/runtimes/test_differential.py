@@ -4,6 +4,7 @@ import pickle
 import numpy as np
 import pytest
 
+from neurofuzz.graph.node import Node
 from neurofuzz.graph.operator_table import operators_in
 from neurofuzz.runtimes import pool
 from neurofuzz.runtimes.coverage import paths_taken
@@ -130,6 +131,7 @@ def test_an_open_refusal_is_no_fault():
         pytest.param(["Sqrt"], [-1, 4], [np.nan, 2], [0, 2], id="a NaN that is specified"),
         pytest.param(["Exp", "Log"], [100, 1], [np.inf, 1], None, id="overflow in float32"),
         pytest.param(["Exp", ("Div", "v0"), ("Mul", 0.0)], [-120, 1], [np.nan, 0], None, id="underflow in float32"),
+        pytest.param([("LRN", {"size": 1})], [[[[9956]], [[100]]]], [[[[10.01]], [[59.49]]]], None, id="a running sum"),
         pytest.param([QUANTISE], [0.33, 1.04], [3, 10], [4, 10], id="a first quantisation is exact"),
         pytest.param([QUANTISE], [0.25, 1.04], [3, 10], [2, 11], id="a tie in quantisation"),
         pytest.param([*ROUNDED, "Relu", *ROUNDED], [0.33, 1.04], [0.4, 0.9], [0.5, 1], id="one level, the second time"),
@@ -171,6 +173,13 @@ def test_generated_models_are_valid_and_the_interpreter_agrees_with_itself(worke
     assert len({step.op for each in drawn for step in each.steps} & PATTERNS.keys()) > 0.8 * len(PATTERNS)
     merging = [s for s in specimens if any(len(set(node.inputs) & set(s.computed)) > 1 for node in s.nodes)]
     assert len(merging) > 10 and sum(len(each.outputs) > 1 for each in specimens) > 10
+
+
+@pytest.mark.parametrize(("x", "is_judged"), [([-3, 2, 3], False), ([-3, 2, 4], True)])
+def test_nothing_is_judged_after_a_zero_point_that_rounding_decides(workers, x, is_judged):
+    node = Node("DynamicQuantizeLinear", ("x",), ("levels", "scale", "zero"), {}, 19)
+    expected = DifferentialTest(workers, chain("Relu", x=x).with_nodes([node], {})).expected
+    assert np.isfinite(expected["levels"].tolerance).any() == is_judged
 
 
 @pytest.mark.parametrize("op", DEFINITIONS)

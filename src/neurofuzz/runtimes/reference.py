@@ -79,13 +79,7 @@ class _PerturbedModel:
             local = {n: values[n] if n in self.constants else disturbed(values[n], 0) for n in step.inputs if n}
             steps.run([step], local)
             for name in filter(None, node.outputs):
-                scale = float(local[name].abs().max()) if node.is_a(Trait.SPREADS_ERROR) else 0
-                floor: float | np.ndarray = _ABSOLUTE * max(1, scale)
-                if node.op == "Softplus":  # As x + log(1 + exp(-x)), it is off by a rounding of x.
-                    floor = floor * np.maximum(1, abs(values[node.inputs[0]].numpy()) / 4)
-                if node.op in ("RNN", "GRU", "LSTM"):  # The error of each gate scales a state, in every step.
-                    floor = _RELATIVE * max(1, float(local[name].abs().max()))
-                values[name] = disturbed(local[name], floor)
+                values[name] = disturbed(local[name], _least_error(node, values, local[name]))
         return {name: values[name].numpy() for node in self.nodes for name in node.outputs if name}
 
     def _note_crossing(self, node: Node, values: dict[str, Tensor]) -> None:
@@ -110,6 +104,9 @@ class _PerturbedModel:
             is_lost |= after_tie and node.is_a(Trait.COMBINES)
             slack = levels.slack_of(node)
             is_lost |= slack == np.inf
+            # A computed zero point that is near a tie shifts every level, and so changes which of them saturate.
+            if node.op == "QuantizeLinear" and node.has_input(2):
+                is_lost |= bool(np.any(moved.get(node.inputs[2], 0)))
             for name in filter(None, node.outputs):
                 size = abs(exact[name].astype(np.float64))
                 is_tame = size + moved[name] < _LARGEST
@@ -123,6 +120,18 @@ class _PerturbedModel:
                 undefined.update([name] if is_lost or not is_tame.all() else [])
                 expected[name] = Expected(exact[name], np.full(size.shape, np.inf) if is_lost else tolerance)
         return expected
+
+
+def _least_error(node: Node, values: dict[str, Tensor], result: Tensor) -> float | np.ndarray:
+    """The rounding error that even the smallest elements of a step's result may have."""
+    if node.op == "Softplus":  # As x + log(1 + exp(-x)), it is off by a rounding of x.
+        return np.asarray(_ABSOLUTE * np.maximum(1, abs(values[node.inputs[0]].numpy()) / 4))
+    if node.op == "LRN":  # A running sum of squares keeps a rounding of the largest.
+        largest = node.attributes.get("alpha", 1e-4) * float(values[node.inputs[0]].square().max())
+        return np.asarray(_ABSOLUTE + np.finfo(np.float32).eps * largest * abs(result.numpy()))
+    if node.op in ("RNN", "GRU", "LSTM"):  # The error of each gate scales a state, in every step.
+        return _RELATIVE * max(1, float(result.abs().max()))
+    return _ABSOLUTE * max(1, float(result.abs().max()) if node.is_a(Trait.SPREADS_ERROR) else 0)
 
 
 class _Requantisation:
