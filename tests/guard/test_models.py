@@ -10,7 +10,10 @@ from torch import nn
 
 import neurofuzz as nf
 from neurofuzz import guard
-from neurofuzz.guard import builder, checking, sources
+from neurofuzz.guard import builder, checking, export, sources
+from neurofuzz.guard.detectors.combined import selection
+from neurofuzz.guard.structure import ModelStructure
+from neurofuzz.remedy_files.writing import onnx_of
 from tests.guard import models
 from tests.guard.models import noise, spots
 
@@ -138,6 +141,26 @@ def test_a_nan_that_is_only_in_an_input_or_only_in_the_output_is_flagged(tmp_pat
     assert np.isfinite(outputs["output"]).all(1).tolist() == [True, True, False]
     assert flag.tolist() == [False, True, True]
     assert guarded.record.ordinary.drawn == ["gain"]
+
+
+def test_a_branch_for_a_fixed_input_takes_no_part_in_the_score(tmp_path):
+    class Personal(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.encoder, self.patient = models.encoder(), nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 6))
+
+        def forward(self, x, patient):
+            return self.encoder(x) + self.patient(patient)
+
+    inputs = {"x": models.PICTURE | {"seeds": spots(60)}, "patient": {"shape": [4], "value": [1, 2, 3, 4]}}
+    loaded = nf.load(LIMITS | {"inputs": inputs}, model=Personal())
+    graph = builder.GuardBuilder(ModelStructure(export.prepared(onnx_of(loaded), loaded), loaded))
+    rows, offered = loaded.space.seeds.x, []
+    with pytest.MonkeyPatch.context() as patch:
+        choose = selection.TermSelection
+        patch.setattr(selection, "TermSelection", lambda terms, *rest: offered.extend(terms) or choose(terms, *rest))
+        guard.Combined().add_score(graph, rows[:30], rows[30:], np.random.default_rng(0))
+    assert {term.layer.data.size for term in offered} == {144, 16}
 
 
 def test_an_archive_pairs_the_inputs(tmp_path):

@@ -1,5 +1,6 @@
 """Fits every cheap term, and keeps the few that detect most within the time allowed."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -54,6 +55,9 @@ class Combined(Detector):
         ]
         ordinary, *synthetic = map(np.concatenate, zip(*scored, strict=True))
         synthetic = [each for each in synthetic if len(each)] or [ordinary]
+        is_sound = selection.is_sound(_scores(graph, offered, both[:_MOST_OUTLIERS]), ordinary, synthetic)
+        offered, ordinary = list(itertools.compress(offered, is_sound)), ordinary[:, is_sound]
+        synthetic = [each[:, is_sound] for each in synthetic]
         selected = selection.TermSelection(offered, ordinary, synthetic, latency.allowance(structure))
 
         def learn(findings: np.ndarray) -> FittedScore:

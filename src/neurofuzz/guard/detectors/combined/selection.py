@@ -13,6 +13,18 @@ _LEAST_GAIN, _MOST_STEPS, _FLOOR = 5e-3, 20, 0.02
 _MARGINS = np.array([[0], [0.5], [2]])
 
 
+def is_sound(fitted: np.ndarray, ordinary: np.ndarray, outliers: Sequence[np.ndarray]) -> np.ndarray:
+    """(terms,): which may be chosen. If none passes, all may.
+
+    Some outliers must raise a term: on a layer that reads only a fixed input, it is rounding error. And the term as it
+    will run must score the rows that it was `fitted` to no higher than its cross-fitted forms score `ordinary` rows.
+    """
+    usual = np.quantile(ordinary, 0.9, axis=0)
+    raised = np.max([np.quantile(each, 0.9, axis=0) for each in outliers], 0)
+    passes = (raised > usual + 0.05 * abs(usual)) & (np.median(fitted, 0) <= usual)
+    return np.asarray(passes | ~passes.any())
+
+
 class TermSelection:
     """Weighs terms by the AUROC of their maximum on each kind of outlier, within the time `allowance`.
 

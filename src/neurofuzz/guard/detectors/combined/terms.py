@@ -17,6 +17,7 @@ UNITS, WEIGHTS, ANGLE, DISTANCE = "unit mutants", "weight mutants", "neighbours 
 MOST_NEIGHBOURS = 1024
 _DENSE_RANK, _RIDGE = 3, 1e-6
 _MOST_UNITS, _MOST_POOLED, _AXES = 4096, 1024, 48
+_MOST_AVERAGED, _POINTS_PER_AVERAGED = 6, 80
 _HEIGHT = 2.0  # in spreads, of the point from which angles stand for distances
 
 
@@ -103,10 +104,16 @@ def neighbours(graph: GuardBuilder, layer: WeightedLayer, name: str, rows: np.nd
     found = []
     for kind, (axes, offset) in projections.items():
         own = graph.op("Gemm", name, np.ascontiguousarray(axes, np.float32), offset.astype(np.float32))
-        stored = np.ascontiguousarray(-_of_length_one(rows @ axes + offset).T, np.float32)
+        stored = np.ascontiguousarray(-_smoothed(_of_length_one(rows @ axes + offset)).T, np.float32)
         gaps = graph.op("Gemm", graph.op("LpNormalization", own, axis=1), stored, np.ones(1, np.float32))
         found.append(Term(graph.reduce("ReduceMin", gaps), kind, layer, cost))
     return found
+
+
+def _smoothed(points: np.ndarray) -> np.ndarray:
+    """Each as the mean of its few nearest, so that one odd input vouches for little around it."""
+    count = int(np.clip(len(points) // _POINTS_PER_AVERAGED, 1, _MOST_AVERAGED))
+    return _of_length_one(points[np.argpartition(-points @ points.T, count - 1)[:, :count]].mean(1))
 
 
 def _of_length_one(rows: np.ndarray) -> np.ndarray:
