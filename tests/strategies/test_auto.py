@@ -172,3 +172,17 @@ def test_a_picture_is_tried_on_other_patients():
 
     inputs = {"image": PICTURE, "patient": {"shape": [6], "range": [0, 1]}}
     assert fuzz(model, 4000, inputs, methods=["cross"]).summary.limits["peak"].worst == pytest.approx(1.4)
+
+
+@pytest.mark.parametrize("input_step", [0, 1 / 127])
+def test_finite_differences_climb_a_rectified_dense_model_nearly_as_high_as_gradients(input_step):
+    torch.manual_seed(0)
+    layers = [torch.nn.Linear(256, 48), torch.nn.ReLU(), torch.nn.Linear(48, 48), torch.nn.ReLU()]
+    model = torch.nn.Sequential(torch.nn.Flatten(), *layers, torch.nn.Linear(48, 40), torch.nn.Softplus())
+    model.register_forward_hook(lambda _module, _inputs, output: 100 * output)
+    known = fuzz(model, 2500).summary.limits["peak"]
+    if input_step:
+        model.register_forward_pre_hook(lambda _module, inputs: (inputs[0] / input_step).round() * input_step)
+    found = fuzz(model, 12_000, black_box=True, methods=["slopes"]).summary.limits["peak"]
+    assert found.sites > known.sites / 2 > 10
+    assert found.worst > 0.93 * known.worst

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from neurofuzz.gradients.torch_surrogate import TorchSurrogate
 
 # A checkpoint names the revision of the search that made it, so that a run goes on as it began. Format 1's is 1.
-REVISION = 2
+REVISION = 3
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,7 @@ class BatchSplitter:
         pieces = [[each[rows] for each in columns] for rows in self._cuts(target, len(columns[0]))]
         if self._workers:
             return joined(self._workers.run(job, pieces))
-        run = _threads(os.getpid(), _cores()).map if _is_threaded(target) else map
+        run = thread_pool().map if _is_threaded(target) else map
         return joined(run(lambda piece: job(target, *piece), pieces))
 
     def stream(self, target: Workload, job: PieceFunction, x: Array, fill: Callable[[slice], None]) -> Activations:
@@ -83,6 +83,11 @@ class BatchSplitter:
 def joined(parts: Iterable[Activations]) -> Activations:
     outputs, extras = zip(*parts, strict=True)
     return join(outputs), join(extras)
+
+
+def thread_pool() -> ThreadPoolExecutor:
+    """Return this process's pool of one thread for each core."""
+    return _threads(os.getpid(), _cores())
 
 
 def _is_threaded(target: Workload) -> bool:

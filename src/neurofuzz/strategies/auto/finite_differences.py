@@ -9,39 +9,62 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from neurofuzz.arrays import host
+from neurofuzz.gradients.ascent import L2Ascent
 from neurofuzz.space.batch import Batch
+from neurofuzz.state import State
 from neurofuzz.strategies.auto.elites import EliteArchive
 from neurofuzz.strategies.auto.method import SearchMethod, sample, sample_distinct
 from neurofuzz.strategies.auto.site_scheduler import SiteScheduler, difference, level
 from neurofuzz.strategies.base import Proposal
 from neurofuzz.target.results import Results
 
-_MOST_RANK, _JACOBIAN_SITES = 80, 256
+# A site's first steps probe only the strongest directions. Each later step probes more.
+_FIRST_RANK, _RANK_A_STEP, _MOST_RANK, _JACOBIAN_SITES = 32, 8, 128, 512
 _FIRST_CELLS, _MOST_CELLS = 2_560, 10_000
 _TESTS_PER_CELL_BETWEEN_JACOBIANS = 10
-_PROBE, _STEP, _BLEND = 0.01, 0.4, 0.5
-_OWN_STEPS, _OTHER_STEPS = 8, 64
+# One cell must move further than a whole direction to stand out from rounding.
+_CELL_PROBE, _DIRECTION_PROBE, _LARGEST_PROBE = 0.025, 0.002, 0.1
+_LEVELS_A_PROBE, _MOST_TIES = 3, 0.25
+_STEP, _STEPS_A_CLIMB, _MOMENTUM = 0.9, 4, 0.65
+_STEPS_TO_JUDGE_BY, _FOCUS, _TOP_SHARE = 20, 2.0, (0.12, 0.25)
+_OWN_LENGTHS, _OTHER_STEPS = _STEP * np.geomspace(0.1, 3, 6), 6
+# A climb that takes only gains is caught on the ridges of a rectified model. So it prefers long steps, and may lose
+# this much, both in units of `level`.
+_WORTH_OF_LENGTH, _MOST_LOSS = 0.07, 0.4
 
 
 class SubspaceGradientSearch(SearchMethod):
-    """Estimates all sites' gradients at one site's best input, the anchor, and steps along them."""
+    """Climbs one site at a time. Each step estimates all sites' gradients at one input, the anchor.
+
+    `gradient` is each site's momentum, in the basis. `rank` is how many directions the current step probes.
+    """
 
     saved = (
         *("scheduler", "cell_side", "basis", "gradient", "watched", "anchor", "seed", "responses"),
-        *("site", "score_before", "probed", "spent", "jacobians"),
+        *("site", "score_before", "probed", "spent", "jacobians", "rank", "steps_left", "sketch", "probe"),
     )
     stored_as: ClassVar = {"scheduler": "prospects", "jacobians": "surveys"}
 
     def __init__(self, elites: EliteArchive) -> None:
         super().__init__(elites)
-        self.scheduler = SiteScheduler(elites)
+        self.scheduler = SiteScheduler(elites, _FOCUS, _TOP_SHARE)
         self._cells_of_side = cache(self._grid)
         self._begin_jacobian(_FIRST_CELLS)
-        self.gradient = np.zeros((len(elites), 0), np.float32)  # in the basis, near each site's best
+        self.gradient = np.zeros((len(elites), 0), np.float32)
         self.watched, self.anchor = np.zeros(0, np.int64), np.zeros(self.space.size, np.float32)
+        self.sketch = np.zeros((0, 0), np.float32)  # the basis, with each row as long as its singular value
         self.responses = np.zeros((0, 0), np.float32)  # at the anchor, then at each probe
-        self.site = self.seed = self.probed = self.spent = self.jacobians = 0
+        self.site = self.seed = self.probed = self.spent = self.jacobians = self.rank = self.steps_left = 0
         self.score_before = 0.0
+        levels = [each.levels or (each.span.max() + 1 if each.is_whole else np.inf) for each in self.space.pictures]
+        least = np.clip(_LEVELS_A_PROBE / min(levels, default=np.inf), _DIRECTION_PROBE, _LARGEST_PROBE)
+        self.probe = self._least_probe = float(least)
+
+    def restore(self, state: State) -> None:
+        # Before revision 3, every step probed the whole basis.
+        rank = np.array(max(len(state["responses"]) - 1, 0))
+        super().restore(self.snapshot() | {"rank": rank, "sketch": state["basis"]} | state)
 
     @property
     def is_preparing(self) -> bool:
@@ -49,46 +72,87 @@ class SubspaceGradientSearch(SearchMethod):
 
     @property
     def is_untried(self) -> bool:
-        return not self.jacobians
+        return bool(self.scheduler.visits.sum() < _STEPS_TO_JUDGE_BY)
 
     def ask(self, most: int, rng: np.random.Generator) -> Proposal:
-        if self.probed == self._probes:
-            return Proposal(self._steps(most, rng))
-        visit, anchor, seed = None, self.anchor, self.seed
+        if self.probed > self.rank:
+            return self._steps(most, rng)
+        site, anchor, seed, rank, visit = self.site, self.anchor, self.seed, self.rank, None
         if not self.probed:
-            site, watched = self.scheduler.choose(rng), np.arange(len(self.elites))
+            if not self.steps_left:
+                site = self.scheduler.choose(rng)
+                best = self.elites.of(np.array([site]))
+                anchor, seed = self.cube.points(best)[0], int(best.seed[0])
+            watched = np.arange(len(self.elites))
             if self.is_preparing:
                 watched = sample_distinct(self.elites.closeness() + 0.02, min(len(watched), _JACOBIAN_SITES), rng)
-            best = self.elites.of(np.array([site]))
-            anchor, seed = self.cube.points(best)[0], int(best.seed[0])
-            visit = site, anchor, seed, watched
-        index = np.arange(self.probed, min(self.probed + most, self._probes)) - 1
+            rank = self._rank_for(site)
+            visit = site, anchor, seed, rank, watched
+        index = np.arange(self.probed, min(self.probed + most, 1 + rank)) - 1
         if self.is_preparing:
             directions = (index[:, None] == self._cells).astype(np.float32)
         else:
             directions = (self.basis[index] / abs(self.basis[index]).max(1, keepdims=True))[:, self._cells]
             directions[index < 0] = 0
         # Pulled in from the faces of the cube, so that no probe is clipped.
-        return Proposal(self.cube.batch(anchor * (1 - 2 * _PROBE) + _PROBE + _PROBE * directions, seed), memo=visit)
+        probe = max(self.probe, _CELL_PROBE * self.is_preparing)
+        return Proposal(self.cube.batch(anchor * (1 - 2 * probe) + probe + probe * directions, seed), memo=visit)
 
     def tell(self, batch: Batch, results: Results, memo: Any, rng: np.random.Generator) -> None:
         self.spent += len(batch)
-        if self.probed == self._probes:
-            self.scheduler.visited(self.site, self.score_before)
-            self.probed, cells = 0, self.basis.shape[1]
-            if cells > _MOST_RANK and self.spent > _TESTS_PER_CELL_BETWEEN_JACOBIANS * cells:
-                self._begin_jacobian(min(4 * cells + _FIRST_CELLS, _MOST_CELLS))
+        if self.probed > self.rank:
+            self._move_on(batch, host(self.elites.scores(results))[:, self.site], memo)
             return
         if memo is not None:
-            self.site, self.anchor, self.seed, self.watched = memo
+            self.site, self.anchor, self.seed, self.rank, self.watched = memo
             self.score_before = float(self.elites.score[self.site])
-            self.responses = np.zeros((self._probes, len(self.watched)), np.float32)
+            self.responses = np.zeros((1 + self.rank, len(self.watched)), np.float32)
         self.responses[self.probed : self.probed + len(batch)] = self.elites.scores(results)[:, self.watched]
         self.probed += len(batch)
-        if self.probed == self._probes and self.is_preparing:
+        if self.probed > self.rank and self.is_preparing:
             self._fit_basis()
-        elif self.probed == self._probes:
-            self.gradient += (_BLEND * self._nearness()[:, None] ** 2) * (self._gradients() - self.gradient)
+
+    def _rank_for(self, site: int) -> int:
+        directions, cells = self.basis.shape
+        if self.is_preparing or cells <= _MOST_RANK:
+            return int(cells)
+        return int(min(_FIRST_RANK + _RANK_A_STEP * self.scheduler.visits[site], directions))
+
+    def _steps(self, most: int, rng: np.random.Generator) -> Proposal:
+        """Step from the anchor: a line search for its own site, and one step for each of a few others."""
+        elites, own = self.elites, len(_OWN_LENGTHS)
+        nearness = np.exp(np.minimum(difference(level(self.responses[0]), level(elites.score)), 0))
+        want = nearness * np.where(elites.violated, 0.02, elites.closeness() + 1e-4)
+        slopes = self._gradients()[np.append(np.full(own, self.site), sample(want, _OTHER_STEPS, rng))]
+        slopes[:own] += self.gradient[self.site] * rng.lognormal(-0.2, 0.7, (own, 1))
+        lengths = np.append(rng.permutation(_OWN_LENGTHS), np.full(_OTHER_STEPS, _STEP))
+        lengths *= rng.lognormal(0, np.where(np.arange(len(lengths)) < own, 0.3, 1))
+        points = np.tile(self.anchor, (len(slopes), 1))[:most]
+        ascent, momentum = L2Ascent(np.float32(0), np.float32(1), 0), np.zeros_like(points)
+        ascent.accumulate(points, momentum, (slopes[:most] @ self.basis)[:, self._cells])
+        ascent.move(points, momentum, lengths[:most])
+        return Proposal(self.cube.batch(points, self.seed), memo=lengths[: min(own, most)])
+
+    def _move_on(self, batch: Batch, scores: np.ndarray, lengths: np.ndarray) -> None:
+        """Take the best step of the line search as the next anchor, or end the climb."""
+        elites, site, cells = self.elites, self.site, self.basis.shape[1]
+        self.gradient[site] = _MOMENTUM * self.gradient[site] + self._gradients()[site]
+        self.scheduler.visited(site, self.score_before)
+        self._adapt_probe()
+        best = int((level(scores[: len(lengths)]) + _WORTH_OF_LENGTH * np.log(lengths)).argmax())
+        is_lost = level(scores[best]) < level(elites.score[site]) - _MOST_LOSS
+        start = elites.of(np.array([site])) if is_lost else batch[best : best + 1]
+        self.anchor, self.seed, self.probed = self.cube.points(start)[0].copy(), int(start.seed[0]), 0
+        has_broken = self.score_before <= 1 < elites.score[site]
+        self.steps_left = 0 if has_broken else (self.steps_left or _STEPS_A_CLIMB) - 1
+        if cells > _MOST_RANK and self.spent > _TESTS_PER_CELL_BETWEEN_JACOBIANS * cells * self.jacobians**2:
+            self._begin_jacobian(min(4 * cells + _FIRST_CELLS, _MOST_CELLS))
+
+    def _adapt_probe(self) -> None:
+        """Probe further while rounding in the model makes many probes change nothing."""
+        ties = (self.responses[1:] == self.responses[0]).mean(0).min()
+        factor = 2 if ties > _MOST_TIES else 1 if ties else 0.9
+        self.probe = float(np.clip(factor * self.probe, self._least_probe, _LARGEST_PROBE))
 
     def _begin_jacobian(self, cells: int) -> None:
         self.cell_side = max(1, int(np.ceil(np.sqrt(self.space.is_pixel.sum() / cells))))
@@ -107,38 +171,25 @@ class SubspaceGradientSearch(SearchMethod):
     def _cells(self) -> np.ndarray:
         return self._cells_of_side(self.cell_side)
 
-    @property
-    def _probes(self) -> int:
-        return 1 + (len(self.basis) or int(self.basis.shape[1]))
-
     def _gradients(self) -> np.ndarray:
+        """(watched sites, directions): unit gradients, with 0 along the directions that were not probed."""
         change = difference(self.responses[1:], self.responses[0]).T
-        return _unit_rows(change if self.is_preparing else change * abs(self.basis).max(1))
-
-    def _nearness(self) -> np.ndarray:
-        """Rate how near the anchor scores to each site's best, and so how far its gradient applies."""
-        return np.asarray(np.exp(np.minimum(difference(level(self.responses[0]), level(self.elites.score)), 0)))
-
-    def _steps(self, most: int, rng: np.random.Generator) -> Batch:
-        want = np.where(self.elites.violated, 0.05, np.sqrt(self.elites.closeness() + 1e-3))
-        others = sample((self._nearness() + 0.02) * want, _OTHER_STEPS, rng)
-        sites = np.concatenate([np.full(_OWN_STEPS, self.site), others])[:most]
-        # Half follow the fresh slope from the anchor, and half the averaged one from their own best.
-        fresh, best = rng.random((len(sites), 1)) < 0.5, self.elites.of(sites)
-        starts = np.where(fresh, self.anchor, self.cube.points(best))
-        directions = _unit_rows(np.where(fresh, self._gradients()[sites], self.gradient[sites])) @ self.basis
-        length = _STEP * np.sqrt(self.basis.shape[1]) * rng.lognormal(size=(len(sites), 1))
-        points = np.clip(starts + (directions * length.astype(np.float32))[:, self._cells], 0, 1)
-        return self.cube.batch(points, np.where(fresh[:, 0], self.seed, best.seed))
+        if self.is_preparing:
+            return _unit_rows(change)
+        slopes = _unit_rows(change * abs(self.basis[: self.rank]).max(1))
+        return np.pad(slopes, ((0, 0), (0, len(self.basis) - self.rank)))
 
     def _fit_basis(self) -> None:
-        slopes, cells = self._gradients(), self.basis.shape[1]
+        cells = self.basis.shape[1]
         if cells <= _MOST_RANK:
             self.basis = np.eye(cells, dtype=np.float32)
         else:
-            self.basis = np.linalg.svd(slopes, full_matrices=False)[2][:_MOST_RANK].copy()
+            # A rectifier that is off hides its direction, so the earlier Jacobians on this grid count too.
+            earlier = self.sketch if self.sketch.shape[1] == cells else np.zeros((0, cells), np.float32)
+            _, sizes, directions = np.linalg.svd(np.vstack([earlier, self._gradients()]), full_matrices=False)
+            self.basis = directions[:_MOST_RANK].copy()
+            self.sketch = sizes[:_MOST_RANK, None] * self.basis
         self.gradient = np.zeros((len(self.elites), len(self.basis)), np.float32)
-        self.gradient[self.watched] = slopes @ self.basis.T
         self.probed, self.spent, self.jacobians = 0, 0, self.jacobians + 1
 
 

@@ -10,9 +10,8 @@ _LINEAR_BELOW = 0.05
 _FIRST_PACE, _PACE_MEMORY = 0.1, 0.7
 # Keeps a site that is stuck just under its limit from taking every visit.
 _MARGIN = 0.1
-_OPEN_FOCUS, _TOP_FOCUS = 3.0, 2.0
+_FIRST_FOCUS, _TOP_FOCUS = 9.0, 2.0
 _TOP_WORTH = 15.0  # the violated sites that one level on a limit's top ratio is worth
-_TOP_SHARE = (0.15, 0.6)
 _RIVALRY = 0.08
 
 
@@ -29,12 +28,16 @@ def difference(score: np.ndarray, reference: np.ndarray) -> np.ndarray:
 
 
 class SiteScheduler(Stateful):
-    """Chooses the next site to work on, by how near it is to violating and how fast it has lately risen."""
+    """Chooses the next site to work on, by how near it is to violating and how fast it has lately risen.
+
+    A higher `focus` favours the most promising sites more. `top_share` is the least and the most share of the visits
+    that go to raising each limit's worst ratio.
+    """
 
     saved = ("pace", "visits")
 
-    def __init__(self, elites: EliteArchive) -> None:
-        self.elites = elites
+    def __init__(self, elites: EliteArchive, focus: float = 3.0, top_share: tuple[float, float] = (0.15, 0.6)) -> None:
+        self.elites, self._focus, self._top_share = elites, focus, top_share
         self.pace, self.visits = np.full(len(elites), _FIRST_PACE), np.zeros(len(elites), np.int64)
 
     def choose(self, rng: np.random.Generator) -> int:
@@ -44,15 +47,15 @@ class SiteScheduler(Stateful):
         # Pace over distance is one over the visits that a violation should take.
         promise = is_open * pace / (np.maximum(level(np.ones(1)) - reached, 0) + _MARGIN)
         if is_open.all():
-            return _favour(promise, 3 * _OPEN_FOCUS, rng)
+            return _favour(promise, _FIRST_FOCUS, rng)
         # A limit's highest site may be at a low local maximum, so those close behind count too.
         top = elites.limit_records()
         lag = np.maximum(difference(level(top), reached), 0)
         top_promise = _TOP_WORTH * pace * np.exp(-lag / _RIVALRY) * np.clip(top, 0, 1) ** 4 * elites.top_matters()
         top_share = top_promise.max() / (top_promise.max() + promise.max() + 1e-30)
-        if not is_open.any() or (top_share and rng.random() < np.clip(top_share, *_TOP_SHARE)):
+        if not is_open.any() or (top_share and rng.random() < np.clip(top_share, *self._top_share)):
             return _favour(top_promise, _TOP_FOCUS, rng)
-        return _favour(promise, _OPEN_FOCUS, rng)
+        return _favour(promise, self._focus, rng)
 
     def visited(self, site: int, score_before: float) -> None:
         before, after = level(np.array([score_before, self.elites.score[site]]))

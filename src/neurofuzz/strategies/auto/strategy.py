@@ -13,7 +13,7 @@ from neurofuzz.space.batch import Batch
 from neurofuzz.space.disturbances import sensed_inputs
 from neurofuzz.space.mutators import raw_bytes, temporal
 from neurofuzz.state import State
-from neurofuzz.strategies.auto import episodes
+from neurofuzz.strategies.auto import episodes, substitute_pgd
 from neurofuzz.strategies.auto.bandit import BanditArm, MethodBandit
 from neurofuzz.strategies.auto.elites import EliteArchive
 from neurofuzz.strategies.auto.finite_differences import SubspaceGradientSearch
@@ -32,11 +32,12 @@ from neurofuzz.target.batch_sizes import FEW_INPUTS
 from neurofuzz.target.results import Results
 
 METHODS = (
-    *("gradient", "creep", "patches", "slopes", "walkers", "cross"),
+    *("gradient", "creep", "patches", "slopes", "substitute", "walkers", "cross"),
     *("natural", "paper", "generate", "bytes", "time", "scenes", "robust", "episodes"),
 )
 _USER_SHARE = 0.15  # of the tests, which the user's mutators keep whatever they find
 _FEWEST_TESTS, _BATCH_SHARE = 16, 0.01
+_TESTS_BEFORE_SUBSTITUTE = 1_500
 _OPENING, _RESTART = -1, -2  # in place of the arm that made a batch
 
 
@@ -50,9 +51,10 @@ class AutoSearch(Strategy):
         self._build(context.revision)
 
     def restore(self, state: State) -> None:
-        if "revision" not in state:
-            self._build(1)
-        super().restore({"revision": np.array(1)} | state)
+        state = {"revision": np.array(1)} | state
+        if state["revision"] != self.revision:
+            self._build(int(state["revision"]))
+        super().restore(state)
 
     def _build(self, revision: int) -> None:
         context, mutators, self.revision = replace(self.context, revision=revision), self._mutators, revision
@@ -152,11 +154,14 @@ class AutoSearch(Strategy):
         )
         arms["patches"] = BanditArm(PatchSearch(elites), 0.02, 1)
         if ("gradient" not in arms or context.search.surrogate) and not is_per_seed and elites.is_stated.any():
-            arms["slopes"] = BanditArm(SubspaceGradientSearch(elites), 0.02, 1)
+            arms["slopes"] = BanditArm(SubspaceGradientSearch(elites), 0.02, 2)
         if self.revision == 1:
             return arms
         if seeds_with_scenes(space):
             arms["scenes"] = BanditArm(SceneSearch(elites), 0.12, 0.1)
         if "gradient" in arms and sensed_inputs(space):
             arms["robust"] = BanditArm(RobustPGD(context, elites), 0.04, 0, after=20_000)
+        if self.revision > 2 and "gradient" not in arms and "slopes" in arms and substitute_pgd.suits(target):
+            learner = substitute_pgd.SubstitutePGD(elites, context.host_batch)
+            arms["substitute"] = BanditArm(learner, 0.02, 1, after=_TESTS_BEFORE_SUBSTITUTE)
         return arms
