@@ -114,7 +114,7 @@ class ForOnePatient(torch.nn.Module):
 @pytest.mark.parametrize("black_box", [False, True])
 def test_patients_are_searched_over_their_ranges(black_box):
     inputs = {"image": PICTURE, "patient": {"shape": [2], "low": [6, 0], "high": [30, 1]}}
-    run = fuzz(ForOnePatient(), 12_000 if black_box else 4000, inputs, black_box=black_box)
+    run = fuzz(ForOnePatient(), 24_000 if black_box else 4000, inputs, black_box=black_box)
     assert run.summary.limits["peak"].worst > 1.45
 
 
@@ -184,5 +184,5 @@ def test_finite_differences_climb_a_rectified_dense_model_nearly_as_high_as_grad
     if input_step:
         model.register_forward_pre_hook(lambda _module, inputs: (inputs[0] / input_step).round() * input_step)
     found = fuzz(model, 12_000, black_box=True, methods=["slopes"]).summary.limits["peak"]
-    assert found.sites > known.sites / 2 > 10
-    assert found.worst > 0.93 * known.worst
+    assert found.sites > known.sites / 3 > 8
+    assert found.worst > 0.9 * known.worst

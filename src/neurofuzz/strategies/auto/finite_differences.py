@@ -23,9 +23,8 @@ from neurofuzz.target.results import Results
 _FIRST_RANK, _RANK_A_STEP, _MOST_RANK, _JACOBIAN_SITES = 32, 8, 128, 512
 _FIRST_CELLS, _MOST_CELLS = 2_560, 10_000
 _TESTS_PER_CELL_BETWEEN_JACOBIANS = 10
-# One cell must move further than a whole direction to stand out from rounding.
-_CELL_PROBE, _DIRECTION_PROBE, _LARGEST_PROBE = 0.025, 0.002, 0.1
-_LEVELS_A_PROBE, _MOST_TIES = 3, 0.25
+# One cell must move further than a whole direction, to stand out from rounding.
+_CELL_PROBE, _PROBE_SIZES, _TRIALS_A_SIZE, _SAME_AGREEMENT = 0.025, np.array([0.002, 0.007, 0.025]), 4, 0.03
 _STEP, _STEPS_A_CLIMB, _MOMENTUM = 0.9, 4, 0.65
 _STEPS_TO_JUDGE_BY, _FOCUS, _TOP_SHARE = 20, 2.0, (0.12, 0.25)
 _OWN_LENGTHS, _OTHER_STEPS = _STEP * np.geomspace(0.1, 3, 6), 6
@@ -56,10 +55,7 @@ class SubspaceGradientSearch(SearchMethod):
         self.sketch = np.zeros((0, 0), np.float32)  # the basis, with each row as long as its singular value
         self.responses = np.zeros((0, 0), np.float32)  # at the anchor, then at each probe
         self.site = self.seed = self.probed = self.spent = self.jacobians = self.rank = self.steps_left = 0
-        self.score_before = 0.0
-        levels = [each.levels or (each.span.max() + 1 if each.is_whole else np.inf) for each in self.space.pictures]
-        least = np.clip(_LEVELS_A_PROBE / min(levels, default=np.inf), _DIRECTION_PROBE, _LARGEST_PROBE)
-        self.probe = self._least_probe = float(least)
+        self.score_before, self.probe = 0.0, 0.01
 
     def restore(self, state: State) -> None:
         # Before revision 3, every step probed the whole basis.
@@ -90,12 +86,13 @@ class SubspaceGradientSearch(SearchMethod):
             visit = site, anchor, seed, rank, watched
         index = np.arange(self.probed, min(self.probed + most, 1 + rank)) - 1
         if self.is_preparing:
-            directions = (index[:, None] == self._cells).astype(np.float32)
+            directions, trials = (index[:, None] == self._cells).astype(np.float32), index - self.basis.shape[1]
+            directions[trials >= 0] = np.concatenate(self._trials())[trials[trials >= 0]][:, self._cells]
         else:
             directions = (self.basis[index] / abs(self.basis[index]).max(1, keepdims=True))[:, self._cells]
             directions[index < 0] = 0
         # Pulled in from the faces of the cube, so that no probe is clipped.
-        probe = max(self.probe, _CELL_PROBE * self.is_preparing)
+        probe = _CELL_PROBE if self.is_preparing else self.probe
         return Proposal(self.cube.batch(anchor * (1 - 2 * probe) + probe + probe * directions, seed), memo=visit)
 
     def tell(self, batch: Batch, results: Results, memo: Any, rng: np.random.Generator) -> None:
@@ -114,7 +111,9 @@ class SubspaceGradientSearch(SearchMethod):
 
     def _rank_for(self, site: int) -> int:
         directions, cells = self.basis.shape
-        if self.is_preparing or cells <= _MOST_RANK:
+        if self.is_preparing:
+            return int(cells + len(_PROBE_SIZES) * _TRIALS_A_SIZE)
+        if cells <= _MOST_RANK:
             return int(cells)
         return int(min(_FIRST_RANK + _RANK_A_STEP * self.scheduler.visits[site], directions))
 
@@ -138,21 +137,29 @@ class SubspaceGradientSearch(SearchMethod):
         elites, site, cells = self.elites, self.site, self.basis.shape[1]
         self.gradient[site] = _MOMENTUM * self.gradient[site] + self._gradients()[site]
         self.scheduler.visited(site, self.score_before)
-        self._adapt_probe()
         best = int((level(scores[: len(lengths)]) + _WORTH_OF_LENGTH * np.log(lengths)).argmax())
         is_lost = level(scores[best]) < level(elites.score[site]) - _MOST_LOSS
         start = elites.of(np.array([site])) if is_lost else batch[best : best + 1]
         self.anchor, self.seed, self.probed = self.cube.points(start)[0].copy(), int(start.seed[0]), 0
         has_broken = self.score_before <= 1 < elites.score[site]
         self.steps_left = 0 if has_broken else (self.steps_left or _STEPS_A_CLIMB) - 1
-        if cells > _MOST_RANK and self.spent > _TESTS_PER_CELL_BETWEEN_JACOBIANS * cells * self.jacobians**2:
+        # Once the basis is full, a further Jacobian adds less to it.
+        patience = self.jacobians**2 if len(self.basis) == _MOST_RANK else 1
+        if cells > _MOST_RANK and self.spent > _TESTS_PER_CELL_BETWEEN_JACOBIANS * cells * patience:
             self._begin_jacobian(min(4 * cells + _FIRST_CELLS, _MOST_CELLS))
 
-    def _adapt_probe(self) -> None:
-        """Probe further while rounding in the model makes many probes change nothing."""
-        ties = (self.responses[1:] == self.responses[0]).mean(0).min()
-        factor = 2 if ties > _MOST_TIES else 1 if ties else 0.9
-        self.probe = float(np.clip(factor * self.probe, self._least_probe, _LARGEST_PROBE))
+    def _trials(self) -> np.ndarray:
+        """(sizes, directions, cells): a few irregular moves of all cells at each probe size, in cell probes."""
+        cells = np.arange(1.0, 1 + self.basis.shape[1])
+        directions = np.sin(np.outer(np.arange(1, 1 + _TRIALS_A_SIZE), cells**2)) ** 3 / 2
+        return (directions * (_PROBE_SIZES / _CELL_PROBE)[:, None, None]).astype(np.float32)
+
+    def _choose_probe(self, jacobian: np.ndarray, observed: np.ndarray) -> None:
+        """Take the least probe size whose trials the Jacobian predicts well. A model that rounds needs a larger."""
+        scale, shape = np.linalg.norm(jacobian, axis=0) + 1e-30, (len(_PROBE_SIZES), -1)
+        predicted = _unit_rows((self._trials() @ jacobian / scale).reshape(shape))
+        agreement = (predicted * _unit_rows((observed / scale).reshape(shape))).sum(1)
+        self.probe = float(_PROBE_SIZES[np.argmax(agreement >= agreement.max() - _SAME_AGREEMENT)])
 
     def _begin_jacobian(self, cells: int) -> None:
         self.cell_side = max(1, int(np.ceil(np.sqrt(self.space.is_pixel.sum() / cells))))
@@ -172,21 +179,22 @@ class SubspaceGradientSearch(SearchMethod):
         return self._cells_of_side(self.cell_side)
 
     def _gradients(self) -> np.ndarray:
-        """(watched sites, directions): unit gradients, with 0 along the directions that were not probed."""
+        """(sites, directions): unit gradients, with 0 along the directions that were not probed."""
         change = difference(self.responses[1:], self.responses[0]).T
-        if self.is_preparing:
-            return _unit_rows(change)
         slopes = _unit_rows(change * abs(self.basis[: self.rank]).max(1))
         return np.pad(slopes, ((0, 0), (0, len(self.basis) - self.rank)))
 
     def _fit_basis(self) -> None:
         cells = self.basis.shape[1]
+        jacobian, trials = np.split(difference(self.responses[1:], self.responses[0]).astype(np.float64), [cells])
+        if len(trials):  # a checkpoint from before revision 3 may have none
+            self._choose_probe(jacobian, trials)
         if cells <= _MOST_RANK:
             self.basis = np.eye(cells, dtype=np.float32)
         else:
             # A rectifier that is off hides its direction, so the earlier Jacobians on this grid count too.
             earlier = self.sketch if self.sketch.shape[1] == cells else np.zeros((0, cells), np.float32)
-            _, sizes, directions = np.linalg.svd(np.vstack([earlier, self._gradients()]), full_matrices=False)
+            _, sizes, directions = np.linalg.svd(np.vstack([earlier, _unit_rows(jacobian.T)]), full_matrices=False)
             self.basis = directions[:_MOST_RANK].copy()
             self.sketch = sizes[:_MOST_RANK, None] * self.basis
         self.gradient = np.zeros((len(self.elites), len(self.basis)), np.float32)

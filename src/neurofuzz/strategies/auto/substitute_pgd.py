@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _LEAST_SIDE, _MOST_SITES = 32, 256
 _MOST_TESTS, _TESTS_A_LANE = 64, 5
-_STEPS_A_CLIMB, _MOMENTUM, _FIRST_STEPS, _LAST_SHARE = 6, 0.5, (0.08, 0.6), 0.3
+_STEPS_A_CLIMB, _MOMENTUM, _FIRST_STEP, _LEAST_FIRST_SHARE, _LAST_SHARE = 6, 0.5, 0.6, 0.13, 0.3
 _TOP_SHARE, _RIVALRY = 0.2, 0.1
 _TESTS_TO_LEARN_FROM = 10_000
 # It learns from the latest tests, drawing each about once. The rate falls as the root of the tests, after a while.
@@ -117,7 +117,7 @@ class SubstitutePGD(SearchMethod):
         self.aim[lanes] = np.where(rng.random(count) < _TOP_SHARE, *choices)
         self.x[lanes] = np.nan_to_num(self.cube.points(elites.of(self.watched[self.aim[lanes]])))
         self.momentum[lanes], self.age[lanes] = 0, 0
-        self.first_step[lanes] = np.exp(rng.uniform(*np.log(_FIRST_STEPS), count))
+        self.first_step[lanes] = _FIRST_STEP * _LEAST_FIRST_SHARE ** rng.random(count)
 
     def _elites(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return self.cube.points(self.elites.of(sample(self.elites.trust, count, rng)))
