@@ -61,11 +61,16 @@ def run(command: list[str], path: Path, budget: float) -> None:
     path.with_suffix(".json").write_text(json.dumps(saved))
 
 
-def signature(hunt: runtimes.Hunt, found: Disagreement) -> Signature:
+def saved_case(hunt: runtimes.Hunt, found: Disagreement) -> TestCase:
+    """With enough of its parts to be merged."""
     model, feeds, _ = saving.load(hunt.path / found.folder)
     graph = read_graph(proto := onnx.load_from_string(model))
-    case = TestCase(tuple(graph.nodes), feeds[-1], {}, (), opset_of(proto), dynamic=(0,) * found.is_dynamic)
-    return Signature.of(found.signature.engine, RunVerdict(found.outcome, found.detail), case, found.operator)
+    return TestCase(tuple(graph.nodes), feeds[-1], {}, (), opset_of(proto), dynamic=(0,) * found.is_dynamic)
+
+
+def signature(hunt: runtimes.Hunt, found: Disagreement) -> Signature:
+    verdict = RunVerdict(found.outcome, found.detail)
+    return Signature.of(found.signature.engine, verdict, saved_case(hunt, found), found.operator)
 
 
 def still_fails(hunt: runtimes.Hunt, found: Disagreement) -> bool:
@@ -75,7 +80,7 @@ def still_fails(hunt: runtimes.Hunt, found: Disagreement) -> bool:
     if answer.outcome is RunOutcome.UNJUDGED:
         expected = workers.expected(model, feeds[-1], 10)
         answer = judge({name: expected[name] for name in stored}, answer.found)
-    return answer.outcome.is_fault
+    return answer.outcome.is_fault and (not found.is_dynamic or saved_case(hunt, found).may_be_dynamic)
 
 
 def counts(path: Path, budget: float, is_planted: bool) -> dict[str, int]:

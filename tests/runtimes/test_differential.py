@@ -20,6 +20,7 @@ from tests.runtimes.specimens import PLANTED_FAULTS, chain, lineup, run_case
 
 LINEUP = lineup("planted")
 BEFORE, AFTER = [("Mul", 1.5), "Tanh", ("Transpose", {"perm": [0, 1, 3, 2]})], [("Add", 2.0), "Sigmoid", ("Mul", 3.0)]
+TWO_TIES = ["Elu", ("Greater", -1.0), ("Where", "v0", "v0"), ("Less", -1.0), ("Xor", "v1")]
 QUANTISE = ("QuantizeLinear", 0.1)
 ROUNDED = [QUANTISE, ("DequantizeLinear", 0.1)]
 
@@ -101,6 +102,7 @@ def test_a_dynamic_model_is_run_at_two_sizes():
 
 def test_a_size_that_the_model_can_not_take_is_not_tried(workers):
     assert len(DifferentialTest(workers, dataclasses.replace(chain(("Reshape", [120])), dynamic=(0,))).feeds) == 1
+    assert "rank" in run_case(LINEUP, dataclasses.replace(chain("Squeeze", x=[[1, 2]]), dynamic=(0,))).invalid
 
 
 def test_an_exhibit_is_tiny_and_has_a_second_opinion():
@@ -132,6 +134,8 @@ def test_an_open_refusal_is_no_fault():
         pytest.param(["Exp", "Log"], [100, 1], [np.inf, 1], None, id="overflow in float32"),
         pytest.param(["Exp", ("Div", "v0"), ("Mul", 0.0)], [-120, 1], [np.nan, 0], None, id="underflow in float32"),
         pytest.param([("LRN", {"size": 1})], [[[[9956]], [[100]]]], [[[[10.01]], [[59.49]]]], None, id="a running sum"),
+        pytest.param(["Relu"], [1e-44, 1], [0, 1], [1e-30, 1], id="a subnormal number"),
+        pytest.param(TWO_TIES, [-30], [0], None, id="two ties at once"),
         pytest.param([QUANTISE], [0.33, 1.04], [3, 10], [4, 10], id="a first quantisation is exact"),
         pytest.param([QUANTISE], [0.25, 1.04], [3, 10], [2, 11], id="a tie in quantisation"),
         pytest.param([*ROUNDED, "Relu", *ROUNDED], [0.33, 1.04], [0.4, 0.9], [0.5, 1], id="one level, the second time"),

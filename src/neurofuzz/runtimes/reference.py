@@ -24,6 +24,7 @@ from neurofuzz.runtimes.oracle import Expected
 _RELATIVE, _ABSOLUTE = 1e-5, 1e-6
 _MARGIN, _LEAST_TOLERANCE, _UNSTABLE = 8, 1e-5, 0.02
 _LARGEST, _SMALLEST = 1e9, 1e-18  # so that a cube, and a square, still fit float32
+_SUBNORMAL = float(np.finfo(np.float32).smallest_normal)
 _STEEP_AT_ZERO = ("Div", "Log", "LpNormalization", "Mod", "Pow", "Reciprocal", "ReduceLogSum")
 
 
@@ -101,18 +102,19 @@ class _PerturbedModel:
             is_lost |= _may_underflow(node, known)
             # A few disturbances can't try every way in which several near ties may fall together.
             after_tie = bool(tied.intersection(node.inputs))
-            is_lost |= after_tie and node.is_a(Trait.COMBINES)
+            is_lost |= after_tie and (node.is_a(Trait.COMBINES) or len(tied.intersection(node.inputs)) > 1)
             slack = levels.slack_of(node)
             is_lost |= slack == np.inf
             # A computed zero point that is near a tie shifts every level, and so changes which of them saturate.
             if node.op == "QuantizeLinear" and node.has_input(2):
                 is_lost |= bool(np.any(moved.get(node.inputs[2], 0)))
+            least = slack + _SUBNORMAL  # A runtime may flush such numbers to zero.
             for name in filter(None, node.outputs):
                 size = abs(exact[name].astype(np.float64))
                 is_tame = size + moved[name] < _LARGEST
                 is_stable = moved[name] <= _UNSTABLE * np.maximum(size, np.median(np.where(is_tame, size, 0)) + 1e-3)
                 tolerance = np.where(
-                    is_tame & is_stable, _MARGIN * moved[name] + _LEAST_TOLERANCE * size + slack, np.inf
+                    is_tame & is_stable, _MARGIN * moved[name] + _LEAST_TOLERANCE * size + least, np.inf
                 )
                 if node.op == "Sqrt":  # the one operator whose NaN is specified
                     tolerance = np.where(np.isnan(size) & (moved[name] == 0), 0, tolerance)
@@ -175,10 +177,11 @@ def _may_overflow(node: Node, known: Arrays) -> bool:
 
 def _may_underflow(node: Node, known: Arrays) -> bool:
     """Whether it matters here that float32, or a runtime that flushes tiny numbers, may hold zero for an operand."""
-    if node.op not in _STEEP_AT_ZERO:
+    if node.op not in _STEEP_AT_ZERO and not node.is_a(Trait.DISCONTINUOUS):
         return False
+    least = _SMALLEST if node.op in _STEEP_AT_ZERO else _SUBNORMAL
     sizes = (abs(known[name]) for name in node.inputs if name in known and known[name].dtype.kind == "f")
-    return any(((size > 0) & (size < _SMALLEST)).any() for size in sizes)
+    return any(((size > 0) & (size < least)).any() for size in sizes)
 
 
 def _widened(array: np.ndarray) -> Tensor:

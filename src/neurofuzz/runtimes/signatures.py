@@ -89,7 +89,7 @@ def symptom_of(outcome: RunOutcome, detail: str, operator: str) -> str:
     """An error's message without its particulars, or the family that gives a wrong shape."""
     if outcome is RunOutcome.ERROR:
         words = _PARTICULARS.sub("", detail).split()
-        return " ".join(word for word in words if not onnx.defs.has(word))
+        return " ".join(word for word in words if not onnx.defs.has(word.strip("()")))
     family = "arithmetic" if _is_elementwise(operator) else family_of(operator)
     return f"shape of {family}" if outcome is RunOutcome.SHAPE else ""
 

@@ -73,15 +73,12 @@ class TestCase:
         return bytes(model.SerializeToString())
 
     def enlarged(self) -> "TestCase":
-        """A static case with each open size doubled. Raises InvalidModel if that changes the rank of a value."""
+        """A static case with each open size doubled."""
         inputs = {
             name: np.tile(array, [1 + (axis in self._open_axes(name)) for axis in range(array.ndim)])
             for name, array in self.inputs.items()
         }
-        larger = replace(self, inputs=inputs, dynamic=())
-        if any(len(larger.shapes[name]) != len(shape) for name, shape in self.shapes.items()):
-            raise InvalidModel("a rank depends on the sizes")
-        return larger
+        return replace(self, inputs=inputs, dynamic=())
 
     def _open_axes(self, name: str) -> list[int]:
         """Few runtimes take a filter of unknown size."""
@@ -91,6 +88,11 @@ class TestCase:
     @property
     def computed(self) -> tuple[str, ...]:
         return tuple(name for node in self.nodes for name in node.outputs)
+
+    @property
+    def may_be_dynamic(self) -> bool:
+        """False if open sizes would leave a rank unknown, which few runtimes offer to handle."""
+        return not any(n.op == "Squeeze" and "axes" not in n.attributes and not n.has_input(1) for n in self.nodes)
 
     def with_nodes(self, nodes: Collection[Node], values: Arrays) -> "TestCase":
         """Keep only `nodes`. What they read from removed nodes becomes inputs, and unread results become outputs."""

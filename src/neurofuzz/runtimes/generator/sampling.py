@@ -1,7 +1,7 @@
 """Samples one random model, with a policy making the choices."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Protocol, TypeVar
 
@@ -130,8 +130,9 @@ class ModelSampler:
         dynamic = _DYNAMIC_AXES[self.pick("dynamic axes", list(_DYNAMIC_AXES))] if is_dynamic else ()
         # An inner value that is also an output must survive fusion, and work done in place.
         exposed = [graph.results[self.rng.integers(len(graph.results))].name] * (self.rng.random() < _EXPOSING)
-        whole = TestCase((), graph.inputs, graph.constants, tuple(exposed), graph.opset, self.layers, dynamic)
-        return GeneratedCase(whole.with_nodes(graph.nodes, {}), self.steps)
+        whole = TestCase((), graph.inputs, graph.constants, tuple(exposed), graph.opset, self.layers)
+        case = whole.with_nodes(graph.nodes, {})
+        return GeneratedCase(replace(case, dynamic=dynamic) if case.may_be_dynamic else case, self.steps)
 
     def _free_a_weight(self) -> None:
         """Sometimes an input takes the place of the last node's last weight, which runtimes then can't prepare."""

@@ -15,6 +15,8 @@ __all__ = ["check", "check_node", "operands", "windows"]
 
 
 def check(case: TestCase) -> None:
+    if case.dynamic and not case.may_be_dynamic:
+        raise InvalidModel("a rank depends on the sizes")
     shapes = case.shapes
     for node in case.nodes:
         check_node(node, shapes, case.constants)
