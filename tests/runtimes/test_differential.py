@@ -21,6 +21,7 @@ from tests.runtimes.specimens import PLANTED_FAULTS, chain, lineup, run_case
 LINEUP = lineup("planted")
 BEFORE, AFTER = [("Mul", 1.5), "Tanh", ("Transpose", {"perm": [0, 1, 3, 2]})], [("Add", 2.0), "Sigmoid", ("Mul", 3.0)]
 TWO_TIES = ["Elu", ("Greater", -1.0), ("Where", "v0", "v0"), ("Less", -1.0), ("Xor", "v1")]
+SHORT_RNN = ("RNN", {"hidden_size": 1}, [[[1.0]]], [[[1.0]]], "", np.int32([1]))
 QUANTISE = ("QuantizeLinear", 0.1)
 ROUNDED = [QUANTISE, ("DequantizeLinear", 0.1)]
 
@@ -134,6 +135,7 @@ def test_an_open_refusal_is_no_fault():
         pytest.param(["Exp", "Log"], [100, 1], [np.inf, 1], None, id="overflow in float32"),
         pytest.param(["Exp", ("Div", "v0"), ("Mul", 0.0)], [-120, 1], [np.nan, 0], None, id="underflow in float32"),
         pytest.param([("LRN", {"size": 1})], [[[[9956]], [[100]]]], [[[[10.01]], [[59.49]]]], None, id="a running sum"),
+        pytest.param([SHORT_RNN], [[[0]], [[0]]], [[[[0]]], [[[7]]]], None, id="after the end of a sequence"),
         pytest.param(["Relu"], [1e-44, 1], [0, 1], [1e-30, 1], id="a subnormal number"),
         pytest.param(TWO_TIES, [-30], [0], None, id="two ties at once"),
         pytest.param([QUANTISE], [0.33, 1.04], [3, 10], [4, 10], id="a first quantisation is exact"),

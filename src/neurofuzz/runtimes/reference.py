@@ -25,6 +25,7 @@ _RELATIVE, _ABSOLUTE = 1e-5, 1e-6
 _MARGIN, _LEAST_TOLERANCE, _UNSTABLE = 8, 1e-5, 0.02
 _LARGEST, _SMALLEST = 1e9, 1e-18  # so that a cube, and a square, still fit float32
 _SUBNORMAL = float(np.finfo(np.float32).smallest_normal)
+_RECURRENT = ("RNN", "GRU", "LSTM")
 _STEEP_AT_ZERO = ("Div", "Log", "LpNormalization", "Mod", "Pow", "Reciprocal", "ReduceLogSum")
 
 
@@ -110,6 +111,7 @@ class _PerturbedModel:
                 is_lost |= bool(np.any(moved.get(node.inputs[2], 0)))
             least = slack + _SUBNORMAL  # A runtime may flush such numbers to zero.
             for name in filter(None, node.outputs):
+                is_open = is_lost or (name == node.outputs[0] and self._is_padded(node, exact))
                 size = abs(exact[name].astype(np.float64))
                 is_tame = size + moved[name] < _LARGEST
                 is_stable = moved[name] <= _UNSTABLE * np.maximum(size, np.median(np.where(is_tame, size, 0)) + 1e-3)
@@ -119,9 +121,16 @@ class _PerturbedModel:
                 if node.op == "Sqrt":  # the one operator whose NaN is specified
                     tolerance = np.where(np.isnan(size) & (moved[name] == 0), 0, tolerance)
                 tied.update([name] if not is_stable.all() and (after_tie or node.is_a(Trait.DISCONTINUOUS)) else [])
-                undefined.update([name] if is_lost or not is_tame.all() else [])
-                expected[name] = Expected(exact[name], np.full(size.shape, np.inf) if is_lost else tolerance)
+                undefined.update([name] if is_open or not is_tame.all() else [])
+                expected[name] = Expected(exact[name], np.full(size.shape, np.inf) if is_open else tolerance)
         return expected
+
+    def _is_padded(self, node: Node, exact: Arrays) -> bool:
+        """Whether a recurrent layer has steps after a sequence's end, whose outputs the specification does not give."""
+        if node.op not in _RECURRENT or not node.has_input(4):
+            return False
+        lengths = exact[name] if (name := node.inputs[4]) in exact else self.given[name].numpy()
+        return bool(lengths.min() < exact[node.outputs[0]].shape[node.attributes.get("layout", 0)])
 
 
 def _least_error(node: Node, values: dict[str, Tensor], result: Tensor) -> float | np.ndarray:
@@ -131,7 +140,7 @@ def _least_error(node: Node, values: dict[str, Tensor], result: Tensor) -> float
     if node.op == "LRN":  # A running sum of squares keeps a rounding of the largest.
         largest = node.attributes.get("alpha", 1e-4) * float(values[node.inputs[0]].square().max())
         return np.asarray(_ABSOLUTE + np.finfo(np.float32).eps * largest * abs(result.numpy()))
-    if node.op in ("RNN", "GRU", "LSTM"):  # The error of each gate scales a state, in every step.
+    if node.op in _RECURRENT:  # The error of each gate scales a state, in every step.
         return _RELATIVE * max(1, float(result.abs().max()))
     return _ABSOLUTE * max(1, float(result.abs().max()) if node.is_a(Trait.SPREADS_ERROR) else 0)
 
