@@ -74,7 +74,7 @@ def main() -> None:
             run = nf.fuzz(target, tests=tests, seed=7)
             print(f"\n{path.stem}, {tests:,} tests")
             if run.findings:
-                names = list(scoring.DETECTORS)[: 2 if options.only_default else None]
+                names = list(scoring.DETECTORS)[: 1 if options.only_default else None]
                 usual, findings = target.space.split(unseen(target, scored, True)), run.stacked(run.findings)
                 scoring.compare(target, names, usual, {"Findings": findings}, calls=20, tests=tests // 3)
             if path.match(f"{options.evade}.toml"):

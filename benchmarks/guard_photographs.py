@@ -54,6 +54,7 @@ def main() -> None:
     parser.add_argument("--side", type=int, default=160)
     parser.add_argument("--crops", type=int, default=3, help="of each photograph that the guard learns from")
     parser.add_argument("--turns", type=int, default=3, help="only the first has the other detectors")
+    parser.add_argument("--only-default", action="store_true", help="leave out the other detectors")
     options, rng = parser.parse_args(), np.random.default_rng(0)
     paths = np.array(sorted(options.photographs.iterdir()))
     with tempfile.TemporaryDirectory() as folder:
@@ -68,7 +69,8 @@ def main() -> None:
             usual = crops(scored, 4 * len(scored), options.side, rng)
             x = torch.from_numpy(usual[: len(scored)])
             abnormal = {k: {"image": scoring.attacked(module, x, module(x).argmax(1), *a)} for k, a in ATTACKS.items()}
-            names = [name for name in scoring.DETECTORS if name != scoring.UNTAUGHT][: 1 if turn else None]
+            names = [name for name in scoring.DETECTORS if name != scoring.UNTAUGHT]
+            names = names[:1] if turn or options.only_default else names
             scoring.compare(target, names, {"image": usual}, abnormal, calls=1, variations=False, seed=turn)
 
 

@@ -8,6 +8,7 @@ import neurofuzz as nf
 from neurofuzz import guard
 from neurofuzz.guard import building, feedback
 from neurofuzz.guard.detectors.base import Detector, FittedScore
+from neurofuzz.limiter import limit
 from tests.guard import models
 from tests.guard.models import noise, spots
 
@@ -93,3 +94,19 @@ def test_only_the_default_detector_on_a_model_that_is_fast_enough_learns_unasked
     assert rounds("default") > 0 == rounds("published", detector=guard.NetChopper(2))
     monkeypatch.setattr(feedback, "_SEARCH_MICROSECONDS", 1e6)
     assert rounds("asked", rounds=1) > 0 == rounds("slow")
+
+
+def test_a_table_of_patients_and_a_limited_model(tmp_path):
+    (tmp_path / "patients.csv").write_text("id,most\nP1,11\nP2,14\n")
+    tables = {
+        "patients": {"table": str(tmp_path / "patients.csv"), "id": "id"},
+        "signals": models.AMPLITUDE | {"most": {"columns": ["most"], "unit": "uA"}},
+        "limits": {"peak": "amplitude <= most"},
+    }
+    options = {"variations": False, "rounds": 2, "tests": 200}
+    guarded = guard.build(adder(tmp_path, 12, seeds=60, **tables), tmp_path / "cohort", **options)
+    assert guarded(x=spots(20) * 11.1 / spots(20).sum((1, 2, 3), keepdims=True)).flag.all()
+
+    limit(adder(tmp_path, 12, seeds=60), tmp_path / "limited", tests=100, report=False)
+    guarded = guard.build(tmp_path / "limited/target.toml", tmp_path / "both", **options)
+    assert guarded.record.cuts == 0 and guarded(x=noise(20)).flag.all()

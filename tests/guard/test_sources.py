@@ -82,7 +82,7 @@ def test_many_arrays_are_recordings_and_a_few_paths_are_parts_of_one_set(tmp_pat
         ({"source": ["a", "b", "a", "a"]}, [1, 3]),
         ({"Patient ID": [7, 7, 8, 9], "session": [1, 2, 2, 3]}, [1, 3]),
         ({"subject": "P01"}, [4]),
-        ({"source": [0, 1, 2, 3], "subject": [1] * 4}, [1] * 4),
+        ({"source": [0, 1, 2, 3], "subject": [1, 1, 2, 3]}, [1, 1, 2]),
         ({"y": [0, 0, 1, 1]}, [1] * 4),
     ],
 )

@@ -58,7 +58,7 @@ class SeedFiles:
         return [[_whole(file)] for file, count in self.rows.items() for _ in range(count)]
 
     def links(self, into: Input, model_inputs: Collection[str], folders_are_classes: bool) -> list[list[Link]]:
-        """For each input, whatever ties it to others. A label named `source` overrules all else."""
+        """For each input, whatever ties it to others. A label named `source` overrules all but other labels."""
         root = Path(os.path.commonpath([file.parent for file in self.rows] or [Path()]))
         found: list[list[Link]] = []
         for file, count in self.rows.items():
@@ -70,7 +70,7 @@ class SeedFiles:
             labels = _labels(file, into, count, model_inputs)
             for row in range(count):
                 own = [Link(f"inputs with the same '{name}'", values[row]) for name, values in labels.items()]
-                found.append([link for link in own if link.reason == STATED] or own + shared)
+                found.append(own if "source" in labels else own + shared)
         return found
 
 
