@@ -1,6 +1,6 @@
 """How many sites the default search violates, and how far, as an independent judge counts them.
 
-usage: python benchmarks/search.py BENCH [--seeds 3] [--only retina] [--baseline]
+usage: python benchmarks/search.py BENCH [--seeds 3] [--only retina] [--black-box] [--baseline]
 
 BENCH holds targets/, models/, judge.py and baseline.py. Each row is the median over seeds.
 """
@@ -76,11 +76,12 @@ def main() -> None:
     parser.add_argument("bench", type=Path)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--only", default="", help="only targets with this in their name")
+    parser.add_argument("--black-box", action="store_true", help="only the rows without gradients")
     parser.add_argument("--baseline", action="store_true", help="also run baseline.py once beside each black-box row")
     given = parser.parse_args()
     headings = ["Target", "Search", "Tests", "Sites", *LIMITS, "First violation", "Seconds"]
     print(f"| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
-    for name, tests, black_box in (each for each in ROWS if given.only in each[0]):
+    for name, tests, black_box in (each for each in ROWS if given.only in each[0] and each[2] >= given.black_box):
         target = given.bench / "targets" / f"{name}.toml"
         options: list[object] = ["--tests", tests, *["--black-box"] * black_box]
         scores = [judged_run(given.bench, target, seed, options) for seed in range(given.seeds)]

@@ -1,5 +1,6 @@
 """The interface that every model adapter provides."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -146,6 +147,11 @@ class Model(ABC):
 
     def _trace_non_finite(self, inputs: Arrays) -> str | None:
         return None
+
+
+def are_dense(kinds_of_layer: Iterable[str]) -> bool:
+    """Whether none of these operators or classes applies its weights to many places or times."""
+    return not re.search("Conv|RNN|GRU|LSTM|Attention|Loop|Scan|TimeDistributed", " ".join(kinds_of_layer))
 
 
 def declared_batch(inputs: Mapping[str, Port]) -> int | None:

@@ -59,17 +59,23 @@ def default_piece(target: Workload, has_workers: bool = False) -> int:
         return 1 if has_workers else _WHOLE_BATCH
     largest_row = max(target.space.size, 2 * target.limits.sites)
     # A dense layer's weights are read once for each piece, so few tests would leave it waiting for memory.
+    # A framework with threads of its own needs no pieces to use every core.
+    if target.runner.model.is_dense and not target.runner.model.is_thread_safe and not has_workers:
+        return int(np.clip(_BATCH_ELEMENTS // largest_row, 1, _LARGEST_BATCH))
     heavy = _HEAVY_DENSE_PIECE if target.runner.model.is_dense else _HEAVY_PIECE
     fitting = max(1, min(_PIECE_ELEMENTS // largest_row, heavy if _is_heavy(target) else _LARGEST_PIECE))
     return (1 << (fitting.bit_length() - 1)) * _lightness(target)
 
 
 def _lightness(target: Workload) -> int:
-    """2 for a small dense model, which is so cheap that larger batches pay; otherwise 1.
+    """2 for a small dense ONNX model, which is so cheap that larger batches pay; otherwise 1.
 
     With few inputs the score has many local maxima, and a search gains more from many steps than from speed.
     """
-    return 2 if target.runner.model.is_dense and target.space.size > FEW_INPUTS and not _is_heavy(target) else 1
+    model = target.runner.model
+    return (
+        2 if model.is_dense and model.is_thread_safe and target.space.size > FEW_INPUTS and not _is_heavy(target) else 1
+    )
 
 
 def _is_heavy(target: Workload) -> bool:

@@ -15,6 +15,7 @@ from neurofuzz.models.base import (
     Network,
     NoNetwork,
     Port,
+    are_dense,
     attribute_of,
     declared_batch,
     name_outputs,
@@ -50,6 +51,8 @@ class KerasModel(Model):
         self.backend = self._keras.backend.backend()
         self._layers = named_layers(model)
         require_known(exposed, self._layers, "layer")
+        is_flat = max((len(each.shape) for each in model.weights), default=0) == 2 if model.built else False
+        self.is_dense = is_flat and are_dense(type(layer).__name__ for layer in self._layers.values())
         self._takes_dict = False
         self._output_names: list[str] = []
         # A subclassed model declares neither inputs nor outputs.

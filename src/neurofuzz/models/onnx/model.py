@@ -21,6 +21,7 @@ from neurofuzz.models.base import (
     Network,
     NoNetwork,
     Port,
+    are_dense,
     declared_batch,
     reading,
     require_known,
@@ -32,7 +33,6 @@ from neurofuzz.models.operations import Operation, blame
 if TYPE_CHECKING:
     from torch import Tensor
 
-_REUSES_WEIGHTS = re.compile("Conv|RNN|GRU|LSTM|Attention|Loop|Scan")
 # PyTorch's exporter notes the call that each node came from.
 _EXPORTED_WHILE_TRAINING = re.compile(r"norm.*running_var\w*, True")
 
@@ -54,7 +54,7 @@ class OnnxModel(Model):
             self._content = proto.SerializeToString() if is_changed else self._content
             self._open(proto, self._content)
         _refuse_training_mode(proto)
-        self.is_dense = not any(_REUSES_WEIGHTS.search(node.op_type) for node in proto.graph.node)
+        self.is_dense = are_dense(node.op_type for node in proto.graph.node)
 
     def _open(self, proto: onnx.ModelProto, content: bytes) -> None:
         self.inputs = _input_ports(proto.graph)

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.utils import _pytree
 
 from neurofuzz.errors import InputError
-from neurofuzz.models.base import Arrays, Network, name_outputs, require_known, to_array, with_exposed
+from neurofuzz.models.base import Arrays, Network, are_dense, name_outputs, require_known, to_array, with_exposed
 from neurofuzz.models.loaded_files import LoadedFiles
 from neurofuzz.models.python.function import PythonModel, required_arguments
 from neurofuzz.models.python.snapshot import Snapshot
@@ -46,6 +46,8 @@ class ModuleModel(PythonModel):
         self._dtype = weights[0].dtype if weights else None
         # TorchScript does not say which of its parts are recurrent, but their weights do.
         self._has_rnn = any("weight_hh_l" in name for name, _ in module.named_parameters())
+        is_flat = max((each.ndim for each in weights), default=0) == 2 and not self._has_rnn
+        self.is_dense = is_flat and are_dense(type(each).__name__ for each in module.modules())
         self._takes_any_name = False
         if isinstance(module, torch.jit.ScriptModule):
             arguments = module.forward.schema.arguments[1:]  # type: ignore[attr-defined]

@@ -163,5 +163,5 @@ class AutoSearch(Strategy):
             arms["robust"] = BanditArm(RobustPGD(context, elites), 0.04, 0, after=20_000)
         if self.revision > 2 and "gradient" not in arms and "slopes" in arms and substitute_pgd.suits(target):
             learner = substitute_pgd.SubstitutePGD(elites, context.host_batch)
-            arms["substitute"] = BanditArm(learner, 0.02, 1, after=_TESTS_BEFORE_SUBSTITUTE)
+            arms["substitute"] = BanditArm(learner, 0.7, 1, after=_TESTS_BEFORE_SUBSTITUTE)
         return arms

@@ -7,7 +7,7 @@ import numpy as np
 
 from neurofuzz.arrays import host
 from neurofuzz.files import MEGABYTE
-from neurofuzz.gradients.ascent import L2Ascent
+from neurofuzz.gradients.ascent import SignAscent
 from neurofuzz.space.batch import NO_SEED, Batch
 from neurofuzz.state import State
 from neurofuzz.strategies.auto.elites import EliteArchive
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 _LEAST_SIDE, _MOST_SITES = 32, 256
 _MOST_TESTS, _TESTS_A_LANE = 64, 5
 _STEPS_A_CLIMB, _MOMENTUM, _FIRST_STEP, _LEAST_FIRST_SHARE, _LAST_SHARE = 6, 0.5, 0.6, 0.13, 0.3
-_TOP_SHARE, _RIVALRY = 0.2, 0.1
-_TESTS_TO_LEARN_FROM = 10_000
+_TOP_SHARE, _RIVALRY, _FAINTEST = 0.2, 0.1, (0.004, 0.1)
+_TESTS_TO_LEARN_FROM, _ENOUGH_SUCCESS, _SUCCESS_MEMORY = 6_000, 0.1, 30
 # It learns from the latest tests, drawing each about once. The rate falls as the root of the tests, after a while.
 _MOST_BYTES, _MOST_EXAMPLES, _MINIBATCH, _RATE, _FULL_RATE_TESTS = 16 * MEGABYTE, 2048, 32, 0.08, 10_000
 _LANE_SHARE, _OTHER_NUMBERS_SHARE = 0.8, 0.2
@@ -46,7 +46,7 @@ class SubstitutePGD(SearchMethod):
 
     saved = (
         *("networks", "watched", "offset", "examples", "answers"),
-        *("x", "momentum", "aim", "age", "first_step", "spent"),
+        *("x", "momentum", "aim", "age", "first_step", "spent", "success", "faintest"),
     )
 
     def __init__(self, elites: EliteArchive, batch: int) -> None:
@@ -58,10 +58,17 @@ class SubstitutePGD(SearchMethod):
         self.x, self.momentum = np.zeros((2, self._lanes, self.space.size), np.float32)
         self.aim, self.age = np.zeros((2, self._lanes), np.int64)
         self.first_step, self.spent = np.zeros(self._lanes), 0
+        self.faintest = 0.0  # a score that is as good as none, such as one step of a quantised output
+        self.success = 0.0  # the recent share of the climbs' steps that reached their site's record
 
     def restore(self, state: State) -> None:
         self.networks = [self._network(len(state["watched"]), np.random.default_rng(0))] if state["spent"] else []
         super().restore(state)
+
+    @property
+    def usefulness(self) -> float:
+        """Low unless its climbs keep up with the other methods, as they can't on a dense model."""
+        return float(np.clip(self.success / _ENOUGH_SUCCESS, 0.03, 1))
 
     @property
     def is_untried(self) -> bool:
@@ -74,20 +81,25 @@ class SubstitutePGD(SearchMethod):
         return Proposal(self.cube.batch(points, NO_SEED), memo=lanes)
 
     def tell(self, batch: Batch, results: Results, memo: Any, rng: np.random.Generator) -> None:
-        points, wanted = np.nan_to_num(self.cube.points(batch)), _as_wanted(host(self.elites.scores(results)))
+        scores = host(self.elites.scores(results))
         if not self.spent:
-            self._begin(wanted, rng)
+            self._begin(scores, rng)
+        sites = self.watched[self.aim[memo]]
+        has_reached = (scores[np.arange(len(memo)), sites] >= self.elites.record[sites]) * self.elites.trust[sites]
+        self.success += (float(has_reached.mean()) - self.success) / _SUCCESS_MEMORY
         rows = (self.spent + np.arange(len(batch))) % len(self.examples)
         self.spent += len(batch)
-        self.examples[rows], self.answers[rows] = np.rint(255 * points), wanted[:, self.watched] - self.offset
+        self.examples[rows] = np.rint(255 * np.nan_to_num(self.cube.points(batch)))
+        self.answers[rows] = self._as_wanted(scores) - self.offset
         rate = _RATE * min(1.0, (_FULL_RATE_TESTS / self.spent) ** 0.5)
         for _ in range((self.spent - len(batch)) // _MINIBATCH, self.spent // _MINIBATCH):
             rows = rng.integers(min(self.spent, len(self.examples)), size=_MINIBATCH)
             self.networks[0].learn(self.examples[rows] * np.float32(1 / 255), self.answers[rows], rate)
         self._restart(memo[self.age[memo] % _STEPS_A_CLIMB == 0], rng)
-        x, momentum, ascent = self.x[memo], self.momentum[memo], L2Ascent(np.float32(0), np.float32(1), _MOMENTUM)
+        x, momentum, ascent = self.x[memo], self.momentum[memo], SignAscent(np.float32(0), np.float32(1), _MOMENTUM)
         ascent.accumulate(x, momentum, np.nan_to_num(self.networks[0].gradient(x, self.aim[memo])))
-        ascent.move(x, momentum, self.first_step[memo] * _LAST_SHARE ** (self.age[memo] / _STEPS_A_CLIMB))
+        sizes = self.first_step[memo] * _LAST_SHARE ** (self.age[memo] / _STEPS_A_CLIMB)
+        ascent.move(x, momentum, sizes, proportional=np.arange(len(x)))
         self.x[memo], self.momentum[memo] = x, momentum
         self.age[memo] += 1
 
@@ -97,13 +109,19 @@ class SubstitutePGD(SearchMethod):
 
         return SubstituteNetwork(self.space, outputs, rng)
 
-    def _begin(self, wanted: np.ndarray, rng: np.random.Generator) -> None:
+    def _begin(self, scores: np.ndarray, rng: np.random.Generator) -> None:
         self.watched = sample_distinct(self.elites.closeness() + 0.02, min(len(self.elites), _MOST_SITES), rng)
-        self.offset = np.nan_to_num(wanted[:, self.watched]).mean(0)
+        self.faintest = float(np.clip(1.5 * scores[scores > 0].min(initial=np.inf), *_FAINTEST))
+        self.offset = np.nan_to_num(self._as_wanted(scores)).mean(0)
         self.networks = [self._network(len(self.watched), rng)]
         kept = np.clip(_MOST_BYTES // self.space.size, _MINIBATCH, _MOST_EXAMPLES)
         self.examples = np.zeros((kept, self.space.size), np.uint8)
         self.answers = np.zeros((kept, len(self.watched)), np.float32)
+
+    def _as_wanted(self, scores: np.ndarray) -> np.ndarray:
+        """Roughly undo a softplus: a logarithm down to `faintest`, and a line near the limit. NaN if undefined."""
+        known = np.where(np.isfinite(scores), scores, np.nan)[:, self.watched]
+        return np.asarray(0.8 * np.arcsinh(known / self.faintest) + 6 * np.arcsinh(known / 4), np.float32)
 
     def _restart(self, lanes: np.ndarray, rng: np.random.Generator) -> None:
         """Send these lanes to the best inputs of sites that are near their limit, or near their limit's worst."""
@@ -147,9 +165,3 @@ class SubstitutePGD(SearchMethod):
         block = np.ix_(np.flatnonzero(rng.random(count) < _OTHER_NUMBERS_SHARE), self.elites.parameters)
         points[block] = rng.random(points[block].shape)
         return np.asarray(points)
-
-
-def _as_wanted(score: np.ndarray) -> np.ndarray:
-    """Roughly undo a softplus: a logarithm for a faint score, and a straight line near the limit. NaN if undefined."""
-    bounded = np.where(np.isfinite(score), score, np.nan)
-    return np.asarray(0.8 * np.arcsinh(bounded / 0.1) + 6 * np.arcsinh(bounded / 4), np.float32)
