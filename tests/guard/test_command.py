@@ -121,3 +121,12 @@ def test_the_python_call_names_what_is_wrong(tmp_path):
         guarded(image=np.zeros((1, 1, 12, 12)))
     with pytest.raises(nf.InputError, match="has no guard"):
         guard.Guard(tmp_path / "encoder.onnx")
+
+
+@pytest.mark.parametrize(
+    "change", [{"limit": "amplitude <= 0.1 uA"}, {"picture": {"range": [0, 2]}}, {"module": models.encoder(nn.Tanh())}]
+)
+def test_a_guard_is_not_checked_against_another_target(tmp_path, change):
+    models.build(models.target(tmp_path), tmp_path / "out")
+    with pytest.raises(nf.InputError, match="built for another"):
+        guard.check(models.target(tmp_path, **change), tmp_path / "out", tests=300)

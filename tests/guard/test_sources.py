@@ -161,3 +161,28 @@ def test_too_few_sources_write_no_guard_and_the_message_says_what_to_do(tmp_path
     assert "the same 'patient'" in message and "--sources" in message
     assert not (tmp_path / "out").exists()
     assert models.build(tmp_path / "t.toml", tmp_path / "out", sources="inputs").record.ordinary.independent == 200
+
+
+def test_recordings_that_were_saved_as_many_files_are_still_few_sources(tmp_path):
+    for recording, scene in enumerate(noise(5)):
+        for part in range(12):
+            np.save(tmp_path / f"r{recording}_{part:02}.npy", 0.9 * scene + 0.1 * noise(3, 100 * recording + part + 1))
+    assert sizes(tmp_path) == [36] * 5
+
+
+def test_a_frame_that_recurs_is_not_flagged_whichever_side_it_falls_on(tmp_path):
+    np.save(tmp_path / "data.npy", np.concatenate([spots(140, 1), np.ones((60, 1, 12, 12), np.float32)]))
+    target = models.target(tmp_path, seeds=20)
+    for seed in range(4):
+        built = models.build(target, tmp_path / str(seed), data=tmp_path / "data.npy", false_alarms=0.05, seed=seed)
+        assert not built(x=np.ones((3, 1, 12, 12), np.float32)).flag.any()
+        assert built(x=noise(50)).flag.any()
+
+
+def test_the_rate_holds_for_pictures_that_variations_would_blur(tmp_path):
+    def dots(count, seed):
+        return (noise(count, seed) < 0.15).astype(np.float32)
+
+    built = models.build(models.target(tmp_path, seeds=dots(140, 0)), tmp_path / "out", false_alarms=0.05)
+    assert built.record.ordinary.variations
+    assert built(x=dots(1000, 1)).flag.mean() < 0.12

@@ -1,7 +1,7 @@
 """From a target to a folder with the guarded model."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from neurofuzz.engine.events import Listener, ignore
 from neurofuzz.errors import InputError, OptionError, option
 from neurofuzz.guard import detectors, export, feedback, limits, threshold
 from neurofuzz.guard.builder import GuardBuilder
-from neurofuzz.guard.data_split import OrdinaryRows, choose_rate, split
+from neurofuzz.guard.data_split import DataSplit, OrdinaryRows, choose_rate, split
 from neurofuzz.guard.options import DEFAULT_DETECTOR, DEFAULT_ROUNDS, GuardOptions, SourceRule
 from neurofuzz.guard.record import GuardRecord, OrdinaryData
 from neurofuzz.guard.runtime import Guard
@@ -25,7 +25,7 @@ from neurofuzz.space.batch import NO_SEED
 from neurofuzz.target.target import Target
 
 PLENTY_OF_SEEDS = 150
-_ELEMENTS_AT_ONCE = 2**20
+_ELEMENTS_AT_ONCE, _ROUNDING = 2**20, 1e-3
 
 
 def build(
@@ -89,21 +89,26 @@ def stage(target: Target, staging: Staging, options: GuardOptions, listener: Lis
     learnt = lessons.teach(fitted, *_feedback_budget(structure, detector, options), rng, listener)
 
     # The score is now fixed, and only now are the held-out inputs looked at.
-    scores = graph.highest(export.with_non_finite(graph, learnt.score), parts.held_out.batch.x)
+    scores_of = partial(graph.highest, export.with_non_finite(graph, learnt.score))
+    scores = scores_of(parts.held_out.batch.x)
     held_out, undefined = parts.held_out[scores < export.UNDEFINED], parts.held_out[scores >= export.UNDEFINED].inputs
     if held_out.sources < threshold.fewest_held_out(rate):
         raise InputError(
             f"{undefined} of {parts.held_out.inputs} held-out ordinary inputs give a NaN or an infinity, "
             f"which leaves too few to set the threshold. Mend the model, or add more with {option('data')}."
         )
+    level = threshold.threshold_for(scores[scores < export.UNDEFINED], held_out.source, rate)
+    low, high = threshold.rate_interval(held_out.source, rate)
+    if (least := _least_threshold(parts, scores_of, rate)) > level:
+        level, low = least, 0.0
     record = GuardRecord(
         target=target.name,
         detector=detector.name,
         method=learnt.method,
         seed=options.seed,
-        threshold=threshold.threshold_for(scores[scores < export.UNDEFINED], held_out.source, rate),
+        threshold=level,
         false_alarms=rate,
-        false_alarms_interval=threshold.rate_interval(held_out.source, rate),
+        false_alarms_interval=(low, high),
         ordinary=OrdinaryData(
             sources=pool.counts,
             independent=pool.sources,
@@ -120,6 +125,23 @@ def stage(target: Target, staging: Staging, options: GuardOptions, listener: Lis
         cuts=learnt.cuts,
     )
     return write(learnt.score, record.threshold, record)
+
+
+def _least_threshold(parts: DataSplit, scores_of: Callable[[np.ndarray], np.ndarray], rate: float) -> float:
+    """The lowest threshold that flags no common input, and keeps the rate on inputs that are not varied."""
+
+    def defined_scores(rows: OrdinaryRows) -> np.ndarray:
+        scores = scores_of(rows.batch.x)
+        return np.where(scores < export.UNDEFINED, scores, -np.inf)
+
+    least = -np.inf
+    if parts.unvaried.inputs:
+        least = threshold.threshold_for(defined_scores(parts.unvaried), parts.unvaried.source, rate)
+    if parts.common.inputs:
+        highest = float(defined_scores(parts.common).max())
+        # Another batch size or runtime rounds the same input's score differently.
+        least = max(least, highest + _ROUNDING * (1 + abs(highest)))
+    return least
 
 
 def _require_guardable(target: Target) -> None:

@@ -6,11 +6,13 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel
 
+from neurofuzz.errors import InputError
 from neurofuzz.gradients import surrogate_of
 from neurofuzz.guard.runtime import FLAG
 from neurofuzz.limits.limit import severity
 from neurofuzz.limits.sites import SiteValue
 from neurofuzz.models.base import NoNetwork
+from neurofuzz.models.runner import agree
 from neurofuzz.report import wording
 from neurofuzz.store.evidence import Evidence, Finding
 from neurofuzz.target.results import Results
@@ -47,6 +49,21 @@ class GuardCheck(BaseModel):
     unguarded: FlagCounts
     evading: FlagCounts
     doubts: list[str]  # why finding no such input would mean nothing
+
+
+def require_built_for(target: Target, guarded: Target) -> None:
+    """Raise InputError if the guard is of another target, since the search for evasions would test that one."""
+    own, theirs = ({limit.name: limit.text for limit in each.limits.stated} for each in (target, guarded))
+    has_limits = own.keys() == theirs.keys() and all(theirs[name].startswith(f"({own[name]}) or ") for name in own)
+    has_signals = all(guarded.spec.signals.get(name) == signal for name, signal in target.spec.signals.items())
+    has_space = all(np.array_equal(getattr(target.space, end), getattr(guarded.space, end)) for end in ("low", "high"))
+    if has_limits and has_signals and has_space:
+        x = target.space.flatten(target.runner.probes)
+        outputs, guarded_outputs = (each.evaluate(x).outputs for each in (target, guarded))
+        shared = [name for name in target.limits.outputs if name in guarded_outputs]
+        if agree({n: outputs[n] for n in shared}, {n: guarded_outputs[n] for n in shared}, except_share=0.02):
+            return
+    raise InputError("the guard was built for another model, or other ranges, signals or limits. Build it again.")
 
 
 def judge(target: Target, guarded: Target, unguarded: Evidence, evading: Evidence) -> GuardCheck:

@@ -16,6 +16,7 @@ USUAL_RATES = (0.01, 0.02, 0.05, 0.1, 0.2)
 _FEWEST_FITTED, _MOST_FITTED = 4, 2000
 _VARIED_ROWS, _VARIED_ELEMENTS, _MOST_HELD_OUT_COPIES = 1024, 2**25, 8
 _STRENGTH = 0.5
+_COMMON = 0.1  # of the false-alarm rate: the least share of the inputs that a common one has
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ class DataSplit:
     learnt: OrdinaryRows
     is_tuning: np.ndarray  # of `learnt`: for scales and choices, which would look too good on the rows that were fitted
     held_out: OrdinaryRows
+    unvaried: OrdinaryRows  # the held-out inputs as they were given, where `held_out` has variations of them
+    common: OrdinaryRows  # inputs that recur exactly, such as a blank frame, and so count for more than one
     drawn: list[str]
 
 
@@ -86,13 +89,22 @@ def split(
     drawn = [name for name, columns in space.columns.items() if np.isnan(pool.batch.x[:, columns]).any()]
     wanted = min(_VARIED_ROWS, _VARIED_ELEMENTS // space.size) if variations or drawn else 0
 
-    def rows_of(inputs: np.ndarray, most_copies: int) -> OrdinaryRows:
-        inputs = np.tile(inputs, np.clip(wanted // len(inputs), 1, most_copies))
-        return OrdinaryRows(sample(pool.batch[inputs], space, variations, rng), inputs, pool.source[inputs])
+    def rows_of(inputs: np.ndarray, is_varied: bool | np.ndarray) -> OrdinaryRows:
+        return OrdinaryRows(sample(pool.batch[inputs], space, is_varied, rng), inputs, pool.source[inputs])
 
-    own = rows_of(_evenly(np.flatnonzero(place < learnt), pool.source, _MOST_FITTED, rng), _VARIED_ROWS)
-    held_out = rows_of(np.flatnonzero(place >= learnt), _MOST_HELD_OUT_COPIES)
-    return DataSplit(own, place[own.input] < max(1, int(learnt * tuned_share)), held_out, drawn)
+    def repeated(inputs: np.ndarray, most_copies: int) -> np.ndarray:
+        return np.tile(inputs, np.clip(wanted // len(inputs), 1, most_copies))
+
+    is_common = (pool.copies > 2 * np.median(pool.copies)) & (pool.copies >= _COMMON * rate * pool.copies.sum())
+    common, others = np.flatnonzero(is_common), np.flatnonzero(place >= learnt)
+    own = _evenly(np.flatnonzero(place < learnt), pool.source, _MOST_FITTED, rng)
+    varied, plain = repeated(own, _VARIED_ROWS), np.append(own[: len(own) * variations], common)
+    rows = rows_of(np.append(varied, plain), np.repeat([variations, False], [len(varied), len(plain)]))
+    is_tuning = place[rows.input] < max(1, int(learnt * tuned_share))
+    is_tuning[len(is_tuning) - len(common) :] = False
+    held_out = rows_of(repeated(others, _MOST_HELD_OUT_COPIES), variations)
+    unvaried = rows_of(others[: len(others) * variations], False)
+    return DataSplit(rows, is_tuning, held_out, unvaried, rows_of(common, False), drawn)
 
 
 def _evenly(rows: np.ndarray, source: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
@@ -103,10 +115,12 @@ def _evenly(rows: np.ndarray, source: np.ndarray, most: int, rng: np.random.Gene
     return rng.permutation(rows[np.argsort(turn, kind="stable")[:most]])
 
 
-def sample(inputs: Batch, space: Space, variations: bool, rng: np.random.Generator) -> Batch:
-    """One complete row of the space for each of the pool's."""
-    batch = _completed(Batch.of(inputs.x.copy(), inputs.origin, inputs.seed), space, rng)
-    return _inside(_varied(batch, space, rng) if variations else batch, space)
+def sample(inputs: Batch, space: Space, variations: bool | np.ndarray, rng: np.random.Generator) -> Batch:
+    """One complete row of the space for each of the pool's. `variations` says which to vary, or all or none."""
+    batch = _completed(Batch.of(inputs.x.copy(), inputs.origin.copy(), inputs.seed), space, rng)
+    if len(rows := np.flatnonzero(np.broadcast_to(variations, len(batch)))):
+        batch.x[rows], batch.origin[rows] = _varied(batch.x[rows], space, rng), Origin.NATURAL
+    return _inside(batch, space)
 
 
 def _completed(batch: Batch, space: Space, rng: np.random.Generator) -> Batch:
@@ -121,11 +135,11 @@ def _completed(batch: Batch, space: Space, rng: np.random.Generator) -> Batch:
     return batch
 
 
-def _varied(batch: Batch, space: Space, rng: np.random.Generator) -> Batch:
+def _varied(x: np.ndarray, space: Space, rng: np.random.Generator) -> np.ndarray:
     """Each natural transformation has an even chance to act, at up to half its strength."""
-    shape = (len(batch), len(natural.STRENGTHS))
+    shape = (len(x), len(natural.STRENGTHS))
     strengths = rng.uniform(-_STRENGTH, _STRENGTH, shape) * (rng.random(shape) < 0.5)
-    return Batch.of(transformed(space, batch.x, strengths, rng), Origin.NATURAL, batch.seed)
+    return transformed(space, x, strengths, rng)
 
 
 def transformed(space: Space, x: np.ndarray, strengths: np.ndarray, rng: np.random.Generator) -> np.ndarray:

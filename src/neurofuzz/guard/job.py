@@ -33,7 +33,7 @@ def check(target: Target | Location, out: Location, **options: Any) -> GuardRun:
     `seed`, `listener` and `report` are as for `neurofuzz.fuzz`.
 
     Raises:
-        InputError: `out` holds no guard, or has been checked already.
+        InputError: `out` holds no guard for this target, or has been checked already.
     """
     return guard(target, out, is_built=True, **options)
 
@@ -52,6 +52,7 @@ class GuardJob(RemedyJob[GuardOptions]):
         options = self.options
         if options.is_built:
             record, guarded = Guard(self.path).record, load(self.path / TARGET)
+            checking.require_built_for(self.target, guarded)
         else:
             self.listener(Message(f"Building a guard for {self.target.name}"))
             guarded = building.stage(self.target, staging, options, self.listener)

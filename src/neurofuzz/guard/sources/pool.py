@@ -35,6 +35,7 @@ class InputPool:
 
     batch: Batch  # NaN stands for an input that a row's file doesn't give
     source: np.ndarray  # (rows,), numbered from 0
+    copies: np.ndarray  # (rows,): how often each was given
     counts: dict[str, int]  # how many came from the seeds, and from each path
     grouping: list[str]  # what was taken for one source
 
@@ -70,22 +71,20 @@ def gather(target: Target, given: Sequence[DataPath], rule: SourceRule = "auto")
     batch = Batch.join(list(parts.values()))
     # A copy of a fitted input among the held-out ones would set the threshold too low.
     first: dict[bytes, int] = {}
-    for index, row in enumerate(batch.x[:, space.columns[main.name]]):
-        first.setdefault(row.tobytes(), index)
-    kept = np.array(list(first.values()))
+    originals = [first.setdefault(row.tobytes(), at) for at, row in enumerate(batch.x[:, space.columns[main.name]])]
+    kept, copies = np.unique(originals, return_counts=True)
     part_of = np.repeat(np.arange(len(parts)), [len(part) for part in parts.values()])[kept]
     batch, links, sources = batch[kept], [links[row] for row in kept], _Sources(len(kept))
     sources.join((row, link) for row, own in enumerate(links) for link in own)
     if rule == "auto":
-        unknown = np.array(
-            [sources.sets.subset_size(row) == 1 and not _is_stated(own) for row, own in enumerate(links)]
-        )
+        # One input stands for each group, since a recording may have been saved as many files.
+        unknown = sources.middles() & ~np.array([_is_stated(own) for own in links])
         # Each path is compared within itself first, since plenty of independent inputs would hide a few recordings.
         scopes = [unknown & (part_of == part) for part in np.unique(part_of[unknown])]
         for scope in [*scopes, unknown] if len(scopes) > 1 else scopes:
             sources.join_alike(np.flatnonzero(scope), batch.x[scope, space.columns[main.name]], main)
     counts = dict(zip(parts, np.bincount(part_of, minlength=len(parts)).tolist(), strict=True))
-    return InputPool(batch, sources.numbers(), counts, list(sources.reasons))
+    return InputPool(batch, sources.numbers(), copies, counts, list(sources.reasons))
 
 
 class _Sources:
@@ -110,6 +109,12 @@ class _Sources:
         join("near copies", resemblance.near_copies(values, into))
         if join("overlapping crops", crops.overlapping(values, into)):
             join("overlapping crops", crops.with_strays(values, into, self.numbers()[rows]))
+
+    def middles(self) -> np.ndarray:
+        """Mark the middle input of each source. Unrelated recordings may well begin alike."""
+        marked = np.zeros(len(self.sets), bool)
+        marked[[sorted(rows)[len(rows) // 2] for rows in self.sets.subsets()]] = True
+        return marked
 
     def numbers(self) -> np.ndarray:
         return np.asarray(np.unique([self.sets[row] for row in self.sets], return_inverse=True)[1])
