@@ -48,7 +48,8 @@ def saved(folder, text=MODEL):
 def test_the_variations_are_valid_and_those_with_weights_say_so(workers, tmp_path):
     source, rng = own_model.read(saved(tmp_path), workers), np.random.default_rng(0)
     drawn = [source.draw(Uniform(), rng, number, number % 3 == 0) for number in range(120)]
-    assert [node.op for node in drawn[0].case.nodes] == [each.case.nodes[0].op for each in drawn[1:7]]
+    assert (len(drawn[0].case.nodes), drawn[0].case.dynamic, source.obstacle) == (8, (0,), "")
+    assert [node.op for node in source.whole.nodes] == [each.case.nodes[0].op for each in drawn[1:7]]
     assert len({each.steps[0].picks.get("change") for each in drawn} - {None}) == 5
     for case in (each.case for each in drawn):
         DifferentialTest(workers, case)
@@ -97,7 +98,25 @@ def test_an_operator_of_the_model_that_a_runtime_declines_leaves_no_verdict(work
     sound = saved(tmp_path, MODEL.replace("LeakyRelu <alpha = 0.25>", "Relu").replace(str(SECRET), "0.5"))
     runtimes.hunt(tmp_path / "run", vary=sound, runtimes=[str(PLANTED)], models=7)
     summary = summary_of(tmp_path / "run")
-    assert (summary["exit_code"], summary["doubts"]) == (3, ["planted was never judged on your model's Tan."])
+    assert summary["exit_code"] == 3 and summary["doubts"] == [
+        "planted was not judged on your model as a whole (unsupported).",
+        "planted was never judged on your model's Tan.",
+    ]
+
+
+def test_bytes_are_varied_and_what_is_made_from_weights_is_run_and_flagged(workers, tmp_path):
+    text = """<ir_version: 9, opset_import: ["" : 17]>
+    m (uint8[1, 2] x) => (float[1, 2] y) <float[2, 2] w = {0.5, 7, 8, 9}> {
+        real = Cast <to = 1> (x)
+        turned = Transpose(w)
+        y = MatMul(real, turned)
+    }"""
+    source, rng = own_model.read(saved(tmp_path, text), workers), np.random.default_rng(0)
+    assert [node.op for node in source.original.nodes] == ["Cast", "Transpose", "MatMul"]
+    assert source.original.inputs["x0"].max() > 1
+    for case in (source.draw(Uniform(), rng, number, False).case for number in range(40)):
+        arrays = (case.inputs | case.constants).values()
+        assert holds_weights(case) or not any(sorted(array.ravel()) == [0.5, 7, 8, 9] for array in arrays)
 
 
 def test_a_hunt_does_not_go_on_with_another_model(workers, tmp_path):

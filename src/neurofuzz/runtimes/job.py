@@ -25,6 +25,7 @@ from neurofuzz.runtimes import contrasting, discovery, own_model, pool, saving
 from neurofuzz.runtimes.generator.variations import ModelSource
 from neurofuzz.runtimes.hunts import Hunt
 from neurofuzz.runtimes.options import DEFAULT_TESTS, RuntimesOptions
+from neurofuzz.runtimes.oracle import RunOutcome
 from neurofuzz.runtimes.records import FOLDER, HuntManifest, HuntSettings, HuntSummary
 from neurofuzz.runtimes.rounds import HuntState
 from neurofuzz.store.summary import JobSummary
@@ -156,6 +157,11 @@ class RuntimesJob(SteppedJob[RuntimesOptions, HuntSummary]):
         ]
         if self.source and self.source.obstacle:
             summary.doubts.append(f"Only parts of your model were judged: in the whole, {self.source.obstacle}.")
+        summary.doubts += [
+            f"{name} was not judged on your model as a whole ({outcome})."
+            for name, outcome in summary.whole.items()
+            if not (outcome.is_fault or outcome is RunOutcome.AGREES)
+        ]
         own = self.source.operators if self.source else set()
         for name in summary.runtimes:
             untested = sorted(own.difference(summary.tested.get(name, ())))

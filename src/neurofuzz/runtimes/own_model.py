@@ -1,17 +1,19 @@
 """Reads the user's model as a test case, for a hunt to vary."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import onnx
 
 from neurofuzz.errors import InputError, brief, located
-from neurofuzz.graph.node import PlainGraph, ancestors, dependents
+from neurofuzz.graph.node import Node, PlainGraph, ancestors, dependents
 from neurofuzz.graph.operator_table import Trait
 from neurofuzz.graph.reader import opset_of, read_graph
 from neurofuzz.jobs.options import Location
 from neurofuzz.models.base import Arrays
 from neurofuzz.remedy_files.writing import onnx_of
+from neurofuzz.runtimes import specification
 from neurofuzz.runtimes.exports import example_feeds
 from neurofuzz.runtimes.generator.builder import OWN_WEIGHT
 from neurofuzz.runtimes.generator.variations import ModelSource
@@ -62,28 +64,54 @@ def source_of(proto: onnx.ModelProto, feeds: list[Arrays], pool: RuntimePool) ->
         raise InvalidModel(f"a hunt judges float32 and integers, not {min(others)}")
     model = proto.SerializeToString()
     runs = [feed | {name: each.rounded for name, each in pool.expected(model, feed, 0).items()} for feed in feeds]
-    # What depends only on weights and sizes becomes a constant, so that any node can stand alone.
     varying = dependents([node for node in nodes if not node.is_a(Trait.SHAPE_ONLY)], graph.inputs)
-    kept = [node for node in nodes if varying.intersection(node.outputs) or node.op == "DequantizeLinear"]
-    computed = [name for node in kept for name in node.outputs if name]
-    if not kept:
+    if not varying.intersection(graph.output_names).difference(graph.inputs):
         raise InvalidModel("no output depends on an input")
-    constants = {name: array for name, array in {**graph.constants, **runs[0]}.items() if name not in varying}
-    constants = {name: array for name, array in constants.items() if name not in computed}
-    whole = TestCase((), feeds[0], constants, tuple(graph.output_names), opset_of(proto)).with_nodes(kept, {})
-    stems = {"x": whole.inputs, OWN_WEIGHT: whole.constants, "v": computed}
-    names = {name: f"{stem}{place}" for stem, held in stems.items() for place, name in enumerate(held)}
-    values = [{names[name]: run[name] for name in (*whole.inputs, *computed)} for run in runs]
-    return ModelSource(whole.renamed(names), values)
+    # Each value that depends on no input is named as a weight, since it may give the weights away.
+    known = {**graph.constants, **runs[0]}
+    stems = dict.fromkeys(known, OWN_WEIGHT) | dict.fromkeys(varying, "v") | dict.fromkeys(feeds[0], "x")
+    names = {name: f"{stems[name]}{place}" for place, name in enumerate({**feeds[0], **known})}
+
+    def case_of(kept: list[Node]) -> TestCase:
+        computed = {name for node in kept for name in node.outputs}
+        constants = {name: array for name, array in known.items() if name not in varying and name not in computed}
+        case = TestCase((), feeds[0], constants, tuple(graph.output_names), opset_of(proto))
+        return case.with_nodes(kept, {}).renamed(names)
+
+    nodes = [node for node in nodes if node.op != "Constant"]
+    original = replace(case_of(nodes), runs_alone=True)
+    sizes = (each.tensor_type.shape.dim for each in graph.inputs.values())
+    axes = sorted({axis for shape in sizes for axis, size in enumerate(shape) if size.dim_value <= 0})
+    original = replace(original, dynamic=tuple(axes) * original.may_be_dynamic)
+    # In the parts, what is computed from sizes is a constant, so that any node can stand alone.
+    from_sizes = dependents(nodes, graph.inputs) - varying
+    whole = case_of([node for node in nodes if from_sizes.isdisjoint(node.outputs)])
+    values = [{names[name]: array for name, array in run.items()} for run in runs]
+    return ModelSource(original, whole, values, _obstacle(original, pool))
+
+
+def _obstacle(case: TestCase, pool: RuntimePool) -> str:
+    """Why some output of this case can't be judged on any runtime, if that is so."""
+    try:
+        specification.check(case)
+        expected = pool.expected(case.serialised, case.inputs, 1)
+    except InvalidModel as error:
+        return str(error).strip()
+    is_judged = all(np.isfinite(expected[name].tolerance).any() for name in case.outputs)
+    return "" if is_judged else "an output depends on rounding, or comes after a NaN"
 
 
 def _random_inputs(graph: PlainGraph, seed: int) -> Arrays:
-    """Between 0 and 1, as pictures are, with a batch of one."""
+    """As pictures are: floats from 0 to 1, and bytes over their range. The batch is one."""
     rng, inputs = np.random.default_rng(seed), {}
     for name, declared in graph.inputs.items():
         tensor = declared.tensor_type
-        shape = [size.dim_value or int(axis == 0) for axis, size in enumerate(tensor.shape.dim)]
+        shape = [max(size.dim_value, int(axis == 0)) for axis, size in enumerate(tensor.shape.dim)]
         if not (tensor.HasField("shape") and all(shape)):
             raise InputError(f"it does not state the size of its input '{name}'. Name a target file that does.")
-        inputs[name] = np.asarray(rng.random(shape), onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type))
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+        if dtype.kind in "iu" and dtype.itemsize > 1:
+            raise InputError(f"the range of its integer input '{name}' is unknown. Name a target file that gives it.")
+        drawn = rng.integers(2 if dtype.kind == "b" else 256, size=shape) if dtype.kind in "iub" else rng.random(shape)
+        inputs[name] = np.asarray(drawn).astype(dtype)
     return inputs

@@ -104,6 +104,7 @@ class HuntSummary(JobSummary):
     outcomes: dict[str, dict[RunOutcome, int]] = Field(default={})  # models, by runtime
     tested: dict[str, list[str]] = Field(default={})  # the operators on which each runtime's answer was judged
     unrepeated: dict[str, int] = Field(default={})  # wrong answers that a runtime did not give again, by runtime
+    whole: dict[str, RunOutcome] = Field(default={})  # how the user's own model fared, by runtime
     paths: dict[str, int] = Field(default={})  # how many kernels and rewrites the agent has seen each runtime use
     found: list[Disagreement] = Field(default=[])
 

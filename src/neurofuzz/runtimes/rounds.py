@@ -97,6 +97,8 @@ class HuntState:
         summary.models += 1
         if result.invalid:
             return
+        if self.source and summary.models == 1:
+            summary.whole = result.outcomes
         summary.valid += 1
         summary.nodes += len(nodes)
         summary.operators = _including(summary.operators, {node.op for node in nodes})

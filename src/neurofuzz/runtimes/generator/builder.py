@@ -21,7 +21,7 @@ from neurofuzz.runtimes.test_case import InvalidModel, Shape, shape_of
 
 T = TypeVar("T")
 MOST_RANK, _MOST_ELEMENTS = 5, 8000
-OWN_WEIGHT = "w"  # starts the name of each constant that comes from the user's model
+OWN_WEIGHT = "w"  # starts the name of each value that comes from the user's weights alone
 
 
 class Chooser(Protocol):
@@ -54,20 +54,21 @@ class ModelBuilder(GraphBuilder):
         self.most_elements, self.most_rank = _MOST_ELEMENTS, MOST_RANK
         self._types: dict[str, onnx.TypeProto] = {}
         self._foreseen: Arrays = {}
-        self._stems = {"input": "x", "constant": "c"}
+        self._is_own = False
 
     def fresh_name(self, stem: str) -> str:
-        return self._stems.get(stem, "v") + str(next(self._numbers))
+        return (OWN_WEIGHT if self._is_own else {"input": "x", "constant": "c"}.get(stem, "v")) + str(
+            next(self._numbers)
+        )
 
     @contextmanager
     def deriving_from(self, *names: str) -> Iterator[None]:
-        """Constants that are added inside are named as the user's weights, if any of these is one."""
-        usual = self._stems
-        self._stems = usual | ({"constant": OWN_WEIGHT} if any(n.startswith(OWN_WEIGHT) for n in names) else {})
+        """Values that are added inside are named as the user's weights, if any of these is one."""
+        usual, self._is_own = self._is_own, self._is_own or any(name.startswith(OWN_WEIGHT) for name in names)
         try:
             yield
         finally:
-            self._stems = usual
+            self._is_own = usual
 
     def input(self, shape: Shape, style: str = "normal") -> Value:
         return self.given(values.numbers(self.rng, shape, style))

@@ -103,7 +103,8 @@ def add_in_eight_bits(graph: ModelBuilder, node: Node) -> Value:
                 if not rounded or graph.pick("shared scale", (True, False))
                 else _grid(graph, "other", grid.is_signed)
             )
-            rounded[name] = own.rounded(graph, graph.value(name)).name
+            with graph.deriving_from(name):
+                rounded[name] = own.rounded(graph, graph.value(name)).name
     node = replace(node, inputs=tuple(rounded.get(name, name) for name in node.inputs))
     graph.add_node(_with_integer_weights(graph, node, grid) if node.is_a(Trait.LINEAR_LAYER) else node)
     y = graph.value(node.outputs[0])

@@ -10,7 +10,6 @@ import onnx
 
 from neurofuzz.graph.node import Node, ancestors
 from neurofuzz.models.base import Arrays
-from neurofuzz.runtimes import specification
 from neurofuzz.runtimes.generator import values
 from neurofuzz.runtimes.generator.builder import OWN_WEIGHT, ModelBuilder
 from neurofuzz.runtimes.generator.quantised import add_in_eight_bits
@@ -26,8 +25,10 @@ _BATCH_BYTES = 50_000_000
 class ModelSource:
     """The user's model, and every value that it computes for each of a few inputs."""
 
-    whole: TestCase
+    original: TestCase
+    whole: TestCase  # the same at fixed sizes, with what is computed from those as constants
     runs: list[Arrays]
+    obstacle: str  # why the original can't be judged, if it can't
 
     @cached_property
     def digest(self) -> str:
@@ -45,24 +46,11 @@ class ModelSource:
     def operators(self) -> set[str]:
         return {node.op for node in self.whole.nodes}
 
-    @property
-    def obstacle(self) -> str:
-        """Why the whole model can't be judged, if it can't."""
-        try:
-            specification.check(self.whole)
-        except InvalidModel as error:
-            return str(error).strip()
-        return ""
-
     def draw(self, policy: GenerationPolicy, rng: np.random.Generator, number: int, is_dynamic: bool) -> GeneratedCase:
         """The first model is the whole one, and each node comes next alone, so that none is left to chance."""
         nodes = self.whole.nodes
         if number <= len(nodes):
-            case = (
-                self.whole.with_nodes([nodes[number - 1]], self.runs[0])
-                if number
-                else replace(self.whole, runs_alone=True)
-            )
+            case = self.whole.with_nodes([nodes[number - 1]], self.runs[0]) if number else self.original
             return GeneratedCase(case, [GenerationStep(0, "", 0, "input")])
         for _ in range(_TRIES):
             try:
@@ -74,14 +62,15 @@ class ModelSource:
 
     def _varied(self, sampler: ModelSampler, is_dynamic: bool) -> GeneratedCase:
         graph, nodes = sampler.graph, self.whole.nodes
-        op = sampler.pick("operator", sorted(self.operators))
-        last = nodes[sampler.rng.choice([place for place, node in enumerate(nodes) if node.op == op])]
+        varying = [node for node in nodes if not node.outputs[0].startswith(OWN_WEIGHT)]
+        op = sampler.pick("operator", sorted({node.op for node in varying}))
+        last = varying[sampler.rng.choice([place for place, node in enumerate(varying) if node.op == op])]
         part = ancestors(nodes, last.outputs)[-sampler.pick("nodes", _LENGTHS) :]
         change, style = sampler.pick("change", _CHANGES), sampler.pick("values", ("its own", *values.VALUE_STYLES))
         names = self._operands(graph, part, style, sampler.pick("batch", (1, 1, 3)))
         for node in part[:-1]:
             _copy(graph, node, names)
-        operand = next((name for name in last.inputs if name and name not in self.whole.constants), None)
+        operand = next((name for name in last.inputs if name and not name.startswith(OWN_WEIGHT)), None)
         if change in ("layer inserted", "last node drawn anew"):
             if operand is None or not graph.is_float(names[operand]):
                 raise InvalidModel("it has no float operand")
@@ -108,20 +97,24 @@ class ModelSource:
         graph.most_elements = max(graph.most_elements, 2 * batch * max(array.size for array in arrays))
         graph.most_rank = max(graph.most_rank, *(array.ndim for array in arrays))
         for name in case.inputs:
-            array = np.repeat(run[name], batch, 0) if run[name].shape[:1] == (1,) else run[name]
-            is_kept = style == "its own" or array.dtype != np.float32
-            names[name] = graph.given(array if is_kept else values.numbers(graph.rng, array.shape, style)).name
+            is_weight = name.startswith(OWN_WEIGHT)
+            array = np.repeat(run[name], batch, 0) if run[name].shape[:1] == (1,) and not is_weight else run[name]
+            is_kept = style == "its own" or array.dtype != np.float32 or is_weight
+            with graph.deriving_from(name):
+                names[name] = graph.given(array if is_kept else values.numbers(graph.rng, array.shape, style)).name
         with graph.deriving_from(OWN_WEIGHT):
             return names | {name: graph.add_constant(array) for name, array in case.constants.items()}
 
 
 def _copy(graph: ModelBuilder, node: Node, names: dict[str, str]) -> None:
-    names |= {name: graph.fresh_name(node.op) for name in node.outputs if name}
+    with graph.deriving_from(*node.outputs):
+        names |= {name: graph.fresh_name(node.op) for name in node.outputs if name}
     inputs, outputs = (tuple(names[name] for name in held) for held in (node.inputs, node.outputs))
     graph.add_node(replace(node, inputs=inputs, outputs=outputs))
 
 
 def holds_weights(case: TestCase) -> bool:
-    """Whether any constant of the user's model is left in this case. Sizes and axes don't count."""
-    own = (array for name, array in case.constants.items() if name.startswith(OWN_WEIGHT) and array.dtype != np.int64)
+    """Whether any weight of the user's model, or a value made from weights alone, is left. Sizes don't count."""
+    arrays = case.constants | case.inputs
+    own = (array for name, array in arrays.items() if name.startswith(OWN_WEIGHT) and array.dtype != np.int64)
     return any(not np.array_equal(array, values.counting(array)) for array in own)
