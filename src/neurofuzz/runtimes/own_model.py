@@ -84,7 +84,8 @@ def source_of(proto: onnx.ModelProto, feeds: list[Arrays], pool: RuntimePool) ->
     axes = sorted({axis for shape in sizes for axis, size in enumerate(shape) if size.dim_value <= 0})
     original = replace(original, dynamic=tuple(axes) * original.may_be_dynamic)
     # In the parts, what is computed from sizes is a constant, so that any node can stand alone.
-    from_sizes = dependents(nodes, graph.inputs) - varying
+    integers = (name for name, array in runs[0].items() if array.dtype == np.int64)
+    from_sizes = dependents(nodes, graph.inputs).union(integers) - varying
     whole = case_of([node for node in nodes if from_sizes.isdisjoint(node.outputs)])
     values = [{names[name]: array for name, array in run.items()} for run in runs]
     return ModelSource(original, whole, values, _obstacle(original, pool))
