@@ -83,3 +83,11 @@ def test_soap_solves_an_ill_conditioned_regression():
         x = mixing @ rng.normal(size=(20, 32))
         weights -= 0.1 * (1 - step / 600) * optimiser.step(((weights - truth) @ x @ x.T).astype(np.float32))
     assert abs(weights - truth).max() < 0.1
+
+
+def test_it_gives_up_its_share_on_a_model_that_never_moves_even_a_test_at_a_time():
+    search = search_of(lambda x: np.full((len(x), 3), 50.0), {"x": PICTURE}, batch=1)
+    while search.stats.tests < search.opening + 70:
+        assert len(search.advance().batch) == 1
+    method = search.strategy.methods[0]
+    assert (method.spent > 32, method.usefulness) == (True, 0.03)

@@ -114,7 +114,7 @@ class SubspaceGradientSearch(SearchMethod):
         if self.is_preparing:
             return int(cells + len(_PROBE_SIZES) * _TRIALS_A_SIZE)
         if cells <= _MOST_RANK:
-            return int(cells)
+            return int(directions)
         return int(min(_FIRST_RANK + _RANK_A_STEP * self.scheduler.visits[site], directions))
 
     def _steps(self, most: int, rng: np.random.Generator) -> Proposal:

@@ -85,7 +85,8 @@ class SubstitutePGD(SearchMethod):
         if not self.spent:
             self._begin(scores, rng)
         sites = self.watched[self.aim[memo]]
-        has_reached = (scores[np.arange(len(memo)), sites] >= self.elites.record[sites]) * self.elites.trust[sites]
+        has_moved = self.elites.record[sites] > self.elites.lowest[sites]
+        has_reached = has_moved & (scores[np.arange(len(memo)), sites] >= self.elites.record[sites])
         self.success += (float(has_reached.mean()) - self.success) / _SUCCESS_MEMORY
         rows = (self.spent + np.arange(len(batch))) % len(self.examples)
         self.spent += len(batch)
