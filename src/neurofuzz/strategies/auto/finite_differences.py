@@ -152,7 +152,7 @@ class SubspaceGradientSearch(SearchMethod):
         """(sizes, directions, cells): a few irregular moves of all cells at each probe size, in cell probes."""
         cells = np.arange(1.0, 1 + self.basis.shape[1])
         directions = np.sin(np.outer(np.arange(1, 1 + _TRIALS_A_SIZE), cells**2)) ** 3 / 2
-        return (directions * (_PROBE_SIZES / _CELL_PROBE)[:, None, None]).astype(np.float32)
+        return np.asarray(directions * (_PROBE_SIZES / _CELL_PROBE)[:, None, None], np.float32)
 
     def _choose_probe(self, jacobian: np.ndarray, observed: np.ndarray) -> None:
         """Take the least probe size whose trials the Jacobian predicts well. A model that rounds needs a larger."""
