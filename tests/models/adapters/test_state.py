@@ -174,7 +174,7 @@ def test_a_fused_tflite_lstm_starts_each_test_empty(fused_lstm):
     for keys in ({}, {"reset": "reset_all_variables"}):
         summary = nf.fuzz(lstm_target(fused_lstm, 150, **keys), tests=100).summary
         assert summary.limits["peak"].worst_site.value == pytest.approx(163, abs=0.5)
-    assert nf.fuzz(lstm_target(fused_lstm, 170), tests=100).passed
+    assert nf.fuzz(lstm_target(fused_lstm, 170), tests=3000).passed
 
 
 def test_an_interpreter_inside_a_function_is_reset_too(fused_lstm):
