@@ -89,8 +89,8 @@ class _Examination:
 
     def run(self, traces: bool) -> None:
         self.pool.renew(self.runtime)
-        self.screen.traces, tests = traces, list(self.results)
-        verdicts = dict(zip(tests, self.screen.verdicts(tests), strict=True))
+        self.screen.traces = traces
+        verdicts = self._screened(list(self.results))
         for test, verdict in verdicts.items():
             result = self.results[test]
             # It is a fault only once it has been confirmed.

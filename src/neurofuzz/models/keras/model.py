@@ -51,7 +51,7 @@ class KerasModel(Model):
         self.backend = self._keras.backend.backend()
         self._layers = named_layers(model)
         require_known(exposed, self._layers, "layer")
-        is_flat = max((len(each.shape) for each in model.weights), default=0) == 2 if model.built else False
+        is_flat = model.built and max((len(each.shape) for each in model.weights), default=0) == 2
         self.is_dense = is_flat and are_dense(type(layer).__name__ for layer in self._layers.values())
         self._takes_dict = False
         self._output_names: list[str] = []
