@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from neurofuzz.errors import OptionError
 from neurofuzz.guard.builder import GuardBuilder
 
 
@@ -31,3 +32,9 @@ class Detector(ABC):
         self, graph: GuardBuilder, fit: np.ndarray, tune: np.ndarray, rng: np.random.Generator
     ) -> FittedScore:
         """Fit on `fit`, set scales on `tune`, and add the score's nodes. The two come from different sources."""
+
+
+def require_mutants(detector: str, mutants: int, fewest: int, most: int) -> None:
+    """Raise OptionError unless the detector can have this many mutants."""
+    if not fewest <= mutants <= most:
+        raise OptionError("mutants", f"{detector} takes {fewest} to {most}, not {mutants}.")

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neurofuzz.errors import OptionError
 from neurofuzz.guard.builder import GuardBuilder
-from neurofuzz.guard.detectors.base import Detector, FittedScore
+from neurofuzz.guard.detectors.base import Detector, FittedScore, require_mutants
 from neurofuzz.guard.mutants import ORDINARY_CHANGE, LayerChange, MutantDistance, add_mutant, with_noise
 
 MOST_MUTANTS = 100
@@ -31,8 +30,7 @@ class MMutant(Detector):
     mutants: int = 10
 
     def __post_init__(self) -> None:
-        if not 1 <= self.mutants <= MOST_MUTANTS:
-            raise OptionError("mutants", f"mmutant takes 1 to {MOST_MUTANTS}, not {self.mutants}.")
+        require_mutants(self.name, self.mutants, 1, MOST_MUTANTS)
 
     def add_score(
         self, graph: GuardBuilder, fit: np.ndarray, tune: np.ndarray, rng: np.random.Generator

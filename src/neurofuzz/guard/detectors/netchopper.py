@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neurofuzz.errors import InputError, OptionError, option
+from neurofuzz.errors import InputError, option
 from neurofuzz.guard import core_analysis
 from neurofuzz.guard.builder import GuardBuilder
-from neurofuzz.guard.detectors.base import Detector, FittedScore
+from neurofuzz.guard.detectors.base import Detector, FittedScore, require_mutants
 from neurofuzz.guard.mutants import LayerChange, MutantDistance, Mutation, with_noise
 
 MOST_MUTANTS = 10
@@ -38,8 +38,7 @@ class NetChopper(Detector):
     kinds: tuple[str, ...] = ("units", "weights")
 
     def __post_init__(self) -> None:
-        if not len(self.kinds) <= self.mutants <= MOST_MUTANTS:
-            raise OptionError("mutants", f"netchopper takes {len(self.kinds)} to {MOST_MUTANTS}, not {self.mutants}.")
+        require_mutants(self.name, self.mutants, len(self.kinds), MOST_MUTANTS)
 
     def add_score(
         self, graph: GuardBuilder, fit: np.ndarray, tune: np.ndarray, rng: np.random.Generator

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neurofuzz.errors import InputError, OptionError
+from neurofuzz.errors import InputError
 from neurofuzz.guard import core_analysis, latency
 from neurofuzz.guard.builder import GuardBuilder
-from neurofuzz.guard.detectors.base import Detector, FittedScore
+from neurofuzz.guard.detectors.base import Detector, FittedScore, require_mutants
 from neurofuzz.guard.detectors.combined import outliers, selection, terms
 from neurofuzz.guard.detectors.combined.terms import MOST_NEIGHBOURS, Term
 from neurofuzz.guard.detectors.netchopper import MOST_MUTANTS
@@ -31,8 +31,7 @@ class Combined(Detector):
     mutants: int = MOST_MUTANTS
 
     def __post_init__(self) -> None:
-        if not 2 <= self.mutants <= MOST_MUTANTS:
-            raise OptionError("mutants", f"combined takes 2 to {MOST_MUTANTS}, not {self.mutants}.")
+        require_mutants(self.name, self.mutants, 2, MOST_MUTANTS)
 
     def add_score(
         self, graph: GuardBuilder, fit: np.ndarray, tune: np.ndarray, rng: np.random.Generator
